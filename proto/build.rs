@@ -1,0 +1,10 @@
+//! Generates the Rust code from the .proto files, with no `protoc` installed.
+
+const FILES: [&str; 3] = ["neurochain/v1/transaction.proto", "neurochain/v1/shard.proto", "neurochain/v1/relay.proto"];
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    println!("cargo::rerun-if-changed=neurochain");
+    let grpc = std::env::var_os("CARGO_FEATURE_GRPC").is_some();
+    tonic_prost_build::configure().build_client(grpc).build_server(grpc).compile_fds(protox::compile(FILES, ["."])?)?;
+    Ok(())
+}

@@ -1,0 +1,106 @@
+//! Running a block's parts in their fixed order. Proposing and checking share this one path.
+
+use neurochain_shared::limits::{MAX_EVIDENCE_PER_BLOCK, TRANSACTION_ROOM_BYTES};
+use neurochain_shared::merkle::{Hashed, Tree};
+use neurochain_shared::{Block, Body, Certificate, Delivery, Evidence, Header, Transaction};
+
+use crate::draft::Draft;
+use crate::{BlockError, Executed, Outbox, Rejection, State};
+
+/// Takes deliveries, then evidence, then transactions. A part that it refuses changes nothing.
+pub struct BlockBuilder {
+    parent: State,
+    draft: Draft,
+    round: u32,
+    body: Body,
+    delivery_bytes: usize,
+    transaction_bytes: usize,
+}
+
+impl BlockBuilder {
+    /// Starts the next block as the proposer of `round` would. `last_commit` must certify the
+    /// parent's last block, and be `None` at height 1.
+    pub fn new(parent: &State, round: u32, last_commit: Option<Hashed<Certificate>>) -> Result<Self, BlockError> {
+        let tip = parent.tip();
+        if last_commit.is_some() != (tip.height > 0) {
+            return Err(BlockError::MisplacedLastCommit);
+        }
+        if let Some(certificate) = &last_commit {
+            certificate.verify(
+                parent.domain(),
+                tip.height,
+                tip.hash,
+                parent.previous_set(),
+                parent.network().scheme,
+            )?;
+        }
+        let mut draft = Draft::new(parent, parent.set().proposer(tip.height + 1, round).address);
+        draft.record_participation(last_commit.as_deref());
+        let body = Body { last_commit, deliveries: Vec::new(), evidence: Vec::new(), transactions: Vec::new() };
+        Ok(Self { parent: parent.clone(), draft, round, body, delivery_bytes: 0, transaction_bytes: 0 })
+    }
+
+    /// The entries as the parts so far have left them. Its root is still the parent's.
+    pub fn state(&self) -> &State {
+        &self.draft.state
+    }
+
+    pub fn add_delivery(&mut self, delivery: Hashed<Delivery>) -> Result<(), BlockError> {
+        assert!(self.body.evidence.is_empty() && self.body.transactions.is_empty(), "deliveries run first");
+        if self.delivery_bytes + delivery.size() > self.parent.network().limits().delivery_room_bytes {
+            return Err(BlockError::TooLarge("deliveries"));
+        }
+        self.draft.deliver(&delivery)?;
+        self.delivery_bytes += delivery.size();
+        self.body.deliveries.push(delivery);
+        Ok(())
+    }
+
+    /// The proposer is the reporter.
+    pub fn add_evidence(&mut self, evidence: Hashed<Evidence>) -> Result<(), BlockError> {
+        assert!(self.body.transactions.is_empty(), "evidence runs before transactions");
+        if self.body.evidence.len() >= MAX_EVIDENCE_PER_BLOCK {
+            return Err(BlockError::TooLarge("evidence"));
+        }
+        self.draft.state.check_evidence(&evidence)?;
+        self.draft.slash(&evidence, self.draft.proposer);
+        self.body.evidence.push(evidence);
+        Ok(())
+    }
+
+    /// `known_good` says that the signature of these very bytes has been verified.
+    pub fn add_transaction(&mut self, transaction: &Transaction, known_good: bool) -> Result<(), Rejection> {
+        if self.transaction_bytes + transaction.size() > TRANSACTION_ROOM_BYTES {
+            return Err(Rejection::NoRoom);
+        }
+        self.draft.apply(transaction, known_good)?;
+        self.transaction_bytes += transaction.size();
+        self.body.transactions.push(transaction.clone());
+        Ok(())
+    }
+
+    /// Runs the end of the block and writes its header. A time that would not grow is raised.
+    pub fn finish(self, time_ms: u64) -> Executed {
+        let Self { parent, mut draft, round, body, .. } = self;
+        draft.split_fees();
+        draft.refund_expired();
+        draft.emit_packets();
+        draft.settle_due();
+        draft.choose_next_set();
+        let header = Header {
+            shard: parent.shard(),
+            height: draft.height,
+            round,
+            proposer: draft.proposer,
+            time_ms: time_ms.max(parent.tip().time_ms.saturating_add(1)),
+            parent: parent.tip().hash,
+            tx_root: body.root(),
+            prev_state_root: parent.root(),
+            outbox_root: Outbox::of(&draft.state).root(),
+            events_root: Tree::of(&draft.events).root(),
+            set: parent.set().id(),
+            next_set: draft.state.set().id(),
+        };
+        Executed { block: Block { header, body }, parent, draft }
+    }
+}

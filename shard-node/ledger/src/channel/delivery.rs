@@ -1,0 +1,52 @@
+//! Taking in a delivery: check all of it, then let both sides of the channel act on it.
+
+use std::sync::Arc;
+
+use neurochain_shared::{ChannelPosition, Delivery, DeliveryError, LightClient};
+
+use crate::draft::Draft;
+use crate::{Key, State, Value};
+
+impl State {
+    /// Where the channel would stand after the delivery. Costs no signature and hashes nothing.
+    pub fn delivery_advance(&self, delivery: &Delivery) -> Result<ChannelPosition, DeliveryError> {
+        if delivery.destination != self.shard() {
+            return Err(DeliveryError::WrongDestination { meant: delivery.destination, here: self.shard() });
+        }
+        let unknown = DeliveryError::UnknownSource(delivery.source);
+        let (channel, position) = self.channel(delivery.source).zip(self.position(delivery.source)).ok_or(unknown)?;
+        let reached = delivery.advance(position)?;
+        if reached.acknowledged > channel.sent {
+            return Err(DeliveryError::NeverSent { acknowledged: reached.acknowledged, sent: channel.sent });
+        }
+        Ok(reached)
+    }
+
+    /// Checks everything about a delivery, and returns the trust in its source that it leads to.
+    pub fn check_delivery(&self, delivery: &Delivery) -> Result<LightClient, DeliveryError> {
+        self.delivery_advance(delivery)?;
+        let peer = delivery.source;
+        let (channel, trust) = self.channel(peer).zip(self.trust(peer)).ok_or(DeliveryError::UnknownSource(peer))?;
+        let trust = delivery.verify(self.network(), trust)?;
+        self.check_packets(peer, delivery.packets().filter(|packet| packet.sequence > channel.received))?;
+        Ok(trust)
+    }
+}
+
+impl Draft {
+    pub(crate) fn deliver(&mut self, delivery: &Delivery) -> Result<(), DeliveryError> {
+        let trust = self.state.check_delivery(delivery)?;
+        let peer = delivery.source;
+        if self.state.trust(peer).map(|old| old.set().id()) != Some(trust.set().id()) {
+            self.put(Key::Trust(peer), Value::Trust(Arc::new(trust)));
+        }
+        if let Some(outbox) = &delivery.outbox {
+            self.acknowledge(peer, outbox.cursor.leaf.received);
+        }
+        let received = self.channel(peer).received;
+        for packet in delivery.packets().filter(|packet| packet.sequence > received) {
+            self.receive(packet);
+        }
+        Ok(())
+    }
+}

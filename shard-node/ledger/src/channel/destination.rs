@@ -1,0 +1,103 @@
+//! The destination's side: hold each lock, then credit or drop it on the source's verdict.
+
+use neurochain_shared::limits::MAX_MEMO_BYTES;
+use neurochain_shared::merkle::Hashed;
+use neurochain_shared::{Amount, DeliveryError, Event, Packet, ShardId, Total, Transfer, Verdict};
+
+use crate::draft::Draft;
+use crate::{Key, State, Value};
+
+impl State {
+    /// Checks that an honest source could have sent these packets next. A quorum that has gone bad
+    /// can sign anything, and nothing it signs may overflow our books.
+    pub(super) fn check_packets<'a>(
+        &self,
+        peer: ShardId,
+        packets: impl Iterator<Item = &'a Hashed<Packet>>,
+    ) -> Result<(), DeliveryError> {
+        let supply = self.network().supply;
+        let mut held = self.channel(peer).ok_or(DeliveryError::UnknownSource(peer))?.held.clone();
+        let mut holdings = self.holdings();
+        for packet in packets {
+            // Verdicts first: coins refunded in one packet may be locked again in the same one.
+            for verdict in &packet.verdicts {
+                let hold = held.iter().position(|hold| hold.0 == verdict.sequence);
+                let (_, amount) = held.remove(hold.ok_or(DeliveryError::NoSuchHold(verdict.sequence))?);
+                if verdict.commit {
+                    holdings += amount.into();
+                }
+            }
+            if holdings > supply.into() {
+                return Err(DeliveryError::AboveSupply);
+            }
+            if packet.locks.is_empty() {
+                continue;
+            }
+            if !packet.locks.iter().all(|lock| self.could_be_sent(peer, lock)) {
+                return Err(DeliveryError::InvalidLock(packet.sequence));
+            }
+            let amount: Total = packet.locks.iter().map(|lock| lock.amount).sum();
+            let open = amount + held.iter().map(|hold| hold.1).sum();
+            if open > supply.into() || held.len() as u64 >= self.parameters().relay_timeout_blocks {
+                return Err(DeliveryError::TooMuchHeld);
+            }
+            held.push((packet.sequence, Amount(amount.0 as u64)));
+        }
+        Ok(())
+    }
+
+    fn could_be_sent(&self, peer: ShardId, lock: &Transfer) -> bool {
+        let shards = self.network().shards;
+        (lock.from.shard(shards), lock.to.shard(shards)) == (peer, self.shard())
+            && lock.amount > Amount::ZERO
+            && lock.memo.len() <= MAX_MEMO_BYTES
+    }
+
+    /// All coins that are on this shard, burned ones included.
+    fn holdings(&self) -> Total {
+        let credited: Total = self.channels().map(|(_, channel)| channel.credited_total).sum();
+        let committed: Total = self.channels().map(|(_, channel)| channel.committed_total).sum();
+        credited + self.genesis_supply().into() - committed
+    }
+}
+
+impl Draft {
+    pub(super) fn receive(&mut self, packet: &Hashed<Packet>) {
+        let (peer, sequence) = (packet.source, packet.sequence);
+        for verdict in &packet.verdicts {
+            self.carry_out(peer, *verdict);
+        }
+        self.update_channel(peer, |channel| channel.received = sequence);
+        if packet.locks.is_empty() {
+            return;
+        }
+        for lock in &packet.locks {
+            self.update_account(lock.to, |recipient| recipient.incoming += lock.amount.into());
+        }
+        let amount = packet.locks.iter().map(|lock| lock.amount).sum();
+        self.update_channel(peer, |channel| channel.held.push((sequence, amount)));
+        self.put(Key::Hold(peer, sequence), Value::Packet(packet.clone()));
+        self.events.push(Event::Prepared { peer, sequence });
+    }
+
+    fn carry_out(&mut self, peer: ShardId, Verdict { sequence, commit }: Verdict) {
+        let hold = self.state.packet(Key::Hold(peer, sequence)).expect("the hold was checked").clone();
+        self.remove(Key::Hold(peer, sequence));
+        let mut credited = Amount::ZERO;
+        for transfer in &hold.locks {
+            self.update_account(transfer.to, |recipient| recipient.incoming -= transfer.amount.into());
+            if commit {
+                self.pay(transfer.to, transfer.amount);
+                credited += transfer.amount;
+                self.events.push(Event::Credited { transfer: transfer.clone(), peer });
+            }
+        }
+        if !commit {
+            self.events.push(Event::Dropped { peer, sequence });
+        }
+        self.update_channel(peer, |channel| {
+            channel.held.retain(|hold| hold.0 != sequence);
+            channel.credited_total += credited.into();
+        });
+    }
+}

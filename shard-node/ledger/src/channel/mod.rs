@@ -1,0 +1,98 @@
+//! Channels: the two-phase commit between this shard and one peer.
+//!
+//! The source alone decides. It commits a lock when the destination's cursor covers it in time,
+//! and refunds it otherwise; the destination pays only on the commit verdict.
+
+mod delivery;
+mod destination;
+mod source;
+
+use std::collections::VecDeque;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use neurochain_shared::merkle::Hashed;
+use neurochain_shared::{Amount, ChannelPosition, Packet, ShardId, Total};
+
+use crate::{Key, State};
+
+/// Both directions between this shard and one peer.
+#[derive(Clone, Debug, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Channel {
+    /// The sequence of our last packet.
+    pub sent: u64,
+    /// The peer's cursor, as far as it is proven here.
+    pub acknowledged: u64,
+    /// Our cursor.
+    pub received: u64,
+    /// Our packets whose locks have no verdict yet, oldest first.
+    open: VecDeque<OpenLocks>,
+    /// The peer's packets whose locks wait for a verdict: their sequences and sums.
+    held: Vec<(u64, Amount)>,
+    pub committed_total: Total,
+    pub credited_total: Total,
+    pub refunded_total: Total,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+struct OpenLocks {
+    sequence: u64,
+    height: u64,
+    amount: Amount,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ChannelSummary {
+    pub peer: ShardId,
+    pub outstanding_packets: u64,
+    pub locked: Amount,
+    pub oldest_lock_height: Option<u64>,
+    /// Ever committed from here to the peer.
+    pub committed_total: Total,
+    /// Ever credited here from the peer.
+    pub credited_total: Total,
+    pub refunded_total: Total,
+}
+
+impl Channel {
+    pub fn outstanding_packets(&self) -> u64 {
+        self.sent - self.acknowledged
+    }
+
+    /// Whether the locks of this packet of ours still wait for a verdict.
+    pub fn is_open(&self, sequence: u64) -> bool {
+        self.open.iter().any(|open| open.sequence == sequence)
+    }
+
+    /// What is prepared here for the peer's transfers.
+    pub fn held(&self) -> Amount {
+        self.held.iter().map(|hold| hold.1).sum()
+    }
+}
+
+impl State {
+    /// `None` if there is no such peer.
+    pub fn position(&self, peer: ShardId) -> Option<ChannelPosition> {
+        let &Channel { received, acknowledged, .. } = self.channel(peer)?;
+        Some(ChannelPosition { received, acknowledged, trusted_set: self.trust(peer)?.set().id().number })
+    }
+
+    pub fn channel_summaries(&self) -> impl Iterator<Item = ChannelSummary> {
+        self.channels().map(|(peer, channel)| ChannelSummary {
+            peer,
+            outstanding_packets: channel.outstanding_packets(),
+            locked: channel.open.iter().map(|open| open.amount).sum(),
+            oldest_lock_height: channel.open.front().map(|open| open.height),
+            committed_total: channel.committed_total,
+            credited_total: channel.credited_total,
+            refunded_total: channel.refunded_total,
+        })
+    }
+
+    pub(crate) fn channels(&self) -> impl Iterator<Item = (ShardId, &Channel)> {
+        self.peers().filter_map(|peer| Some((peer, self.channel(peer)?)))
+    }
+
+    pub(crate) fn sent_packet(&self, peer: ShardId, sequence: u64) -> &Hashed<Packet> {
+        self.packet(Key::Packet(peer, sequence)).expect("a packet stays until it is acknowledged")
+    }
+}

@@ -1,0 +1,103 @@
+//! The source's side: lock, then commit on the destination's cursor or refund at the deadline.
+
+use neurochain_shared::limits::MAX_BACKLOG_PACKETS;
+use neurochain_shared::merkle::Hashed;
+use neurochain_shared::{Amount, Event, Packet, ShardId, Transfer, Verdict, encoded_len};
+
+use super::OpenLocks;
+use crate::draft::{Draft, Outgoing};
+use crate::{Key, Value};
+
+impl Draft {
+    fn is_backlogged(&self, peer: ShardId) -> bool {
+        self.channel(peer).outstanding_packets() >= MAX_BACKLOG_PACKETS
+    }
+
+    /// Whether this block's packet to `peer` can take `bytes` more of locks.
+    pub(crate) fn has_room_for_locks(&self, peer: ShardId, bytes: usize) -> bool {
+        let taken = self.outgoing.get(&peer).map_or(0, |outgoing| outgoing.lock_bytes);
+        taken + bytes <= self.state.network().limits().lock_bytes
+    }
+
+    pub(crate) fn lock(&mut self, peer: ShardId, transfer: Transfer) {
+        let amount = transfer.amount;
+        if self.is_backlogged(peer) {
+            self.update_channel(peer, |channel| channel.refunded_total += amount.into());
+            self.events.push(Event::Bounced { transfer, peer });
+            return;
+        }
+        self.update_account(transfer.from, |sender| {
+            sender.balance -= amount;
+            sender.locked += amount;
+        });
+        let sequence = self.channel(peer).sent + 1;
+        let deadline_height = self.height + self.state.parameters().relay_timeout_blocks;
+        self.events.push(Event::Locked { transfer: transfer.clone(), peer, sequence, deadline_height });
+        let outgoing = self.outgoing.entry(peer).or_default();
+        outgoing.lock_bytes += encoded_len(&transfer);
+        outgoing.locks.push(transfer);
+    }
+
+    /// The peer has proven that its cursor stands at `cursor`.
+    pub(super) fn acknowledge(&mut self, peer: ShardId, cursor: u64) {
+        for sequence in self.channel(peer).acknowledged + 1..=cursor {
+            let packet = self.state.sent_packet(peer, sequence).clone();
+            for verdict in packet.verdicts.iter().filter(|verdict| verdict.commit) {
+                self.events.push(Event::Delivered { peer, sequence: verdict.sequence });
+            }
+            if self.channel(peer).open.front().is_some_and(|open| open.sequence == sequence) {
+                self.decide_oldest(peer, true);
+            }
+            self.remove(Key::Packet(peer, sequence));
+            self.update_channel(peer, |channel| channel.acknowledged = sequence);
+        }
+    }
+
+    /// Runs after the block's deliveries, so a proof in the deadline's own block still commits.
+    pub(crate) fn refund_expired(&mut self) {
+        let timeout = self.state.parameters().relay_timeout_blocks;
+        for peer in self.state.peers() {
+            // Safe without asking the destination: it pays only on our commit verdict.
+            while self.channel(peer).open.front().is_some_and(|open| open.height + timeout <= self.height) {
+                self.decide_oldest(peer, false);
+            }
+        }
+    }
+
+    fn decide_oldest(&mut self, peer: ShardId, commit: bool) {
+        let sequence = self.update_channel(peer, |channel| {
+            let open = channel.open.pop_front().expect("the caller saw an open lock");
+            let total = if commit { &mut channel.committed_total } else { &mut channel.refunded_total };
+            *total += open.amount.into();
+            open.sequence
+        });
+        for transfer in &self.state.sent_packet(peer, sequence).clone().locks {
+            self.update_account(transfer.from, |sender| sender.locked -= transfer.amount);
+            if !commit {
+                self.pay(transfer.from, transfer.amount);
+                self.events.push(Event::Refunded { transfer: transfer.clone(), peer, sequence });
+            }
+        }
+        if commit {
+            self.events.push(Event::Committed { peer, sequence });
+        }
+        self.outgoing.entry(peer).or_default().verdicts.push(Verdict { sequence, commit });
+    }
+
+    /// At most one packet for each destination.
+    pub(crate) fn emit_packets(&mut self) {
+        let (source, height) = (self.state.shard(), self.height);
+        for (destination, Outgoing { verdicts, locks, .. }) in std::mem::take(&mut self.outgoing) {
+            let amount: Amount = locks.iter().map(|transfer| transfer.amount).sum();
+            let sequence = self.update_channel(destination, |channel| {
+                channel.sent += 1;
+                if !locks.is_empty() {
+                    channel.open.push_back(OpenLocks { sequence: channel.sent, height, amount });
+                }
+                channel.sent
+            });
+            let packet = Packet { source, destination, sequence, verdicts, locks };
+            self.put(Key::Packet(destination, sequence), Value::Packet(Hashed::new(packet)));
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! The entries that make up a state. Their canonical bytes are what the state tree hashes.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use neurochain_shared::merkle::Hashed;
+use neurochain_shared::state_tree::StateLeaf;
+use neurochain_shared::{
+    Account, Address, Amount, Hash, LightClient, Packet, Parameters, ShardId, ValidatorSet, encode,
+};
+
+use crate::{Channel, Participation, Validator};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, BorshSerialize, BorshDeserialize)]
+pub enum Key {
+    /// First here and in `Value`, as wallets expect when they check a proof. Absent while empty.
+    Account(Address),
+    Tip,
+    Parameters,
+    Treasury,
+    /// The set that signs the next block.
+    Set,
+    /// The set that signed the last one.
+    PreviousSet,
+    Participation,
+    Channel(ShardId),
+    Trust(ShardId),
+    /// One of our packets that a peer has not acknowledged.
+    Packet(ShardId, u64),
+    /// One of a peer's packets whose locks wait for a verdict.
+    Hold(ShardId, u64),
+    Validator(Address),
+    /// The validator that first registered a consensus key. Kept for good, so none is shared.
+    KeyOwner(Hash),
+    /// At this height the validator leaves jail or gets unbonded stake back.
+    Due(u64, Address),
+}
+
+/// Large values are boxed, because most entries are accounts.
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub enum Value {
+    Account(Account),
+    Tip(Arc<Tip>),
+    Parameters(Arc<Parameters>),
+    Treasury(Treasury),
+    Set(ValidatorSet),
+    Participation(Arc<BTreeMap<Address, Participation>>),
+    Channel(Arc<Channel>),
+    Trust(Arc<LightClient>),
+    Packet(Hashed<Packet>),
+    Validator(Arc<Validator>),
+    KeyOwner(Address),
+    Due,
+}
+
+/// An entry's new value, or `None` if it is gone.
+pub type Change = (Key, Option<Value>);
+
+/// The last block, or the genesis at height 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Tip {
+    pub height: u64,
+    pub hash: Hash,
+    pub time_ms: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Treasury {
+    pub reward_pool: Amount,
+    pub burned: Amount,
+}
+
+impl Key {
+    pub(crate) fn path(&self) -> Hash {
+        Hash::of(&encode(self))
+    }
+
+    pub(crate) fn leaf(&self, value: &Value) -> StateLeaf {
+        StateLeaf { path: self.path(), value: Hash::of(&encode(value)) }
+    }
+}
+
+impl Value {
+    /// This entry's part in the books. Over a whole state these sum to the shard's genesis supply.
+    pub(crate) fn booked(&self) -> i128 {
+        let unro = |amount: Amount| i128::from(amount.0);
+        match self {
+            Self::Account(account) => unro(account.balance) + unro(account.locked),
+            Self::Treasury(treasury) => unro(treasury.reward_pool) + unro(treasury.burned),
+            Self::Validator(validator) => unro(validator.stake) + unro(validator.unbonding()),
+            Self::Channel(channel) => channel.committed_total.0.wrapping_sub(channel.credited_total.0).cast_signed(),
+            _ => 0,
+        }
+    }
+}

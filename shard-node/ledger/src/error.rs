@@ -1,0 +1,107 @@
+//! Why a transaction, a block or a stored state is refused.
+
+use neurochain_shared::{
+    Address, Amount, CertificateError, DeliveryError, DomainError, EvidenceError, Hash, ParameterError, ShardId, Total,
+};
+
+/// Why a transaction cannot be in a block.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Rejection {
+    #[error("{sender} belongs to shard {home}, and this is shard {here}: send it to shard {home}")]
+    WrongShard { sender: Address, home: ShardId, here: ShardId },
+    #[error("the transaction is not for this chain: {0}")]
+    Domain(#[from] DomainError),
+    #[error("the chain does not have the public key of {0} yet: attach it")]
+    KeyMissing(Address),
+    #[error("the transaction is not signed by {0}")]
+    BadSignature(Address),
+    #[error("nonce {nonce} is already used; the account's next nonce is {next}")]
+    NonceUsed { nonce: u64, next: u64 },
+    #[error("nonce {nonce} is ahead of the account's next nonce, {next}")]
+    NonceAhead { nonce: u64, next: u64 },
+    #[error("the fee of {fee} is below the minimum of {minimum}")]
+    FeeTooLow { fee: Amount, minimum: Amount },
+    #[error("the transaction was valid until height {last_valid_height}, and the next block is {height}")]
+    Expired { last_valid_height: u64, height: u64 },
+    #[error("insufficient balance: {needed} is needed with the fee, and {available} is available")]
+    InsufficientBalance { needed: Total, available: Amount },
+    #[error("the block has no room left for it")]
+    NoRoom,
+    #[error("only an account that ends in \".node\" can register as a validator")]
+    NotAValidatorAddress,
+    #[error("{0} is not a registered validator")]
+    NotRegistered(Address),
+    #[error("{0} is already a registered validator")]
+    AlreadyRegistered(Address),
+    #[error("a stake of {stake} is below min_stake, which is {min_stake}")]
+    StakeTooLow { stake: Amount, min_stake: Amount },
+    #[error("{amount} cannot be unbonded from a stake of {stake}")]
+    InsufficientStake { amount: Amount, stake: Amount },
+    #[error("the consensus key belongs to {0}")]
+    KeyTaken(Address),
+    #[error("the proof of possession is not the consensus key's signature for this validator")]
+    BadPossessionProof,
+    #[error(transparent)]
+    Evidence(#[from] EvidenceError),
+    #[error(transparent)]
+    Parameter(#[from] ParameterError),
+}
+
+impl Rejection {
+    /// A stable name for APIs.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::WrongShard { .. } | Self::Domain(DomainError::Shard { .. }) => "wrong_shard",
+            Self::Domain(DomainError::Network { .. }) => "wrong_network",
+            Self::KeyMissing(_) => "key_missing",
+            Self::BadSignature(_) => "bad_signature",
+            Self::NonceUsed { .. } => "nonce_used",
+            Self::NonceAhead { .. } => "nonce_ahead",
+            Self::FeeTooLow { .. } => "fee_too_low",
+            Self::Expired { .. } => "expired",
+            Self::InsufficientBalance { .. } => "insufficient_balance",
+            Self::NoRoom => "no_room",
+            Self::NotAValidatorAddress | Self::NotRegistered(_) => "not_a_validator",
+            Self::AlreadyRegistered(_) => "already_registered",
+            Self::StakeTooLow { .. } | Self::InsufficientStake { .. } => "insufficient_stake",
+            Self::KeyTaken(_) | Self::BadPossessionProof => "bad_consensus_key",
+            Self::Evidence(_) => "bad_evidence",
+            Self::Parameter(_) => "bad_parameter",
+        }
+    }
+}
+
+/// Why a block cannot follow a state.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum BlockError {
+    /// Says nothing about the header: any peer can send a wrong body.
+    #[error("the body does not match the header's tx_root")]
+    WrongBody,
+    #[error("the block builds on state root {theirs}, and ours is {ours}")]
+    StateDivergence { ours: Hash, theirs: Hash },
+    #[error("the header's {0} is wrong")]
+    Header(&'static str),
+    #[error("the block has more {0} than a block may hold")]
+    TooLarge(&'static str),
+    #[error("every block but the first carries the previous block's precommits")]
+    MisplacedLastCommit,
+    #[error("the previous block's precommits are invalid: {0}")]
+    LastCommit(#[from] CertificateError),
+    #[error("a delivery is invalid: {0}")]
+    Delivery(#[from] DeliveryError),
+    #[error("evidence is invalid: {0}")]
+    Evidence(#[from] EvidenceError),
+    #[error("transaction {id} is invalid: {rejection}")]
+    Transaction { id: Hash, rejection: Rejection },
+}
+
+/// Why entries from a disk or a snapshot do not form the state that they should.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum StateError {
+    #[error("the state hashes to {found}, not to its root {expected}")]
+    WrongRoot { found: Hash, expected: Hash },
+    #[error("the books do not balance: they are off by {0} uNRO")]
+    Unbalanced(i128),
+    #[error("the public key of {0} is missing")]
+    KeyMissing(Address),
+}

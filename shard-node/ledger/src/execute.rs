@@ -1,0 +1,97 @@
+//! Checking a block by running it, and committing it.
+
+use std::sync::Arc;
+
+use neurochain_shared::{Block, Event, Header, PublicKey, Transaction};
+
+use crate::draft::Draft;
+use crate::{BlockBuilder, BlockError, Change, Key, State, Tip, Value};
+
+/// A valid block that has run. The state tree is hashed only if it commits.
+pub struct Executed {
+    pub(crate) block: Block,
+    pub(crate) parent: State,
+    pub(crate) draft: Draft,
+}
+
+/// All that a decided block did.
+pub struct Committed {
+    pub block: Block,
+    pub parent: State,
+    pub state: State,
+    pub events: Vec<Event>,
+    /// In key order.
+    pub changes: Vec<Change>,
+    pub new_keys: Vec<PublicKey>,
+}
+
+/// Runs `block` on `parent` and requires the very header that this gives.
+/// `known_good` picks the transactions whose signatures, by leaf hash, have been verified.
+pub fn execute(
+    parent: &State,
+    block: &Block,
+    known_good: impl Fn(&Transaction) -> bool,
+) -> Result<Executed, BlockError> {
+    let Block { header, body } = block;
+    if body.root() != header.tx_root {
+        return Err(BlockError::WrongBody);
+    }
+    first_wrong([
+        ("shard", header.shard == parent.shard()),
+        ("height", header.height == parent.height() + 1),
+        ("parent", header.parent == parent.tip().hash),
+    ])?;
+    if header.prev_state_root != parent.root() {
+        return Err(BlockError::StateDivergence { ours: parent.root(), theirs: header.prev_state_root });
+    }
+
+    let mut builder = BlockBuilder::new(parent, header.round, body.last_commit.clone())?;
+    body.deliveries.iter().try_for_each(|delivery| builder.add_delivery(delivery.clone()))?;
+    body.evidence.iter().try_for_each(|evidence| builder.add_evidence(evidence.clone()))?;
+    for transaction in &body.transactions {
+        let refused = |rejection| BlockError::Transaction { id: transaction.id(), rejection };
+        builder.add_transaction(transaction, known_good(transaction)).map_err(refused)?;
+    }
+    let executed = builder.finish(header.time_ms);
+
+    let ours: &Header = &executed.block.header;
+    first_wrong([
+        ("proposer", header.proposer == ours.proposer),
+        ("time", header.time_ms == ours.time_ms),
+        ("outbox_root", header.outbox_root == ours.outbox_root),
+        ("events_root", header.events_root == ours.events_root),
+        ("validator set", header == ours),
+    ])?;
+    Ok(executed)
+}
+
+fn first_wrong<const N: usize>(fields: [(&'static str, bool); N]) -> Result<(), BlockError> {
+    fields.into_iter().find(|(_, right)| !right).map_or(Ok(()), |(field, _)| Err(BlockError::Header(field)))
+}
+
+impl Executed {
+    pub fn block(&self) -> &Block {
+        &self.block
+    }
+
+    /// # Panics
+    /// If the block made or lost a coin. That is a bug in the rules, and nothing may build on it.
+    pub fn commit(self) -> Committed {
+        let Self { block, parent, mut draft } = self;
+        let Header { shard, height, time_ms, .. } = block.header;
+        draft.put(Key::Tip, Value::Tip(Arc::new(Tip { height, hash: block.header.hash(), time_ms })));
+
+        let Draft { mut state, mut touched, events, new_keys, .. } = draft;
+        touched.sort_unstable();
+        touched.dedup();
+        let changes: Vec<Change> = touched.into_iter().map(|key| (key, state.entries.get(&key).cloned())).collect();
+
+        let booked = |value: Option<&Value>| value.map_or(0, Value::booked);
+        let surplus: i128 =
+            changes.iter().map(|(key, new)| booked(new.as_ref()) - booked(parent.entries.get(key))).sum();
+        assert_eq!(surplus, 0, "block {height} leaves the books of shard {shard} off by {surplus} uNRO");
+
+        state.seal(&changes, &new_keys);
+        Committed { block, parent, state, events, changes, new_keys }
+    }
+}

@@ -1,0 +1,223 @@
+//! One shard's state after one block.
+
+use std::collections::BTreeMap;
+
+use imbl::OrdMap;
+use neurochain_shared::merkle::Hashed;
+use neurochain_shared::state_tree::{StateProof, StateTree};
+use neurochain_shared::{
+    Account, Address, Amount, Domain, Genesis, Hash, LightClient, Network, Packet, Parameters, PublicKey, ShardId,
+    ValidatorSet,
+};
+
+use crate::{Change, Channel, Key, Participation, StateError, Tip, Treasury, Validator, Value};
+
+/// Versions share their memory, so a clone is free and never changes.
+#[derive(Clone)]
+pub struct State {
+    network: Network,
+    shard: ShardId,
+    genesis_supply: Amount,
+    pub(crate) entries: OrdMap<Key, Value>,
+    tree: StateTree,
+    /// The keys of accounts that have sent, by hash. Beside the tree: addresses commit to them.
+    keys: OrdMap<Hash, PublicKey>,
+}
+
+/// Reads an entry whose key decides the kind of its value.
+macro_rules! read {
+    ($state:expr, $key:expr, $kind:ident) => {
+        $state.entries.get(&$key).map(|value| match value {
+            Value::$kind(inner) => inner,
+            other => unreachable!("{:?} holds {other:?}", $key),
+        })
+    };
+}
+
+const ALWAYS: &str = "every state has this entry";
+
+impl State {
+    /// Rebuilds a stored or received state, and accepts it only if it hashes to `root`.
+    pub fn restore(
+        genesis: &Genesis,
+        shard: ShardId,
+        entries: impl IntoIterator<Item = (Key, Value)>,
+        keys: impl IntoIterator<Item = PublicKey>,
+        root: Hash,
+    ) -> Result<Self, StateError> {
+        let mut state = Self::from_entries(genesis, shard, entries);
+        if state.root() != root {
+            return Err(StateError::WrongRoot { found: state.root(), expected: root });
+        }
+        state.check_books()?;
+        let offered: BTreeMap<_, _> = keys.into_iter().map(|key| (key.hash(), key)).collect();
+        let senders = state.accounts().filter(|(_, account)| account.nonce > 0);
+        let keys = senders.map(|(address, _)| match offered.get(&address.key_hash()) {
+            Some(key) => Ok((key.hash(), key.clone())),
+            None => Err(StateError::KeyMissing(address)),
+        });
+        state.keys = keys.collect::<Result<_, _>>()?;
+        Ok(state)
+    }
+
+    /// A state with these entries and no keys, unchecked.
+    pub fn from_entries(genesis: &Genesis, shard: ShardId, entries: impl IntoIterator<Item = (Key, Value)>) -> Self {
+        let mut state = Self {
+            network: genesis.network(),
+            shard,
+            genesis_supply: genesis.shard_supply(shard),
+            entries: OrdMap::new(),
+            tree: StateTree::default(),
+            keys: OrdMap::new(),
+        };
+        for (key, value) in entries {
+            state.tree.insert(key.leaf(&value));
+            state.entries.insert(key, value);
+        }
+        state
+    }
+
+    /// Sums every entry. Each commit makes the same check on just the entries that it changed.
+    pub fn check_books(&self) -> Result<(), StateError> {
+        let booked = self.entries.values().map(Value::booked).fold(0, i128::wrapping_add);
+        match booked.wrapping_sub(self.genesis_supply.0.into()) {
+            0 => Ok(()),
+            surplus => Err(StateError::Unbalanced(surplus)),
+        }
+    }
+
+    /// Brings the tree and the keys up to the entries, which already hold `changes`.
+    pub(crate) fn seal(&mut self, changes: &[Change], new_keys: &[PublicKey]) {
+        for (key, value) in changes {
+            match value {
+                Some(value) => self.tree.insert(key.leaf(value)),
+                None => self.tree.remove(&key.path()),
+            }
+        }
+        self.keys.extend(new_keys.iter().map(|key| (key.hash(), key.clone())));
+    }
+
+    pub fn root(&self) -> Hash {
+        self.tree.root()
+    }
+
+    pub fn network(&self) -> &Network {
+        &self.network
+    }
+
+    pub fn shard(&self) -> ShardId {
+        self.shard
+    }
+
+    pub fn domain(&self) -> Domain {
+        self.network.domain(self.shard)
+    }
+
+    pub fn peers(&self) -> impl Iterator<Item = ShardId> + use<> {
+        self.network.peers_of(self.shard)
+    }
+
+    pub(crate) fn genesis_supply(&self) -> Amount {
+        self.genesis_supply
+    }
+
+    /// In key order.
+    pub fn entries(&self) -> impl Iterator<Item = (&Key, &Value)> {
+        self.entries.iter()
+    }
+
+    pub fn public_keys(&self) -> impl Iterator<Item = &PublicKey> {
+        self.keys.values()
+    }
+
+    pub fn public_key(&self, address: &Address) -> Option<&PublicKey> {
+        self.keys.get(&address.key_hash())
+    }
+
+    pub fn tip(&self) -> Tip {
+        **read!(self, Key::Tip, Tip).expect(ALWAYS)
+    }
+
+    pub fn height(&self) -> u64 {
+        self.tip().height
+    }
+
+    pub fn parameters(&self) -> &Parameters {
+        read!(self, Key::Parameters, Parameters).expect(ALWAYS)
+    }
+
+    pub fn treasury(&self) -> Treasury {
+        *read!(self, Key::Treasury, Treasury).expect(ALWAYS)
+    }
+
+    /// The set that decides the next block.
+    pub fn set(&self) -> &ValidatorSet {
+        read!(self, Key::Set, Set).expect(ALWAYS)
+    }
+
+    /// The set that decided the last block.
+    pub fn previous_set(&self) -> &ValidatorSet {
+        read!(self, Key::PreviousSet, Set).expect(ALWAYS)
+    }
+
+    pub fn participation(&self) -> &BTreeMap<Address, Participation> {
+        read!(self, Key::Participation, Participation).expect(ALWAYS)
+    }
+
+    pub fn account(&self, address: &Address) -> Account {
+        read!(self, Key::Account(*address), Account).copied().unwrap_or_default()
+    }
+
+    pub fn accounts(&self) -> impl Iterator<Item = (Address, Account)> {
+        self.entries.iter().map_while(|entry| match entry {
+            (Key::Account(address), Value::Account(account)) => Some((*address, *account)),
+            _ => None,
+        })
+    }
+
+    /// Proves the account, or its absence, against [`Self::root`].
+    pub fn prove_account(&self, address: &Address) -> StateProof {
+        self.tree.prove(&Account::state_path(address)).expect("a state is never empty")
+    }
+
+    pub fn channel(&self, peer: ShardId) -> Option<&Channel> {
+        read!(self, Key::Channel(peer), Channel).map(AsRef::as_ref)
+    }
+
+    pub fn trust(&self, peer: ShardId) -> Option<&LightClient> {
+        read!(self, Key::Trust(peer), Trust).map(AsRef::as_ref)
+    }
+
+    pub(crate) fn packet(&self, key: Key) -> Option<&Hashed<Packet>> {
+        read!(self, key, Packet)
+    }
+
+    pub fn validator(&self, address: &Address) -> Option<&Validator> {
+        read!(self, Key::Validator(*address), Validator).map(AsRef::as_ref)
+    }
+
+    /// Every registered validator, in or out of the set.
+    pub fn validators(&self) -> impl Iterator<Item = (Address, &Validator)> {
+        self.entries.range(Key::Validator(lowest_address())..).map_while(|entry| match entry {
+            (Key::Validator(address), Value::Validator(validator)) => Some((*address, validator.as_ref())),
+            _ => None,
+        })
+    }
+
+    /// The validator that registered the consensus key with this hash, now or in the past.
+    pub fn key_owner(&self, key_hash: &Hash) -> Option<Address> {
+        read!(self, Key::KeyOwner(*key_hash), KeyOwner).copied()
+    }
+
+    pub(crate) fn due_at(&self, height: u64) -> Vec<Address> {
+        let due = self.entries.range(Key::Due(height, lowest_address())..).map_while(|(key, _)| match key {
+            Key::Due(at, address) if *at == height => Some(*address),
+            _ => None,
+        });
+        due.collect()
+    }
+}
+
+fn lowest_address() -> Address {
+    Address::from_key_hash(Hash::default())
+}

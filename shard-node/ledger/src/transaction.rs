@@ -1,0 +1,130 @@
+//! Running one transaction: the checks that every action shares, payments, and fees.
+
+use std::collections::BTreeMap;
+
+use neurochain_shared::{Action, Amount, Event, Output, RewardKind, ShardId, Transaction, Transfer, encoded_len};
+
+use crate::draft::Draft;
+use crate::{Rejection, State};
+
+impl State {
+    /// The checks that later transactions of the sender cannot change and that need no signature:
+    /// shard, network, a nonce not yet used, the fee and the last valid height.
+    pub fn check_admissible(&self, transaction: &Transaction) -> Result<(), Rejection> {
+        let (sender, here) = (transaction.sender, self.shard());
+        // The network first: another network may count its shards differently.
+        transaction.domain.require(self.network().domain(transaction.domain.shard))?;
+        let home = sender.shard(self.network().shards);
+        if home != here {
+            return Err(Rejection::WrongShard { sender, home, here });
+        }
+        transaction.domain.require(self.domain())?;
+        let next = self.account(&sender).nonce;
+        if transaction.nonce < next {
+            return Err(Rejection::NonceUsed { nonce: transaction.nonce, next });
+        }
+        let minimum = self.parameters().min_fee(&transaction.action);
+        if transaction.fee < minimum {
+            return Err(Rejection::FeeTooLow { fee: transaction.fee, minimum });
+        }
+        let height = self.height() + 1;
+        match transaction.last_valid_height {
+            Some(last_valid_height) if last_valid_height < height => {
+                Err(Rejection::Expired { last_valid_height, height })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Verifies the signature under the attached key, or else the one on chain. `known_good` says
+    /// that these very bytes have passed before.
+    pub fn check_signature(&self, transaction: &Transaction, known_good: bool) -> Result<(), Rejection> {
+        let sender = transaction.sender;
+        let key = transaction.public_key().or_else(|| self.public_key(&sender)).ok_or(Rejection::KeyMissing(sender))?;
+        let valid = known_good || transaction.is_signed_by(key, self.network().scheme);
+        valid.then_some(()).ok_or(Rejection::BadSignature(sender))
+    }
+
+    /// Whether the action's own rules allow it now, apart from its cost.
+    pub fn check_action(&self, transaction: &Transaction) -> Result<(), Rejection> {
+        match &transaction.action {
+            Action::Pay(_) => Ok(()),
+            Action::Report(evidence) => Ok(self.check_evidence(evidence)?),
+            action => self.check_staking(transaction.sender, action),
+        }
+    }
+}
+
+impl Draft {
+    pub(crate) fn apply(&mut self, transaction: &Transaction, known_good: bool) -> Result<(), Rejection> {
+        let (sender, nonce, fee) = (transaction.sender, transaction.nonce, transaction.fee);
+        self.state.check_admissible(transaction)?;
+        let account = self.state.account(&sender);
+        if nonce > account.nonce {
+            return Err(Rejection::NonceAhead { nonce, next: account.nonce });
+        }
+        if transaction.cost() > account.balance.into() {
+            return Err(Rejection::InsufficientBalance { needed: transaction.cost(), available: account.balance });
+        }
+        let transfers = self.route(transaction)?;
+        self.state.check_signature(transaction, known_good)?;
+        self.state.check_action(transaction)?;
+
+        self.update_account(sender, |account| {
+            account.nonce += 1;
+            account.balance -= fee;
+        });
+        self.fees += fee;
+        if nonce == 0 {
+            self.new_keys.extend(transaction.public_key().cloned());
+        }
+        self.events.push(Event::Included { transaction: transaction.id(), sender, nonce, fee });
+        match &transaction.action {
+            Action::Pay(_) => transfers.into_iter().for_each(|(shard, transfer)| self.send(shard, transfer)),
+            Action::Report(evidence) => self.slash(evidence, sender),
+            action => self.apply_staking(sender, action),
+        }
+        Ok(())
+    }
+
+    /// Pairs each output with its shard, if this block's packets have room for them all.
+    fn route(&self, transaction: &Transaction) -> Result<Vec<(ShardId, Transfer)>, Rejection> {
+        let mut transfers = Vec::new();
+        let mut bytes_by_peer = BTreeMap::new();
+        for (output, Output { to, amount, memo }) in (0..).zip(transaction.action.outputs().iter().cloned()) {
+            let transfer =
+                Transfer { transaction: transaction.id(), output, from: transaction.sender, to, amount, memo };
+            let shard = to.shard(self.state.network().shards);
+            if shard != self.state.shard() {
+                *bytes_by_peer.entry(shard).or_insert(0) += encoded_len(&transfer);
+            }
+            transfers.push((shard, transfer));
+        }
+        let fits = bytes_by_peer.into_iter().all(|(peer, bytes)| self.has_room_for_locks(peer, bytes));
+        fits.then_some(transfers).ok_or(Rejection::NoRoom)
+    }
+
+    fn send(&mut self, shard: ShardId, transfer: Transfer) {
+        if shard != self.state.shard() {
+            return self.lock(shard, transfer);
+        }
+        self.update_account(transfer.from, |sender| sender.balance -= transfer.amount);
+        self.pay(transfer.to, transfer.amount);
+        self.events.push(Event::Paid(transfer));
+    }
+
+    /// Splits the block's fees. What rounding leaves is burned.
+    pub(crate) fn split_fees(&mut self) {
+        let fees = std::mem::take(&mut self.fees);
+        if fees == Amount::ZERO {
+            return;
+        }
+        let to_proposer = fees.basis_points(self.state.parameters().fee_proposer_bps);
+        let to_pool = fees.basis_points(self.state.parameters().fee_reward_pool_bps);
+        self.reward(self.proposer, to_proposer, RewardKind::Fees);
+        self.update_treasury(|treasury| {
+            treasury.reward_pool += to_pool;
+            treasury.burned += fees - to_proposer - to_pool;
+        });
+    }
+}

@@ -1,0 +1,4 @@
+//! The node of one shard.
+
+pub mod config;
+pub mod peer;

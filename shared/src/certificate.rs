@@ -1,0 +1,78 @@
+//! Proof that a quorum precommitted one block in one round.
+
+use std::collections::BTreeSet;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+use crate::merkle::{Leaf, LeafKind};
+use crate::{Address, Domain, Hash, Scheme, Signature, SignedVote, ValidatorSet, Vote, VoteKind};
+
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Endorsement {
+    pub signer: Address,
+    pub signature: Signature,
+}
+
+/// Nodes may hold different certificates for one block, so none is ever hashed into state.
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Certificate {
+    pub round: u32,
+    pub endorsements: Vec<Endorsement>,
+}
+
+impl Leaf for Certificate {
+    const KIND: LeafKind = LeafKind::LastCommit;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum CertificateError {
+    #[error("the certificate counts {0} twice")]
+    RepeatedSigner(Address),
+    #[error("the certificate counts {0}, which is not in the validator set")]
+    ForeignSigner(Address),
+    #[error("the certificate has a voting power of {signed}, and a quorum needs {needed}")]
+    NoQuorum { signed: u64, needed: u64 },
+    #[error("the signature of {signer} is not its precommit for this block in round {round} on this shard and network")]
+    BadSignature { signer: Address, round: u32 },
+}
+
+impl Certificate {
+    /// Gathers precommits that were all cast for one block in `round`.
+    pub fn new(round: u32, precommits: impl IntoIterator<Item = SignedVote>) -> Self {
+        let endorse = |vote: SignedVote| Endorsement { signer: vote.signer, signature: vote.signature };
+        Self { round, endorsements: precommits.into_iter().map(endorse).collect() }
+    }
+
+    /// The precommits that it claims were cast for `block`.
+    pub fn votes(&self, domain: Domain, height: u64, block: Hash) -> impl Iterator<Item = SignedVote> {
+        let vote = Vote { domain, height, round: self.round, kind: VoteKind::Precommit, block: Some(block) };
+        self.endorsements.iter().map(move |by| SignedVote { vote, signer: by.signer, signature: by.signature.clone() })
+    }
+
+    /// Counts the power first, so that a hopeless certificate costs no signature check.
+    pub fn verify(
+        &self,
+        domain: Domain,
+        height: u64,
+        block: Hash,
+        set: &ValidatorSet,
+        scheme: &dyn Scheme,
+    ) -> Result<(), CertificateError> {
+        let mut signers = BTreeSet::new();
+        let mut members = Vec::new();
+        for &Endorsement { signer, .. } in &self.endorsements {
+            members.push(set.member(&signer).ok_or(CertificateError::ForeignSigner(signer))?);
+            if !signers.insert(signer) {
+                return Err(CertificateError::RepeatedSigner(signer));
+            }
+        }
+        let signed = members.iter().map(|member| member.power).sum();
+        if signed < set.quorum_power() {
+            return Err(CertificateError::NoQuorum { signed, needed: set.quorum_power() });
+        }
+        self.votes(domain, height, block).zip(members).try_for_each(|(vote, member)| {
+            let bad = |_| CertificateError::BadSignature { signer: vote.signer, round: self.round };
+            vote.verify_with(&member.key, scheme).map_err(bad)
+        })
+    }
+}

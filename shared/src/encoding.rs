@@ -1,0 +1,59 @@
+//! The canonical encoding, Borsh, in which each value has exactly one accepted form.
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+/// Bytes or a message that do not form a valid value.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct DecodeError(pub String);
+
+impl DecodeError {
+    pub fn new(cause: impl ToString) -> Self {
+        Self(cause.to_string())
+    }
+}
+
+impl From<DecodeError> for borsh::io::Error {
+    fn from(error: DecodeError) -> Self {
+        Self::new(borsh::io::ErrorKind::InvalidData, error)
+    }
+}
+
+pub fn encode<T: BorshSerialize + ?Sized>(value: &T) -> Vec<u8> {
+    borsh::to_vec(value).expect("writing to memory cannot fail")
+}
+
+pub fn encoded_len<T: BorshSerialize + ?Sized>(value: &T) -> usize {
+    borsh::object_length(value).expect("counting cannot fail")
+}
+
+/// Refuses trailing bytes.
+pub fn decode<T: BorshDeserialize>(bytes: &[u8]) -> Result<T, DecodeError> {
+    borsh::from_slice(bytes).map_err(DecodeError::new)
+}
+
+/// The bytes to sign or hash for one purpose: its tag, then the value.
+pub(crate) fn tagged(tag: &str, value: &impl BorshSerialize) -> Vec<u8> {
+    let mut bytes = tag.as_bytes().to_vec();
+    value.serialize(&mut bytes).expect("writing to memory cannot fail");
+    bytes
+}
+
+/// Makes a type's JSON and TOML form the string that `Display` and `FromStr` use.
+macro_rules! serde_as_text {
+    ($type:ty) => {
+        impl serde::Serialize for $type {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                let text = <String as serde::Deserialize>::deserialize(deserializer)?;
+                text.parse().map_err(serde::de::Error::custom)
+            }
+        }
+    };
+}
+pub(crate) use serde_as_text;

@@ -1,0 +1,180 @@
+//! What a block did. Events are final, and provable against the header's `events_root`.
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use serde::{Deserialize, Serialize};
+
+use crate::merkle::{Leaf, LeafKind};
+use crate::{Address, Amount, Governed, Hash, ShardId, Transfer};
+
+/// `peer` and `sequence` name the packet that carried a transfer's lock.
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub enum Event {
+    /// A transaction used its nonce and paid its fee. The events of its action follow.
+    Included {
+        transaction: Hash,
+        sender: Address,
+        nonce: u64,
+        fee: Amount,
+    },
+    /// An output within the shard.
+    Paid(Transfer),
+    Locked {
+        transfer: Transfer,
+        peer: ShardId,
+        sequence: u64,
+        deadline_height: u64,
+    },
+    /// An output that met a full channel, and never left the sender's balance.
+    Bounced {
+        transfer: Transfer,
+        peer: ShardId,
+    },
+    /// A lock that reached its deadline.
+    Refunded {
+        transfer: Transfer,
+        peer: ShardId,
+        sequence: u64,
+    },
+    /// The packet's locks can no longer be refunded.
+    Committed {
+        peer: ShardId,
+        sequence: u64,
+    },
+    /// The destination has proven that it credited the packet's locks.
+    Delivered {
+        peer: ShardId,
+        sequence: u64,
+    },
+    /// At the destination: the packet's locks are held.
+    Prepared {
+        peer: ShardId,
+        sequence: u64,
+    },
+    /// At the destination: the source refunded the packet's locks.
+    Dropped {
+        peer: ShardId,
+        sequence: u64,
+    },
+    /// At the destination: the recipient can spend the amount.
+    Credited {
+        transfer: Transfer,
+        peer: ShardId,
+    },
+    Staked {
+        validator: Address,
+        amount: Amount,
+    },
+    /// Unbonded stake has returned to the validator's balance.
+    Unbonded {
+        validator: Address,
+        amount: Amount,
+    },
+    Rewarded {
+        account: Address,
+        amount: Amount,
+        kind: RewardKind,
+    },
+    Slashed(Slash),
+    ParameterChanged {
+        parameter: Governed,
+        value: u64,
+    },
+}
+
+impl Leaf for Event {
+    const KIND: LeafKind = LeafKind::Event;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub enum RewardKind {
+    /// The proposer's part of a block's fees.
+    Fees,
+    Epoch,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RefundReason {
+    Timeout,
+    Backlog,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize, Serialize, Deserialize)]
+pub struct Slash {
+    pub validator: Address,
+    /// The block that applied it.
+    pub height: u64,
+    pub offence_height: u64,
+    pub amount: Amount,
+    pub reporter: Address,
+    pub reward: Amount,
+    pub burned: Amount,
+    /// The last height at which it has no power.
+    pub jailed_until: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ChangeKind {
+    Genesis,
+    Deposit,
+    Refund,
+    Reward,
+    Unbonded,
+    Payment,
+    Fee,
+    Stake,
+}
+
+/// One change to one spendable balance. With its genesis balance, an account's changes sum to its balance.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BalanceChange<'a> {
+    pub address: Address,
+    pub kind: ChangeKind,
+    pub amount: Amount,
+    pub transaction: Option<Hash>,
+    pub transfer: Option<&'a Transfer>,
+}
+
+impl BalanceChange<'_> {
+    /// Negative if it lowers the balance. An amount within the supply always fits.
+    pub fn signed_amount(&self) -> i64 {
+        let amount = self.amount.0.cast_signed();
+        match self.kind {
+            ChangeKind::Payment | ChangeKind::Fee | ChangeKind::Stake => -amount,
+            _ => amount,
+        }
+    }
+}
+
+impl Event {
+    pub fn balance_changes(&self) -> Vec<BalanceChange<'_>> {
+        let plain = |address, kind, amount| BalanceChange { address, kind, amount, transaction: None, transfer: None };
+        let moved = |transfer, kind| {
+            let &Transfer { transaction, from, to, amount, .. } = transfer;
+            let address = if kind == ChangeKind::Deposit { to } else { from };
+            BalanceChange { address, kind, amount, transaction: Some(transaction), transfer: Some(transfer) }
+        };
+        match self {
+            &Self::Included { transaction, sender, fee, .. } => {
+                vec![BalanceChange { transaction: Some(transaction), ..plain(sender, ChangeKind::Fee, fee) }]
+            }
+            Self::Paid(transfer) => vec![moved(transfer, ChangeKind::Payment), moved(transfer, ChangeKind::Deposit)],
+            Self::Locked { transfer, .. } => vec![moved(transfer, ChangeKind::Payment)],
+            Self::Bounced { transfer, .. } => {
+                vec![moved(transfer, ChangeKind::Payment), moved(transfer, ChangeKind::Refund)]
+            }
+            Self::Refunded { transfer, .. } => vec![moved(transfer, ChangeKind::Refund)],
+            Self::Credited { transfer, .. } => vec![moved(transfer, ChangeKind::Deposit)],
+            &Self::Staked { validator, amount } => vec![plain(validator, ChangeKind::Stake, amount)],
+            &Self::Unbonded { validator, amount } => vec![plain(validator, ChangeKind::Unbonded, amount)],
+            &Self::Rewarded { account, amount, .. } => vec![plain(account, ChangeKind::Reward, amount)],
+            Self::Slashed(slash) => vec![plain(slash.reporter, ChangeKind::Reward, slash.reward)],
+            Self::Committed { .. }
+            | Self::Delivered { .. }
+            | Self::Prepared { .. }
+            | Self::Dropped { .. }
+            | Self::ParameterChanged { .. } => Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! The files that nodes, relayers and wallets all read: genesis, network file and plain keys.
+
+mod key;
+mod network;
+
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+pub use key::{read_key, read_secret, write_key};
+pub use network::{NetworkFile, ShardEndpoints};
+
+use crate::{Genesis, GenesisSpec};
+
+/// The version that every JSON file states.
+const FORMAT: u32 = 1;
+
+/// One line that names the file and what is wrong with it.
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {problem}", path.display())]
+pub struct FileError {
+    pub path: PathBuf,
+    pub problem: String,
+}
+
+impl FileError {
+    pub fn new(path: &Path, problem: impl ToString) -> Self {
+        Self { path: path.into(), problem: problem.to_string() }
+    }
+}
+
+/// Reads UTF-8 text, with or without a byte order mark.
+pub fn read_text(path: &Path) -> Result<String, FileError> {
+    let text = fs::read_to_string(path).map_err(|cause| FileError::new(path, cause))?;
+    Ok(text.trim_start_matches('\u{feff}').into())
+}
+
+pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T, FileError> {
+    let text = read_text(path)?;
+    toml::from_str(&text).map_err(|cause| {
+        let before = cause.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        FileError::new(path, format!("line {}: {}", before.split('\n').count(), cause.message()))
+    })
+}
+
+/// Reads a JSON object whose `format` field states a version that this release knows.
+pub fn parse_versioned<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, FileError> {
+    #[derive(Deserialize)]
+    struct Version {
+        format: u32,
+    }
+    let refuse = |cause: serde_json::Error| FileError::new(path, cause);
+    let Version { format } = serde_json::from_str(text).map_err(refuse)?;
+    if format != FORMAT {
+        return Err(FileError::new(path, format!("it has format {format}, and this release reads format {FORMAT}")));
+    }
+    serde_json::from_str(text).map_err(refuse)
+}
+
+/// Writes a file that must not exist yet, and syncs it and its name.
+pub fn write_new(path: &Path, bytes: &[u8], mode: u32) -> Result<(), FileError> {
+    let write = || {
+        let mut file = fs::OpenOptions::new().write(true).create_new(true).mode(mode).open(path)?;
+        file.write_all(bytes)?;
+        file.sync_all()?;
+        fs::File::open(std::path::absolute(path)?.parent().unwrap_or(path))?.sync_all()
+    };
+    write().map_err(|cause| match cause.kind() {
+        std::io::ErrorKind::AlreadyExists => FileError::new(path, "it already exists, and is never overwritten"),
+        _ => FileError::new(path, cause),
+    })
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct GenesisFile<Spec> {
+    format: u32,
+    genesis: Spec,
+}
+
+pub fn read_genesis(path: &Path) -> Result<Genesis, FileError> {
+    let file: GenesisFile<GenesisSpec> = parse_versioned(path, &read_text(path)?)?;
+    Genesis::new(file.genesis).map_err(|cause| FileError::new(path, cause))
+}
+
+pub fn write_genesis(path: &Path, genesis: &Genesis) -> Result<(), FileError> {
+    let text = serde_json::to_string_pretty(&GenesisFile { format: FORMAT, genesis: genesis.spec() });
+    write_new(path, (text.expect("a genesis is plain data") + "\n").as_bytes(), 0o644)
+}

@@ -1,0 +1,94 @@
+//! Following a shard's validator set from the genesis, as other shards, relayers and wallets do.
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+use crate::{CertificateError, CertifiedHeader, Genesis, Hash, Network, ShardId, ValidatorSet};
+
+/// A header in which one set hands over to the next, with that next set.
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct SetChange {
+    pub certified: CertifiedHeader,
+    pub next: ValidatorSet,
+}
+
+impl SetChange {
+    /// The number of the set that signed it.
+    pub fn retiring_set(&self) -> u64 {
+        self.certified.header.set.number
+    }
+}
+
+/// What is trusted about one shard.
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct LightClient {
+    shard: ShardId,
+    set: ValidatorSet,
+    /// The header that brought in `set`. It stays acceptable although its signers have retired.
+    last_change: Option<Hash>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum TrustError {
+    #[error("the header is from shard {found}, not shard {expected}")]
+    WrongShard { found: ShardId, expected: ShardId },
+    #[error("the header is signed by validator set {signed}, which set {trusted} has retired")]
+    RetiredSet { signed: u64, trusted: u64 },
+    #[error("the header is signed by validator set {signed}, and the changes since set {trusted} are missing")]
+    MissingSetChange { signed: u64, trusted: u64 },
+    #[error("the header names another validator set than the trusted one")]
+    ForeignSet,
+    #[error("the validator set is not the one that the header hands over to")]
+    WrongNextSet,
+    #[error(transparent)]
+    Certificate(#[from] CertificateError),
+}
+
+impl LightClient {
+    /// `None` if the genesis has no such shard.
+    pub fn from_genesis(genesis: &Genesis, shard: ShardId) -> Option<Self> {
+        genesis.validator_set(shard).cloned().map(|set| Self::trusting(shard, set))
+    }
+
+    pub fn trusting(shard: ShardId, set: ValidatorSet) -> Self {
+        Self { shard, set, last_change: None }
+    }
+
+    pub fn set(&self) -> &ValidatorSet {
+        &self.set
+    }
+
+    /// Checks that the header was decided by the trusted set, or is the one that brought it in.
+    pub fn verify(&self, network: &Network, certified: &CertifiedHeader) -> Result<(), TrustError> {
+        let CertifiedHeader { header, certificate } = certified;
+        let hash = header.hash();
+        let (signed, trusted) = (header.set.number, self.set.id().number);
+        if self.last_change == Some(hash) {
+            Ok(())
+        } else if header.shard != self.shard {
+            Err(TrustError::WrongShard { found: header.shard, expected: self.shard })
+        } else if signed < trusted {
+            Err(TrustError::RetiredSet { signed, trusted })
+        } else if signed > trusted {
+            Err(TrustError::MissingSetChange { signed, trusted })
+        } else if header.set != self.set.id() {
+            Err(TrustError::ForeignSet)
+        } else {
+            Ok(certificate.verify(network.domain(self.shard), header.height, hash, &self.set, network.scheme)?)
+        }
+    }
+
+    /// Moves trust to the next set. A change that was already followed is skipped.
+    pub fn follow(&mut self, network: &Network, change: &SetChange) -> Result<(), TrustError> {
+        let header = &change.certified.header;
+        if change.retiring_set() < self.set.id().number {
+            return Ok(());
+        }
+        if header.next_set != change.next.id() || header.set.number.checked_add(1) != Some(header.next_set.number) {
+            return Err(TrustError::WrongNextSet);
+        }
+        self.verify(network, &change.certified)?;
+        self.set = change.next.clone();
+        self.last_change = Some(header.hash());
+        Ok(())
+    }
+}

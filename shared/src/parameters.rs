@@ -1,0 +1,168 @@
+//! The chain's rules that a genesis sets, with their bounds.
+
+use std::fmt;
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use serde::{Deserialize, Serialize};
+
+use crate::limits::{MAX_RELAY_TIMEOUT_BLOCKS, MAX_VALIDATORS};
+use crate::{Action, Amount, DecodeError, encoded_len};
+
+const BASIS_POINTS: RangeInclusive<u64> = 0..=10_000;
+const MAX_BLOCKS: u64 = 100_000_000;
+const MAX_FEE_PART: u64 = Amount::from_nro(1_000).0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Parameters {
+    pub min_stake: Amount,
+    /// Of `min_stake`, not of the offender's stake.
+    pub slash_fraction_double_sign_bps: u64,
+    /// Of the slashed amount, to the reporter. The rest is burned.
+    pub slash_reward_fraction_bps: u64,
+    pub jail_blocks: u64,
+    pub relay_timeout_blocks: u64,
+    pub epoch_blocks: u64,
+    /// Also the age of the oldest evidence accepted.
+    pub unbonding_blocks: u64,
+    pub max_validators: u64,
+    pub fee_base: Amount,
+    pub fee_per_output: Amount,
+    /// For memos, and for the contents of any action but a payment.
+    pub fee_per_byte: Amount,
+    /// Of a block's fees. What neither the proposer nor the reward pool gets is burned.
+    pub fee_proposer_bps: u64,
+    pub fee_reward_pool_bps: u64,
+    /// The part of the reward pool that each epoch pays out.
+    pub epoch_reward_bps: u64,
+}
+
+impl Default for Parameters {
+    fn default() -> Self {
+        Self {
+            min_stake: Amount::from_nro(10_000),
+            slash_fraction_double_sign_bps: 500,
+            slash_reward_fraction_bps: 100,
+            jail_blocks: 10_000,
+            relay_timeout_blocks: 10,
+            epoch_blocks: 10_000,
+            unbonding_blocks: 100_000,
+            max_validators: MAX_VALIDATORS as u64,
+            fee_base: Amount(900),
+            fee_per_output: Amount(100),
+            fee_per_byte: Amount(1),
+            fee_proposer_bps: 4_000,
+            fee_reward_pool_bps: 4_000,
+            epoch_reward_bps: 100,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{name} must be from {} to {}, not {value}", bounds.start(), bounds.end())]
+pub struct ParameterError {
+    pub name: &'static str,
+    pub value: u64,
+    pub bounds: RangeInclusive<u64>,
+}
+
+fn within(name: &'static str, value: u64, bounds: RangeInclusive<u64>) -> Result<(), ParameterError> {
+    if bounds.contains(&value) { Ok(()) } else { Err(ParameterError { name, value, bounds }) }
+}
+
+impl Parameters {
+    pub fn check(&self) -> Result<(), ParameterError> {
+        for parameter in Governed::ALL {
+            parameter.check(self.get(parameter))?;
+        }
+        within("relay_timeout_blocks", self.relay_timeout_blocks, 1..=MAX_RELAY_TIMEOUT_BLOCKS)?;
+        within("epoch_blocks", self.epoch_blocks, 1..=MAX_BLOCKS)?;
+        within("unbonding_blocks", self.unbonding_blocks, 1..=MAX_BLOCKS)?;
+        within("max_validators", self.max_validators, 1..=MAX_VALIDATORS as u64)?;
+        within("fee_base", self.fee_base.0, 1..=MAX_FEE_PART)?;
+        within("fee_per_output", self.fee_per_output.0, 0..=MAX_FEE_PART)?;
+        within("fee_per_byte", self.fee_per_byte.0, 0..=MAX_FEE_PART)?;
+        within("fee_proposer_bps", self.fee_proposer_bps, BASIS_POINTS)?;
+        within("fee_reward_pool_bps", self.fee_reward_pool_bps, 0..=10_000 - self.fee_proposer_bps)?;
+        within("epoch_reward_bps", self.epoch_reward_bps, BASIS_POINTS)
+    }
+
+    /// The least fee for an action. The fee parameters are not governed, so the genesis tells it.
+    pub fn min_fee(&self, action: &Action) -> Amount {
+        let bytes = match action {
+            Action::Pay(outputs) => outputs.iter().map(|output| output.memo.len()).sum(),
+            other => encoded_len(other),
+        };
+        let outputs = action.outputs().len() as u64;
+        Amount(self.fee_base.0 + self.fee_per_output.0 * outputs + self.fee_per_byte.0 * bytes as u64)
+    }
+
+    /// The last height of the epoch that holds `height`.
+    pub fn epoch_end(&self, height: u64) -> u64 {
+        height.next_multiple_of(self.epoch_blocks)
+    }
+
+    pub fn get(mut self, parameter: Governed) -> u64 {
+        *self.get_mut(parameter)
+    }
+
+    pub fn get_mut(&mut self, parameter: Governed) -> &mut u64 {
+        match parameter {
+            Governed::MinStake => &mut self.min_stake.0,
+            Governed::SlashFraction => &mut self.slash_fraction_double_sign_bps,
+            Governed::SlashRewardFraction => &mut self.slash_reward_fraction_bps,
+            Governed::JailBlocks => &mut self.jail_blocks,
+        }
+    }
+}
+
+/// The parameters that a shard's validators can change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, BorshSerialize, BorshDeserialize)]
+pub enum Governed {
+    MinStake,
+    SlashFraction,
+    SlashRewardFraction,
+    JailBlocks,
+}
+
+impl Governed {
+    pub const ALL: [Self; 4] = [Self::MinStake, Self::SlashFraction, Self::SlashRewardFraction, Self::JailBlocks];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::MinStake => "min_stake",
+            Self::SlashFraction => "slash_fraction_double_sign_bps",
+            Self::SlashRewardFraction => "slash_reward_fraction_bps",
+            Self::JailBlocks => "jail_blocks",
+        }
+    }
+
+    pub fn check(self, value: u64) -> Result<(), ParameterError> {
+        let bounds = match self {
+            Self::MinStake => Amount::from_nro(1).0..=Amount::from_nro(1_000_000_000).0,
+            Self::SlashFraction => 1..=10_000,
+            // An offender can report itself, so most of a slash must never come back.
+            Self::SlashRewardFraction => 0..=5_000,
+            Self::JailBlocks => 1..=MAX_BLOCKS,
+        };
+        within(self.name(), value, bounds)
+    }
+}
+
+impl FromStr for Governed {
+    type Err = DecodeError;
+
+    fn from_str(name: &str) -> Result<Self, DecodeError> {
+        let known = Self::ALL.map(Self::name).join(", ");
+        let unknown = || DecodeError(format!("{name:.64} is not a governed parameter; these are: {known}"));
+        Self::ALL.into_iter().find(|parameter| parameter.name() == name).ok_or_else(unknown)
+    }
+}
+
+impl fmt::Display for Governed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
