@@ -1,1 +1,71 @@
-fn main() {}
+//! The `neurochain` command. It parses arguments and prints; the work is done by the libraries.
+
+mod completions;
+mod context;
+mod logging;
+mod outcome;
+mod output;
+mod shutdown;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use context::Context;
+use outcome::Outcome;
+
+const AFTER_HELP: &str = "\
+Examples:
+  neurochain demo                     See a transfer credited and one refunded
+  neurochain devnet up --dir devnet   Run a local network of two shards
+  neurochain node --home /var/lib/neurochain
+  neurochain relayer --network network.toml
+
+Exit status: 0 done, 1 failed, 2 wrong usage, 3 the transfer was refunded.";
+
+/// A sharded payment chain with post-quantum signatures.
+#[derive(Parser)]
+#[command(name = "neurochain", version, after_help = AFTER_HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    context: Context,
+    #[command(flatten)]
+    logging: logging::Args,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Completions(completions::Args),
+}
+
+impl Command {
+    async fn run(self, context: &Context) -> anyhow::Result<Outcome> {
+        match self {
+            Self::Completions(args) => args.run(context),
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let Cli { command, context, logging } = Cli::parse();
+    let result = logging.start().and_then(|()| {
+        let runtime = tokio::runtime::Runtime::new()?;
+        let result = runtime.block_on(command.run(&context));
+        // Dropping the runtime would wait for a blocked read of stdin or of the resolver.
+        runtime.shutdown_background();
+        result
+    });
+    outcome::exit_code(result)
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn no_two_arguments_clash() {
+        super::Cli::command().debug_assert();
+    }
+}

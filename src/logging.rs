@@ -1,0 +1,42 @@
+//! Logs: on stderr, filtered by `RUST_LOG`, as text or JSON.
+
+use std::io::{self, IsTerminal};
+
+use tracing_subscriber::EnvFilter;
+
+use crate::outcome::Usage;
+
+/// Malachite logs every vote at info and every timeout as a warning. The node reports what matters of those.
+const DEFAULT_FILTER: &str = "warn,neurochain=info,arc_malachitebft=error";
+
+#[derive(clap::Args)]
+#[group(id = "logging")]
+#[command(next_help_heading = "Global options")]
+pub struct Args {
+    /// How logs are written to stderr. RUST_LOG chooses which
+    #[arg(long, global = true, env = "NEUROCHAIN_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    log_format: Format,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+impl Args {
+    pub fn start(&self) -> anyhow::Result<()> {
+        let chosen = std::env::var("RUST_LOG").ok().filter(|filter| !filter.is_empty());
+        let filter = EnvFilter::try_new(chosen.as_deref().unwrap_or(DEFAULT_FILTER))
+            .map_err(|cause| Usage(format!("RUST_LOG: {cause}")))?;
+        // Its report of a failed write is an `eprintln!`, which panics on a closed stderr.
+        let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr).log_internal_errors(false);
+        match self.log_format {
+            Format::Json => logs.json().init(),
+            // Left alone, it obeys NO_COLOR.
+            Format::Text if io::stderr().is_terminal() => logs.init(),
+            Format::Text => logs.with_ansi(false).init(),
+        }
+        Ok(())
+    }
+}
