@@ -1,1 +1,8 @@
+//! Local NeuroChain networks for tests.
 
+pub mod fixture;
+mod local;
+
+pub use local::{Audit, LocalNetwork};
+pub use neurochain_ledger::Rejection;
+pub use neurochain_shared::{Action, Address, Amount, Output, RefundReason, TransferState};
