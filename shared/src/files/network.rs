@@ -62,8 +62,8 @@ fn check(shards: &[ShardEndpoints], count: u32) -> Result<(), String> {
         return Err(format!("it lists no gRPC endpoint for shard {id}"));
     }
     let mut urls = shards.iter().flat_map(|shard| &shard.grpc);
-    match urls.find(|url| !url.starts_with("http://")) {
-        Some(url) => Err(format!("the gRPC endpoint {url:?} does not start with http://")),
+    match urls.find(|url| !url.starts_with("http://") && !url.starts_with("https://")) {
+        Some(url) => Err(format!("the gRPC endpoint {url:?} does not start with http:// or https://")),
         None => Ok(()),
     }
 }

@@ -1,0 +1,138 @@
+//! The client: it routes each question to the right shard, and takes the first node's word.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures::future::{join_all, try_join_all};
+use neurochain_proto as pb;
+use neurochain_shared::files::NetworkFile;
+use neurochain_shared::limits::TRANSACTION_ROOM_BYTES;
+use neurochain_shared::{
+    Action, Address, DecodeError, Genesis, Hash, Intent, SecretKey, ShardId, Transaction, TransactionStatus,
+};
+
+use crate::endpoints::{Endpoints, Node, answer};
+use crate::error::Fault;
+use crate::{AccountReport, Error, Outcome, Refusal, ShardReport, ValidatorsReport};
+
+const MAX_TRANSACTIONS_PER_CALL: usize = 1_024;
+const MAX_BYTES_PER_CALL: usize = TRANSACTION_ROOM_BYTES / 4;
+
+/// A connection to every shard of one network. Clones share it.
+#[derive(Clone)]
+pub struct Client(Arc<Shared>);
+
+struct Shared {
+    genesis: Genesis,
+    shards: Vec<Endpoints>,
+}
+
+/// A transaction from `sender`, one of the key's two accounts, with the least fee and no last valid height.
+pub fn intent(genesis: &Genesis, sender: Address, nonce: u64, action: Action) -> Intent {
+    let domain = genesis.network().domain(sender.shard(genesis.spec().shards));
+    let fee = genesis.spec().parameters.min_fee(&action);
+    Intent { domain, sender, nonce, fee, last_valid_height: None, action }
+}
+
+impl Client {
+    /// Connects on first use. Call this inside a tokio runtime.
+    pub fn new(file: &NetworkFile) -> Result<Self, Error> {
+        let network = file.genesis.network();
+        let shards = file.shards.iter().map(|shard| Endpoints::new(&network, shard.id, &shard.grpc));
+        Ok(Self(Arc::new(Shared { genesis: file.genesis.clone(), shards: shards.collect::<Result<_, _>>()? })))
+    }
+
+    pub fn genesis(&self) -> &Genesis {
+        &self.0.genesis
+    }
+
+    pub fn shards(&self) -> u32 {
+        self.genesis().spec().shards
+    }
+
+    pub fn shard_of(&self, address: Address) -> ShardId {
+        address.shard(self.shards())
+    }
+
+    pub(crate) fn endpoints(&self, shard: ShardId) -> Result<&Endpoints, Error> {
+        self.0.shards.get(shard as usize).ok_or(Error::NoSuchShard { shard, shards: self.shards() })
+    }
+
+    pub async fn shard_report(&self, shard: ShardId) -> Result<ShardReport, Error> {
+        self.endpoints(shard)?.ask(|node| async move { Ok(node.status().await?.try_into()?) }).await
+    }
+
+    /// The account after the newest block, on one node's word.
+    pub async fn account(&self, address: Address) -> Result<AccountReport, Error> {
+        let question = |node: Node| async move {
+            let request = pb::GetAccountRequest { address: address.to_string(), prove: false };
+            Ok((&answer(node.grpc().get_account(request)).await?).try_into()?)
+        };
+        self.endpoints(self.shard_of(address))?.ask(question).await
+    }
+
+    /// The shard's validators, on one node's word.
+    pub async fn validators(&self, shard: ShardId) -> Result<ValidatorsReport, Error> {
+        let question = |node: Node| async move {
+            let response = answer(node.grpc().get_validators(pb::GetValidatorsRequest {})).await?;
+            let validators = response.validators.into_iter().map(TryInto::try_into).collect::<Result<_, _>>()?;
+            let parameters = response.parameters.into_iter().collect();
+            Ok(ValidatorsReport { shard, height: response.height, validators, parameters })
+        };
+        self.endpoints(shard)?.ask(question).await
+    }
+
+    /// Signs with the least fee. `sender` is the key's plain address or its `.node` address.
+    pub fn sign(&self, key: &SecretKey, sender: Address, nonce: u64, action: Action) -> Result<Transaction, Error> {
+        Ok(intent(self.genesis(), sender, nonce, action).sign(key, self.genesis().network().scheme)?)
+    }
+
+    /// Hands each transaction to one node of its shard. One result each, in order.
+    pub async fn submit(&self, transactions: &[Transaction]) -> Result<Vec<Result<(), Refusal>>, Error> {
+        let mut by_shard = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
+        for (position, transaction) in transactions.iter().enumerate() {
+            let (positions, batch) = by_shard.entry(self.shard_of(transaction.sender)).or_default();
+            positions.push(position);
+            batch.push(transaction.clone());
+        }
+        let calls = by_shard.into_iter().map(|(shard, (positions, batch))| async move {
+            let results = self.endpoints(shard)?.ask(|node| submit_to(node, &batch)).await?;
+            Ok::<_, Error>(positions.into_iter().zip(results))
+        });
+        let results: BTreeMap<_, _> = try_join_all(calls).await?.into_iter().flatten().collect();
+        Ok(results.into_values().collect())
+    }
+
+    /// Asks every shard. `None` if no node that answered knows the id, which never means unpaid.
+    pub async fn status(&self, id: Hash) -> Result<Option<Outcome>, Error> {
+        let answers = join_all(self.0.shards.iter().map(|shard| shard.ask(move |node| claimed_status(node, id)))).await;
+        let mut known = answers.into_iter().filter_map(Result::transpose).collect::<Vec<_>>();
+        known.sort_by_key(Result::is_ok);
+        known.pop().map(|status| Ok(Outcome { status: status?, verified: false })).transpose()
+    }
+}
+
+pub(crate) async fn claimed_status(node: Node, id: Hash) -> Result<Option<TransactionStatus>, Fault> {
+    let request = pb::GetTransactionRequest { id: id.0.into(), prove: false };
+    Ok(answer(node.grpc().get_transaction(request)).await?.status.map(TryInto::try_into).transpose()?)
+}
+
+pub(crate) async fn submit_to(node: Node, mut rest: &[Transaction]) -> Result<Vec<Result<(), Refusal>>, Fault> {
+    let mut results = Vec::new();
+    while !rest.is_empty() {
+        let mut bytes = 0;
+        let fitting = rest.iter().take(MAX_TRANSACTIONS_PER_CALL).take_while(|transaction| {
+            bytes += transaction.size();
+            bytes <= MAX_BYTES_PER_CALL
+        });
+        let transactions: Vec<_> = fitting.map(pb::Transaction::from).collect();
+        let count = transactions.len();
+        let response = answer(node.grpc().submit_transactions(pb::SubmitTransactionsRequest { transactions })).await?;
+        if response.results.len() != count {
+            return Err(DecodeError::new("it does not have one result for each transaction").into());
+        }
+        results.extend(response.results.into_iter().map(|result| result.refusal.map_or(Ok(()), |no| Err(no.into()))));
+        rest = &rest[count..];
+    }
+    Ok(results)
+}

@@ -1,0 +1,120 @@
+//! One shard's endpoints, and the ways to ask them so that a dead or slow one costs little.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use neurochain_proto as pb;
+use neurochain_proto::shard_client::ShardClient;
+use neurochain_shared::{Domain, Hash, Network, ShardId};
+use tokio::sync::OnceCell;
+use tokio::time::timeout;
+use tonic::transport::Channel;
+
+use crate::error::Fault;
+use crate::{Error, printable};
+
+/// For one answer, or one message of a stream.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
+/// After this long without an answer, the next endpoint is asked as well.
+const HEAD_START: Duration = Duration::from_secs(1);
+
+pub(crate) struct Endpoints {
+    pub shard: ShardId,
+    nodes: Vec<Node>,
+    /// The one that answered last.
+    preferred: AtomicUsize,
+}
+
+#[derive(Clone)]
+pub(crate) struct Node {
+    url: Arc<str>,
+    grpc: ShardClient<Channel>,
+    domain: Domain,
+    identified: Arc<OnceCell<()>>,
+}
+
+/// Bounds the wait for a call or for a stream's next message.
+pub(crate) async fn in_time<T>(call: impl Future<Output = Result<T, tonic::Status>>) -> Result<T, Fault> {
+    Ok(timeout(ANSWER_TIMEOUT, call).await.map_err(|_| Fault::Silent)??)
+}
+
+pub(crate) async fn answer<T>(
+    call: impl Future<Output = Result<tonic::Response<T>, tonic::Status>>,
+) -> Result<T, Fault> {
+    in_time(call).await.map(tonic::Response::into_inner)
+}
+
+impl Node {
+    pub fn grpc(&self) -> ShardClient<Channel> {
+        self.grpc.clone()
+    }
+
+    pub async fn status(&self) -> Result<pb::GetStatusResponse, Fault> {
+        answer(self.grpc().get_status(pb::GetStatusRequest {})).await
+    }
+
+    /// A node of another network would call every account empty, so each is identified before its first use.
+    async fn identify(&self) -> Result<(), Fault> {
+        let status = self.status().await?;
+        let (genesis, shard) = (Hash::try_from(status.genesis_hash.as_slice())?, status.shard);
+        let ours = Domain { genesis_hash: genesis, shard } == self.domain;
+        ours.then_some(()).ok_or(Fault::Foreign { genesis, shard })
+    }
+}
+
+impl Endpoints {
+    pub fn new(network: &Network, shard: ShardId, urls: &[String]) -> Result<Self, Error> {
+        let node = |url: &String| {
+            let unusable = |cause: tonic::transport::Error| Error::Endpoint {
+                url: url.clone(),
+                problem: std::error::Error::source(&cause).unwrap_or(&cause).to_string(),
+            };
+            let grpc = ShardClient::new(pb::connect(url).map_err(unusable)?);
+            let grpc = grpc.max_decoding_message_size(network.limits().message_bytes);
+            Ok(Node { url: url.as_str().into(), grpc, domain: network.domain(shard), identified: Arc::default() })
+        };
+        Ok(Self { shard, nodes: urls.iter().map(node).collect::<Result<_, Error>>()?, preferred: AtomicUsize::new(0) })
+    }
+
+    /// The first usable answer. `question` may run on several nodes at once.
+    pub async fn ask<T, F>(&self, question: impl Fn(Node) -> F) -> Result<T, Error>
+    where
+        F: Future<Output = Result<T, Fault>>,
+    {
+        let (first, count) = (self.preferred.load(Ordering::Relaxed), self.nodes.len());
+        let mut unasked = (first..first + count).map(|index| index % count);
+        let (mut asked, mut faults) = (FuturesUnordered::new(), Vec::new());
+        loop {
+            if let Some(index) = unasked.next() {
+                asked.push(self.put(index, &question));
+            }
+            match timeout(HEAD_START, asked.next()).await {
+                Ok(Some(Ok((index, answer)))) => {
+                    self.preferred.store(index, Ordering::Relaxed);
+                    return Ok(answer);
+                }
+                Ok(Some(Err(fault))) => faults.push(fault),
+                Ok(None) => return Err(Error::Unavailable { shard: self.shard, faults }),
+                Err(_) => {}
+            }
+        }
+    }
+
+    /// Makes the next question start at another node.
+    pub fn rotate(&self) {
+        self.preferred.fetch_add(1, Ordering::Relaxed);
+    }
+
+    async fn put<T, F>(&self, index: usize, question: &impl Fn(Node) -> F) -> Result<(usize, T), String>
+    where
+        F: Future<Output = Result<T, Fault>>,
+    {
+        let node = &self.nodes[index];
+        let blame = |fault: Fault| printable(&format!("{}: {:.300}", node.url, fault.to_string()));
+        node.identified.get_or_try_init(|| node.identify()).await.map_err(blame)?;
+        Ok((index, question(node.clone()).await.map_err(blame)?))
+    }
+}

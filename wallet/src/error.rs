@@ -1,0 +1,63 @@
+//! What can go wrong, and whether trying again can help.
+
+use neurochain_proto as pb;
+use neurochain_shared::files::FileError;
+use neurochain_shared::{DecodeError, Hash, ShardId};
+
+use crate::printable;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the endpoint {url:?} cannot be used: {problem}")]
+    Endpoint { url: String, problem: String },
+    #[error("there is no shard {shard}: this network has shards 0 to {}", shards - 1)]
+    NoSuchShard { shard: ShardId, shards: u32 },
+    /// Each of the shard's endpoints was down, on another network, or caught lying.
+    #[error("no node of shard {shard} gave a usable answer: {}", faults.join("; "))]
+    Unavailable { shard: ShardId, faults: Vec<String> },
+    #[error("the transaction was refused: {0}")]
+    Refused(Refusal),
+    /// It may still pay.
+    #[error("transaction {id} has not ended yet ({last})")]
+    Unfinished { id: Hash, last: String },
+    #[error(transparent)]
+    Malformed(#[from] DecodeError),
+    #[error(transparent)]
+    File(#[from] FileError),
+}
+
+/// A node's reason for not taking a transaction.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{} ({})", printable(message), printable(code))]
+pub struct Refusal {
+    /// A stable name, such as `insufficient_balance`.
+    pub code: String,
+    pub message: String,
+    /// Whether the same bytes can be accepted later.
+    pub retryable: bool,
+}
+
+impl From<pb::Refusal> for Refusal {
+    fn from(pb::Refusal { code, message, retryable }: pb::Refusal) -> Self {
+        Self { code, message, retryable }
+    }
+}
+
+/// Why one endpoint's answer is of no use.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Fault {
+    #[error("{}", describe(.0))]
+    Rpc(#[from] tonic::Status),
+    #[error("it did not answer in time")]
+    Silent,
+    #[error("it serves shard {shard} of the network with genesis {genesis:.12}")]
+    Foreign { genesis: Hash, shard: ShardId },
+    #[error("its answer is malformed: {0}")]
+    Malformed(#[from] DecodeError),
+}
+
+/// A transport failure tells its cause only at the end of its chain.
+fn describe(status: &tonic::Status) -> String {
+    let causes = std::iter::successors(std::error::Error::source(status), |cause| cause.source());
+    causes.last().map_or_else(|| status.message().into(), ToString::to_string)
+}
