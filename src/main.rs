@@ -1,6 +1,7 @@
 //! The `neurochain` command. It parses arguments and prints; the work is done by the libraries.
 
 mod completions;
+mod config;
 mod context;
 mod logging;
 mod outcome;
@@ -36,13 +37,16 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "there is one per process")]
 enum Command {
+    Config(config::Args),
     Completions(completions::Args),
 }
 
 impl Command {
     async fn run(self, context: &Context) -> anyhow::Result<Outcome> {
         match self {
+            Self::Config(args) => args.run(context),
             Self::Completions(args) => args.run(context),
         }
     }

@@ -1,10 +1,26 @@
 //! One node's settings. None of them can change a state root.
 
+mod environment;
+mod load;
+mod settings;
+#[cfg(test)]
+mod tests;
+mod tls;
+
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use neurochain_shared::files::FileError;
 use neurochain_shared::{Genesis, SecretKey, ShardId};
+
+pub use environment::{ChainRules, Environment};
+pub use load::{InForce, Origin};
+pub use settings::{Settings, TlsFiles};
+pub use tls::Tls;
+
+pub const CONFIG_FILE: &str = "config.toml";
+pub const KEYS_DIR: &str = "keys";
 
 /// The settings in force, checked against the genesis.
 #[derive(Clone, Debug)]
@@ -33,6 +49,24 @@ pub struct Config {
     pub peers: Vec<String>,
     pub grpc_listen: SocketAddr,
     pub http_listen: SocketAddr,
+    /// If set, gRPC and HTTP are served over TLS only.
+    pub tls: Option<Tls>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConfigError {
+    #[error(transparent)]
+    File(#[from] FileError),
+    #[error("{origin}: {name} {problem}")]
+    Impossible { origin: Origin, name: &'static str, problem: String },
+    #[error("{variable}={text:?} is not a whole number in range: {cause}")]
+    NotANumber { variable: String, text: String, cause: std::num::ParseIntError },
+    #[error("{variable} is {set}, but the genesis has {name} = {genesis}: it is a rule of the chain, so unset it")]
+    AgainstGenesis { variable: &'static str, name: &'static str, set: u64, genesis: u64 },
+    #[error(
+        "the genesis has {0} shards and this node has no shard id: set shard_id in config.toml or NEUROCHAIN_SHARD_ID"
+    )]
+    NoShardId(u32),
 }
 
 impl Config {

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use key::{read_key, read_secret, write_key};
-pub use network::{NetworkFile, ShardEndpoints};
+pub use network::{NetworkFile, ShardEndpoints, check_host_port};
 
 use crate::{Genesis, GenesisSpec};
 
@@ -39,12 +39,23 @@ pub fn read_text(path: &Path) -> Result<String, FileError> {
     Ok(text.trim_start_matches('\u{feff}').into())
 }
 
+/// An error quotes its line, since the parser's message seldom names the key.
 pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T, FileError> {
     let text = read_text(path)?;
-    toml::from_str(&text).map_err(|cause| {
-        let before = cause.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-        FileError::new(path, format!("line {}: {}", before.split('\n').count(), cause.message()))
+    toml::from_str(&text).map_err(|cause| match cause.span() {
+        // The span of the whole document, as for a missing key, is empty.
+        Some(span) if span.end > 0 => {
+            let number = line_at(&text, span.start);
+            let line = text.lines().nth(number - 1).unwrap_or_default().trim();
+            FileError::new(path, format!("line {number} (`{line:.60}`): {}", cause.message()))
+        }
+        _ => FileError::new(path, cause.message()),
     })
+}
+
+/// The number, from 1, of the line that holds a byte.
+pub fn line_at(text: &str, offset: usize) -> usize {
+    1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
 }
 
 /// Reads a JSON object whose `format` field states a version that this release knows.

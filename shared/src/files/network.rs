@@ -1,5 +1,7 @@
 //! The network file: the genesis and each shard's endpoints, which is all a wallet or relayer needs.
 
+use std::net::SocketAddr;
+use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -51,6 +53,15 @@ impl NetworkFile {
     }
 }
 
+/// Checks the form of a QUIC endpoint. The problem reads on from the name of the setting.
+pub fn check_host_port(endpoint: &str) -> Result<(), String> {
+    let is_name = |host: &str| !host.is_empty() && host.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
+    let well_formed = endpoint.rsplit_once(':').is_some_and(|(host, port)| {
+        port.parse::<NonZeroU16>().is_ok() && (is_name(host) || endpoint.parse::<SocketAddr>().is_ok())
+    });
+    if well_formed { Ok(()) } else { Err(format!("has {endpoint:?}, which is not host:port, like 192.0.2.1:26700")) }
+}
+
 fn check(shards: &[ShardEndpoints], count: u32) -> Result<(), String> {
     if let Some(extra) = shards.iter().find(|shard| shard.id >= count) {
         return Err(format!("it lists shard {}, but the genesis has shards 0 to {}", extra.id, count - 1));
@@ -60,6 +71,10 @@ fn check(shards: &[ShardEndpoints], count: u32) -> Result<(), String> {
     }
     if let Some(id) = (0..count).find(|id| !shards.iter().any(|shard| shard.id == *id && !shard.grpc.is_empty())) {
         return Err(format!("it lists no gRPC endpoint for shard {id}"));
+    }
+    for shard in shards {
+        let peers = shard.peers.iter().try_for_each(|peer| check_host_port(peer));
+        peers.map_err(|problem| format!("peers of shard {} {problem}", shard.id))?;
     }
     let mut urls = shards.iter().flat_map(|shard| &shard.grpc);
     match urls.find(|url| !url.starts_with("http://") && !url.starts_with("https://")) {
