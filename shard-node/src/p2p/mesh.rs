@@ -1,0 +1,194 @@
+//! The table of live links: who is admitted, and what strangers may hold between them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use neurochain_shared::Hash;
+use tokio::runtime::Handle;
+use tokio::sync::{Semaphore, watch};
+use tokio::task::JoinHandle;
+
+use super::address::PeerAddress;
+use super::frame::End;
+use super::hello::{Identity, Purpose};
+use super::link::Link;
+use super::{Options, dial, endpoint, snapshot};
+use crate::peer::PeerId;
+
+/// A node, its twin, and the lingering connection of a restart.
+pub const MAX_LINKS_PER_KEY: usize = 3;
+/// Peers that are neither validators nor our seeds.
+pub const MAX_STRANGERS: usize = 64;
+const MAX_STRANGERS_PER_HOST: usize = 16;
+/// For each stranger's queued and half-read frames. One may hold more while the others hold less.
+pub const STRANGER_SHARE_BYTES: usize = 2 << 20;
+
+type Links = BTreeMap<PeerId, Arc<Link>>;
+
+pub struct Mesh {
+    pub options: Options,
+    pub endpoint: quinn::Endpoint,
+    pub local_addr: SocketAddr,
+    pub identity: Identity,
+    /// For dials made on a stranger's word.
+    pub stranger_dials: Arc<Semaphore>,
+    pub snapshot_streams: Arc<Semaphore>,
+    links: watch::Sender<Links>,
+    dialling: Mutex<BTreeSet<dial::Errand>>,
+    next_peer: AtomicU64,
+    closed: watch::Sender<bool>,
+    runtime: Handle,
+}
+
+impl Mesh {
+    pub fn bind(options: Options) -> io::Result<Self> {
+        let endpoint = endpoint::listening(&options.key, options.listen)?;
+        let mut instance = [0; 16];
+        getrandom::fill(&mut instance).expect("the operating system supplies randomness");
+        Ok(Self {
+            local_addr: endpoint.local_addr()?,
+            endpoint,
+            identity: Identity { instance: u128::from_le_bytes(instance), key: options.key.public_key().hash() },
+            options,
+            stranger_dials: Arc::new(Semaphore::new(dial::MAX_STRANGER_DIALS)),
+            snapshot_streams: Arc::new(Semaphore::new(snapshot::MAX_STREAMS)),
+            links: watch::Sender::default(),
+            dialling: Mutex::default(),
+            next_peer: AtomicU64::new(1),
+            closed: watch::Sender::new(false),
+            runtime: Handle::current(),
+        })
+    }
+
+    /// Runs a task until it ends or the transport closes.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) -> JoinHandle<()> {
+        let mut closed = self.closed.subscribe();
+        self.runtime.spawn(async move {
+            tokio::select! {
+                biased;
+                _ = closed.wait_for(|closed| *closed) => {}
+                () = task => {}
+            }
+        })
+    }
+
+    pub fn close(&self) {
+        self.closed.send_replace(true);
+        self.endpoint.close(0u32.into(), b"the node is stopping");
+    }
+
+    pub fn introduction(&self) -> Purpose {
+        let address = self.options.advertise.clone().unwrap_or_else(|| self.local_addr.to_string());
+        Purpose::Mesh { instance: self.identity.instance, address }
+    }
+
+    pub fn dialling(&self) -> MutexGuard<'_, BTreeSet<dial::Errand>> {
+        self.dialling.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A validator's key, or our own: a twin must always be noticed.
+    pub fn is_reserved(&self, key: Hash) -> bool {
+        key == self.identity.key || self.options.validator_keys.borrow().contains(&key)
+    }
+
+    pub fn is_stranger(&self, link: &Link) -> bool {
+        !link.is_seed() && !self.is_reserved(link.identity.key)
+    }
+
+    pub fn link(&self, peer: PeerId) -> Option<Arc<Link>> {
+        self.links.borrow().get(&peer).cloned()
+    }
+
+    pub fn find(&self, wanted: impl Fn(&Link) -> bool) -> Option<Arc<Link>> {
+        self.links.borrow().values().find(|link| wanted(link)).cloned()
+    }
+
+    /// Whether strangers leave room to seek out more. Half of their places are for those who dial us.
+    pub fn wants_strangers(&self) -> bool {
+        self.links.borrow().values().filter(|link| self.is_stranger(link)).count() < MAX_STRANGERS / 2
+    }
+
+    /// The addresses that connected peers gave for themselves, validators first.
+    pub fn directory(&self) -> Vec<(Identity, PeerAddress)> {
+        let links = self.links.borrow();
+        let mut all: Vec<_> = links.values().filter_map(|link| Some((link.identity, link.address.clone()?))).collect();
+        all.sort_by_cached_key(|(identity, _)| !self.is_reserved(identity.key));
+        all
+    }
+
+    pub fn next_peer(&self) -> PeerId {
+        PeerId(self.next_peer.fetch_add(1, Ordering::Relaxed))
+    }
+
+    pub fn require_room(&self, link: &Link) -> Result<(), End> {
+        self.room_among(&self.links.borrow(), link)
+    }
+
+    /// Enters the link. Of two connections to one process, the side that `decides` keeps the first.
+    /// The other side hears of a second only once the first is dead, and so keeps the second.
+    pub fn admit(&self, link: &Arc<Link>, decides: bool) -> Result<(), End> {
+        let mut outcome = Ok(());
+        self.links.send_if_modified(|links| {
+            let earlier = links.values().find(|other| other.identity == link.identity).cloned();
+            outcome = if decides && earlier.is_some() { Err(End::Redundant) } else { self.room_among(links, link) };
+            if outcome.is_ok() {
+                if let Some(earlier) = earlier {
+                    End::Redundant.close(&earlier.connection);
+                    links.remove(&earlier.peer);
+                }
+                links.insert(link.peer, link.clone());
+            }
+            outcome.is_ok()
+        });
+        outcome
+    }
+
+    pub fn remove(&self, peer: PeerId) {
+        self.links.send_if_modified(|links| links.remove(&peer).is_some());
+    }
+
+    pub async fn until_parted_from(&self, identity: Identity) {
+        let _ = self.links.subscribe().wait_for(|links| links.values().all(|link| link.identity != identity)).await;
+    }
+
+    /// If strangers hold too much memory between them, drops the one that holds the most.
+    pub fn shed_strangers(&self) {
+        let links = self.links.borrow();
+        let strangers = || links.values().filter(|link| self.is_stranger(link));
+        let budget = MAX_STRANGERS * STRANGER_SHARE_BYTES + 4 * self.options.max_frame_bytes;
+        if strangers().map(|link| link.held_bytes()).sum::<usize>() > budget
+            && let Some(largest) = strangers().max_by_key(|link| link.held_bytes())
+        {
+            End::refusing("the memory for peers that are not validators is full").close(&largest.connection);
+        }
+    }
+
+    fn room_among(&self, links: &Links, link: &Link) -> Result<(), End> {
+        let others = || links.values().filter(|other| other.identity != link.identity);
+        let strangers = || others().filter(|other| self.is_stranger(other));
+        let on_its_host = || strangers().filter(|other| same_remote_host(other.ip, link.ip)).count();
+        if others().filter(|other| other.identity.key == link.identity.key).count() >= MAX_LINKS_PER_KEY {
+            Err(End::Refusing(format!("{MAX_LINKS_PER_KEY} processes with that key are already connected")))
+        } else if !self.is_stranger(link) {
+            Ok(())
+        } else if strangers().count() >= MAX_STRANGERS {
+            Err(End::Refusing(format!("all {MAX_STRANGERS} places for peers that are not validators are taken")))
+        } else if on_its_host() >= MAX_STRANGERS_PER_HOST {
+            Err(End::Refusing(format!("{MAX_STRANGERS_PER_HOST} peers on that host are already connected")))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// An IPv6 host owns a whole /64. Loopback is exempt, because local networks run many nodes on it.
+pub fn same_remote_host(one: IpAddr, other: IpAddr) -> bool {
+    !one.is_loopback()
+        && match (one, other) {
+            (IpAddr::V6(one), IpAddr::V6(other)) => one.segments()[..4] == other.segments()[..4],
+            _ => one == other,
+        }
+}

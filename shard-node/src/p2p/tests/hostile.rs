@@ -1,0 +1,117 @@
+//! Peers of another chain, and peers that break the rules.
+
+use neurochain_shared::encode;
+
+use super::address::PeerAddress;
+use super::frame::End;
+use super::hello::{Hello, Identity, PROTOCOL_VERSION, Purpose, Session};
+use super::*;
+
+/// Speaks the protocol by hand, up to the hello.
+async fn knock(target: &Peer, number: u8, version: u32, domain: Domain, instance: u128) -> Session {
+    let endpoint = endpoint::dialling(&key(number), ([127, 0, 0, 1], 0).into()).unwrap();
+    let connection = dial::connect(&endpoint, &PeerAddress::configured(&target.address())).await.unwrap();
+    let mut session = Session::open(connection).await.unwrap();
+    let purpose = Purpose::Mesh { instance, address: endpoint.local_addr().unwrap().to_string() };
+    frame::write(&mut session.send, encode(&Hello { version, domain, purpose })).await.unwrap();
+    session
+}
+
+async fn join(target: &Peer, number: u8, instance: u128) -> Result<Session, End> {
+    let mut session = knock(target, number, PROTOCOL_VERSION, DOMAIN, instance).await;
+    session.hear_hello(DOMAIN).await?;
+    session.say_welcome().await?;
+    session.hear_welcome().await?;
+    // The first directory shows that the link is admitted.
+    frame::read(&mut session.receive, 1 << 20).await?;
+    Ok(session)
+}
+
+async fn refusal(session: &Session) -> String {
+    End::from(in_time(session.connection.closed()).await).to_string()
+}
+
+#[tokio::test]
+async fn another_genesis_shard_or_version_is_refused_by_name() {
+    let node = Peer::start(0, &[]);
+    let cases = [
+        (1, Domain { genesis_hash: Hash([9; 32]), ..DOMAIN }, "genesis 070707070707, not genesis 090909090909"),
+        (1, Domain { shard: 3, ..DOMAIN }, "serves shard 1, not shard 3"),
+        (2, DOMAIN, "protocol version 1, not version 2"),
+    ];
+    for (version, domain, expected) in cases {
+        let said = refusal(&knock(&node, 1, version, domain, 0).await).await;
+        assert!(said.contains(expected), "{said}");
+    }
+    assert_eq!(node.heard().connections, 0);
+}
+
+#[tokio::test]
+async fn strangers_cannot_take_a_validators_place_nor_one_key_many_places() {
+    let node = Peer::start(0, &[]);
+    let mut held = Vec::new();
+    for number in 0..mesh::MAX_STRANGERS as u8 {
+        held.push(join(&node, VALIDATORS + number, 0).await.unwrap());
+    }
+    let full = join(&node, 200, 0).await.err().unwrap().to_string();
+    assert!(full.contains("all 64 places"), "{full}");
+    for instance in 0..3 {
+        held.push(join(&node, 1, instance).await.unwrap());
+    }
+    let crowded = join(&node, 1, 3).await.err().unwrap().to_string();
+    assert!(crowded.contains("3 processes with that key"), "{crowded}");
+    node.until_peers(held.len()).await;
+}
+
+#[tokio::test]
+async fn an_oversized_frame_or_an_unknown_lane_is_refused_at_once() {
+    let node = Peer::start(0, &[]);
+    let cases = [
+        (0, MAX_VOTE_FRAME_BYTES + 1, "the limit is 1048576"),
+        (3, MAX_FRAME_BYTES + 1, "the limit is 4194304"),
+        (4, 0, "no such lane"),
+    ];
+    for (lane, length, expected) in cases {
+        let session = join(&node, 50 + lane, 0).await.unwrap();
+        let mut stream = session.connection.open_uni().await.unwrap();
+        stream.write_all(&[&[lane][..], &(length as u32).to_be_bytes()].concat()).await.unwrap();
+        let said = refusal(&session).await;
+        assert!(said.contains(expected), "{said}");
+    }
+}
+
+#[tokio::test]
+async fn strangers_that_never_read_share_one_memory_budget() {
+    let node = Peer::start(0, &[]);
+    let mut held = Vec::new();
+    for number in 0..6 {
+        held.push(join(&node, 50 + number, 0).await.unwrap());
+    }
+    let _validator = join(&node, 1, 0).await.unwrap();
+    node.until_peers(7).await;
+    let frame = Bytes::from(vec![0; MAX_FRAME_BYTES]);
+    for peer in node.heard().live.keys() {
+        for lane in [Lane::Proposals, Lane::Sync].repeat(4) {
+            node.transport.send(*peer, lane, frame.clone());
+        }
+    }
+    node.until(|heard| heard.live.len() < 7).await;
+    assert!(node.heard().live.values().any(|key| *key == key_hash(1)));
+}
+
+#[tokio::test]
+async fn a_strangers_directory_causes_few_dials_and_hides_no_validator() {
+    let node = Peer::start(0, &[]);
+    let decoys: Vec<_> = (0..100).map(|_| std::net::UdpSocket::bind("127.0.0.1:0").unwrap()).collect();
+    let lie = |decoy: &std::net::UdpSocket| {
+        (Identity { instance: 0, key: key_hash(2) }, PeerAddress::configured(&decoy.local_addr().unwrap().to_string()))
+    };
+    let mut stranger = join(&node, 50, 0).await.unwrap();
+    frame::write(&mut stranger.send, encode(&decoys.iter().map(lie).collect::<Vec<_>>())).await.unwrap();
+    eventually(|| (node.transport.0.stranger_dials.available_permits() == 0).then_some(())).await;
+    assert_eq!(node.transport.0.dialling().len(), dial::MAX_STRANGER_DIALS);
+
+    let slandered = Peer::start(2, &[]);
+    let _go_between = Peer::start(1, &[&node, &slandered]);
+    node.until(|heard| heard.live.values().any(|key| *key == key_hash(2))).await;
+}
