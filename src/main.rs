@@ -3,6 +3,8 @@
 mod completions;
 mod config;
 mod context;
+mod demo;
+mod devnet;
 mod logging;
 mod outcome;
 mod output;
@@ -34,11 +36,15 @@ struct Cli {
     context: Context,
     #[command(flatten)]
     logging: logging::Args,
+    #[command(flatten)]
+    shutdown: shutdown::Args,
 }
 
 #[derive(Subcommand)]
 #[allow(clippy::large_enum_variant, reason = "there is one per process")]
 enum Command {
+    Demo(demo::Args),
+    Devnet(devnet::Args),
     Config(config::Args),
     Completions(completions::Args),
 }
@@ -46,6 +52,8 @@ enum Command {
 impl Command {
     async fn run(self, context: &Context) -> anyhow::Result<Outcome> {
         match self {
+            Self::Demo(args) => args.run(context).await,
+            Self::Devnet(args) => args.run(context).await,
             Self::Config(args) => args.run(context),
             Self::Completions(args) => args.run(context),
         }
@@ -53,7 +61,8 @@ impl Command {
 }
 
 fn main() -> ExitCode {
-    let Cli { command, context, logging } = Cli::parse();
+    let Cli { command, context, logging, shutdown } = Cli::parse();
+    shutdown.watch();
     let result = logging.start().and_then(|()| {
         let runtime = tokio::runtime::Runtime::new()?;
         let result = runtime.block_on(command.run(&context));

@@ -1,9 +1,36 @@
 //! When a command that runs for good should stop.
-#![allow(dead_code)]
 
-use std::io;
+use std::time::Duration;
+use std::{io, process, thread};
 
+use rustix::process::{Signal, getpid, kill_process};
 use tokio::signal::unix::{SignalKind, signal};
+
+/// How long a process without a supervisor gets to stop in good order.
+const GRACE: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args)]
+#[group(id = "shutdown")]
+pub struct Args {
+    /// Stop when stdin closes. A pipe from a supervisor closes however the supervisor dies
+    #[arg(long, global = true, hide = true)]
+    stop_with_stdin: bool,
+}
+
+impl Args {
+    pub fn watch(&self) {
+        if self.stop_with_stdin {
+            thread::spawn(|| {
+                // A read that fails means the same as the end.
+                let _ = io::copy(&mut io::stdin(), &mut io::sink());
+                if kill_process(getpid(), Signal::TERM).is_ok() {
+                    thread::sleep(GRACE);
+                }
+                process::exit(1);
+            });
+        }
+    }
+}
 
 /// Resolves at SIGTERM or SIGINT. From this call on, neither ends the process by itself.
 pub fn on_signal() -> io::Result<impl Future<Output = ()> + Send + 'static> {

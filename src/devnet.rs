@@ -1,0 +1,168 @@
+//! `neurochain devnet`.
+
+use std::path::{Path, PathBuf};
+
+use neurochain_node::config::{ChainRules, Environment};
+use neurochain_testkit::devnet::control::{self, Order};
+use neurochain_testkit::devnet::{ALL, Devnet, Layout, Plan, Program, Role, STARTING_BALANCE};
+use serde_json::json;
+
+use crate::outcome::Usage;
+use crate::{Context, Outcome, output, shutdown};
+
+const SHARDS: u32 = 2;
+const VALIDATORS: usize = 4;
+
+const EXAMPLES: &str = "\
+Examples:
+  neurochain devnet up --dir devnet
+  neurochain devnet stop --dir devnet relayer     Transfers between shards are now refunded
+  neurochain devnet start --dir devnet relayer
+  NEUROCHAIN_EMPTY_BLOCK_MS=300 neurochain devnet up --dir quick --validators 1";
+
+/// Run a network on this machine, and stop or start its parts
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Write a genesis, node homes, funded accounts and devnet.json, on free loopback ports
+    Init(Shape),
+    /// Run every node and a relayer until Ctrl-C, after `init` if the folder is new
+    Up(Shape),
+    /// Stop part of a running devnet, and return when it has stopped
+    Stop(Part),
+    /// Start part of a running devnet, and return when it is ready
+    Start(Part),
+    /// List the processes of a running devnet
+    Status(Folder),
+}
+
+#[derive(clap::Args)]
+struct Folder {
+    /// The devnet's folder
+    #[arg(long)]
+    dir: PathBuf,
+}
+
+#[derive(clap::Args)]
+struct Shape {
+    #[command(flatten)]
+    folder: Folder,
+    /// Number of shards [env: NEUROCHAIN_SHARDS] [default: 2]
+    #[arg(long, value_name = "N")]
+    shards: Option<u32>,
+    /// Validators per shard [default: 4]
+    #[arg(long, value_name = "N")]
+    validators: Option<usize>,
+    /// Observers per shard [default: 0]
+    #[arg(long, value_name = "N")]
+    observers: Option<usize>,
+}
+
+#[derive(clap::Args)]
+struct Part {
+    #[command(flatten)]
+    folder: Folder,
+    /// relayer, a node such as shard-0-node-1, a whole shard such as shard-1, or all
+    name: String,
+}
+
+impl Args {
+    pub async fn run(self, context: &Context) -> anyhow::Result<Outcome> {
+        match self.command {
+            Command::Init(shape) => {
+                let layout = shape.plan()?.lay_out(&shape.folder.dir)?;
+                context.print(&layout, describe(&layout))?;
+            }
+            Command::Up(shape) => up(&shape, context).await?,
+            Command::Stop(part) => order(&part.folder.dir, Order::Stop, &part.name, context).await?,
+            Command::Start(part) => order(&part.folder.dir, Order::Start, &part.name, context).await?,
+            Command::Status(folder) => order(&folder.dir, Order::Report, ALL, context).await?,
+        }
+        Ok(Outcome::Done)
+    }
+}
+
+impl Shape {
+    fn plan(&self) -> anyhow::Result<Plan> {
+        let rules = ChainRules::read(&Environment::of_process())?;
+        let plan = Plan::new(self.shards.or(rules.shards).unwrap_or(SHARDS), self.validators.unwrap_or(VALIDATORS));
+        Ok(Plan { observers: self.observers.unwrap_or(0), parameters: rules.applied_to(plan.parameters), ..plan })
+    }
+
+    /// A devnet's shape and rules are fixed when it is made, so asking for others is an error.
+    fn check(&self, layout: &Layout) -> anyhow::Result<()> {
+        let counts = [
+            ("shards", self.shards.map(|shards| shards as usize), layout.shards() as usize),
+            ("validators", self.validators, layout.count(Role::Validator)),
+            ("observers", self.observers, layout.count(Role::Observer)),
+        ];
+        for (flag, asked, has) in counts {
+            if let Some(asked) = asked.filter(|asked| *asked != has) {
+                let dir = layout.dir().display();
+                let problem =
+                    format!("the devnet in {dir} was made with --{flag} {has}, not {asked}: use a new folder");
+                return Err(Usage(problem).into());
+            }
+        }
+        let rules = ChainRules::read(&Environment::of_process())?;
+        Ok(ChainRules { shards: self.shards.or(rules.shards), ..rules }.check(&layout.network_file()?.genesis)?)
+    }
+}
+
+async fn up(shape: &Shape, context: &Context) -> anyhow::Result<()> {
+    let stopped = shutdown::on_signal()?;
+    let (dir, program) = (&shape.folder.dir, Program::new(std::env::current_exe()?).inheriting_settings());
+    let devnet = if Layout::exists(dir) {
+        let layout = Layout::read(dir)?;
+        shape.check(&layout)?;
+        Devnet::open(layout, program).await?
+    } else {
+        Devnet::create(dir, &shape.plan()?, program)?
+    };
+    let supervise = async {
+        let orders = control::Server::bind(&devnet).await?;
+        output::note(describe(devnet.layout()));
+        devnet.start(ALL).await?;
+        let ready = format!("ready: {}", devnet.layout().network.display());
+        if context.json {
+            output::note(&ready);
+        }
+        context.print(devnet.layout(), ready)?;
+        match orders.serve().await? {}
+    };
+    let result = tokio::select! {
+        failure = supervise => failure,
+        () = stopped => Ok(()),
+    };
+    devnet.stop(ALL).await?;
+    result
+}
+
+async fn order(dir: &Path, order: Order, name: &str, context: &Context) -> anyhow::Result<()> {
+    let processes = control::order(dir, order, name).await?;
+    let lines = processes.iter().map(|process| match process.pid {
+        Some(pid) => format!("{:<20} running, process {pid}", process.name),
+        None => format!("{:<20} stopped", process.name),
+    });
+    context.print(&json!({ "processes": processes }), lines.collect::<Vec<_>>().join("\n"))
+}
+
+fn describe(layout: &Layout) -> String {
+    let nodes = layout.nodes.iter().map(|node| format!("  {:<20} {}  gRPC {}\n", node.name, node.http, node.grpc));
+    let accounts = layout
+        .accounts
+        .iter()
+        .map(|account| format!("  {:<8} shard {}  {}\n", account.name, account.shard, account.address));
+    format!(
+        "Nodes:\n{}Accounts, each funded with {STARTING_BALANCE}:\n{}Keys, logs, network.toml and devnet.json are in {}",
+        nodes.collect::<String>(),
+        accounts.collect::<String>(),
+        layout.dir().display()
+    )
+}

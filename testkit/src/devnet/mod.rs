@@ -1,0 +1,65 @@
+//! Networks of real processes on this host: a folder laid out from a [`Plan`], and its supervisor.
+//!
+//! ```no_run
+//! # async fn example() -> Result<(), neurochain_testkit::devnet::DevnetError> {
+//! use neurochain_testkit::devnet::{Devnet, Plan, Program};
+//!
+//! let devnet = Devnet::create("devnet".as_ref(), &Plan::new(2, 4), Program::new("neurochain"))?;
+//! devnet.start("all").await?;
+//! devnet.stop("relayer").await?;
+//! # Ok(())
+//! # }
+//! ```
+
+pub mod control;
+pub mod demo;
+mod layout;
+mod plan;
+mod ports;
+mod process;
+mod ready;
+mod supervisor;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::ExitStatus;
+
+use neurochain_shared::GenesisError;
+use neurochain_shared::files::FileError;
+
+pub use layout::{AccountEntry, Layout, NodeEntry, RelayerEntry, Role};
+pub use plan::{Plan, STARTING_BALANCE};
+pub use process::{ProcessState, Program};
+pub use ready::http_client;
+pub use supervisor::{ALL, Devnet, RELAYER};
+
+#[derive(Debug, thiserror::Error)]
+pub enum DevnetError {
+    #[error(transparent)]
+    File(#[from] FileError),
+    #[error(transparent)]
+    Genesis(#[from] GenesisError),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error("a devnet has at most {limit} nodes, not {0}", limit = plan::MAX_NODES)]
+    TooManyNodes(u64),
+    #[error("{} holds no devnet: make one with `neurochain devnet up --dir` or `init --dir`", .0.display())]
+    NotADevnet(PathBuf),
+    #[error("the devnet in {} is already running", .0.display())]
+    AlreadyRunning(PathBuf),
+    #[error("the devnet in {} is not running: start it with `neurochain devnet up`", .0.display())]
+    NotRunning(PathBuf),
+    #[error("there are not enough free loopback ports")]
+    NoFreePorts,
+    #[error("{name} needs {address}, which another program uses: stop that one, or make a new devnet")]
+    PortTaken { name: String, address: SocketAddr },
+    #[error("the devnet has no {name:?}: name all, relayer, shard-0 to shard-{last_shard}, or a node like {node}")]
+    UnknownName { name: String, last_shard: u32, node: String },
+    #[error("{name} ended ({status}). Its log, {}, ends with: {last_line}", log.display())]
+    Ended { name: String, status: ExitStatus, log: PathBuf, last_line: String },
+    #[error("{name} is not ready after {seconds} s: {lacking}. Its log is {}", log.display())]
+    NotReady { name: String, seconds: u64, lacking: String, log: PathBuf },
+    /// What went wrong in the supervisor, when another process asked.
+    #[error("{0}")]
+    Reported(String),
+}

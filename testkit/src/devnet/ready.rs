@@ -1,0 +1,46 @@
+//! Asking a process whether it can do its work yet.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// For a devnet's HTTP endpoints: it ignores proxy variables, and an error status is an answer like any other.
+pub fn http_client() -> ureq::Agent {
+    let config = ureq::Agent::config_builder().proxy(None).http_status_as_error(false);
+    config.timeout_global(Some(ANSWER_TIMEOUT)).build().into()
+}
+
+pub(super) enum Probe {
+    /// Ready once it has met `peers` others and caught up with them. It may be stalled for want of a quorum.
+    Node { http: String, peers: usize },
+    /// While a shard is down, a relayer is rightly not healthy.
+    Relayer { http: String, must_be_healthy: bool },
+}
+
+#[derive(Deserialize)]
+struct Health {
+    status: String,
+    peers: usize,
+}
+
+impl Probe {
+    /// Blocks. The error tells what is lacking.
+    pub fn run(&self) -> Result<(), String> {
+        let (Self::Node { http, .. } | Self::Relayer { http, .. }) = self;
+        let silent = |cause: ureq::Error| format!("{http}/health does not answer ({cause})");
+        let mut response = http_client().get(format!("{http}/health")).call().map_err(silent)?;
+        match *self {
+            Self::Node { peers: wanted, .. } => match response.body_mut().read_json().map_err(silent)? {
+                Health { peers, .. } if peers < wanted => Err(format!("it has met {peers} of {wanted} peers")),
+                Health { status, .. } if status == "syncing" => Err("it is still catching up".into()),
+                _ => Ok(()),
+            },
+            Self::Relayer { must_be_healthy: true, .. } if !response.status().is_success() => {
+                Err(format!("its health is {}", response.body_mut().read_to_string().map_err(silent)?))
+            }
+            Self::Relayer { .. } => Ok(()),
+        }
+    }
+}
