@@ -8,6 +8,7 @@ mod devnet;
 mod logging;
 mod outcome;
 mod output;
+mod relayer;
 mod shutdown;
 
 use std::process::ExitCode;
@@ -45,6 +46,7 @@ struct Cli {
 enum Command {
     Demo(demo::Args),
     Devnet(devnet::Args),
+    Relayer(relayer::Args),
     Config(config::Args),
     Completions(completions::Args),
 }
@@ -54,6 +56,7 @@ impl Command {
         match self {
             Self::Demo(args) => args.run(context).await,
             Self::Devnet(args) => args.run(context).await,
+            Self::Relayer(args) => args.run(context).await,
             Self::Config(args) => args.run(context),
             Self::Completions(args) => args.run(context),
         }

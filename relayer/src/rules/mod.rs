@@ -1,0 +1,92 @@
+//! The relayer's decisions. The same events at the same times always give the same actions.
+
+mod channel;
+mod clearing;
+mod courier;
+mod deadlines;
+mod feed;
+mod messages;
+mod probes;
+mod progress;
+mod trust;
+mod view;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+use std::sync::Arc;
+use std::time::Duration;
+
+use neurochain_shared::{Genesis, ShardId};
+
+use channel::Channel;
+pub use clearing::{Clearing, Stuck};
+use feed::Feed;
+use messages::Turn;
+pub use messages::{Action, Answer, Call, Event, Fault, Report, Route, Update};
+pub use progress::{RouteState, RouteStatus, STALLED_AFTER};
+
+/// Two shards, the lower first.
+type Pair = (ShardId, ShardId);
+
+/// Relays between all shards of a network. No channel waits for another.
+pub struct Relayer {
+    channels: BTreeMap<Pair, Channel>,
+    /// Each channel's deadline.
+    timers: BTreeSet<(Duration, Pair)>,
+    turn: Turn,
+}
+
+impl Relayer {
+    /// `endpoints` names each shard's endpoints, in the order in which they are tried. The first
+    /// deadline is at once.
+    ///
+    /// # Panics
+    /// If a shard of the genesis has no endpoint.
+    pub fn new(genesis: &Genesis, endpoints: Vec<Vec<String>>) -> Self {
+        let shards = genesis.spec().shards;
+        let urls: Vec<Arc<[String]>> = endpoints.into_iter().map(Arc::from).collect();
+        assert!(urls.len() == shards as usize && urls.iter().all(|urls| !urls.is_empty()), "a shard has no endpoint");
+        let feed =
+            |source, destination| Feed::new(genesis, Route { source, destination }, urls[source as usize].clone());
+        let pairs = (0..shards).flat_map(|low| (low + 1..shards).map(move |high| (low, high)));
+        let channels: BTreeMap<_, _> = pairs.map(|(a, b)| ((a, b), Channel::new([feed(a, b), feed(b, a)]))).collect();
+        let timers = channels.iter().map(|(pair, channel)| (channel.deadline(), *pair)).collect();
+        Self { channels, timers, turn: Turn::default() }
+    }
+
+    /// `now` is the time since any fixed moment.
+    pub fn handle(&mut self, event: Event, now: Duration) -> Vec<Action> {
+        self.turn.now = self.turn.now.max(now);
+        match event {
+            Event::Tick => {
+                let due = self.timers.iter().take_while(|(at, _)| *at <= now);
+                for pair in due.map(|(_, pair)| *pair).collect::<Vec<_>>() {
+                    self.pass_on(pair, Event::Tick);
+                }
+            }
+            Event::Update(call, _) | Event::Closed(call, _) | Event::Answered(call, _) => {
+                self.pass_on((call.shard.min(call.peer), call.shard.max(call.peer)), event);
+            }
+        }
+        mem::take(&mut self.turn.actions)
+    }
+
+    /// When to send [`Event::Tick`]. `None` on a network of one shard.
+    pub fn deadline(&self) -> Option<Duration> {
+        self.timers.first().map(|(at, _)| *at)
+    }
+
+    /// Every route, in order.
+    pub fn statuses(&self) -> Vec<RouteStatus> {
+        let mut statuses: Vec<_> = self.channels.values().flat_map(Channel::statuses).collect();
+        statuses.sort_by_key(|status| status.route);
+        statuses
+    }
+
+    fn pass_on(&mut self, pair: Pair, event: Event) {
+        let Some(channel) = self.channels.get_mut(&pair) else { return };
+        self.timers.remove(&(channel.deadline(), pair));
+        channel.handle(event, &mut self.turn);
+        self.timers.insert((channel.deadline(), pair));
+    }
+}

@@ -1,0 +1,113 @@
+//! Whether a route is moving, and if not, why.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::courier::Courier;
+use super::feed::Feed;
+use super::messages::Turn;
+use super::{Report, Route};
+
+/// A route is stalled when it has had work, or has been blind, for this long without an arrival.
+/// It outlasts a few failed rounds of consensus.
+pub const STALLED_AFTER: Duration = Duration::from_secs(15);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RouteState {
+    Ok,
+    /// One of its shards has not answered yet.
+    Starting,
+    Stalled,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct RouteStatus {
+    #[serde(flatten)]
+    pub route: Route,
+    pub status: RouteState,
+    /// Unless the status is `Ok`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// The source's packets that are not acknowledged, as far as is known.
+    pub backlog: u64,
+    /// The endpoint of the source that is watched, and its height.
+    pub endpoint: Option<String>,
+    pub source_height: Option<u64>,
+}
+
+#[derive(Default)]
+pub(super) struct Progress {
+    waiting_since: Option<Duration>,
+    started: bool,
+    pub stalled: bool,
+    newest_set: u64,
+    acknowledged: u64,
+}
+
+/// All that bears on one route.
+#[derive(Clone, Copy)]
+pub(super) struct Parts<'a> {
+    pub source: &'a Feed,
+    pub courier: &'a Courier,
+    pub destination: &'a Feed,
+}
+
+impl Progress {
+    pub fn deadline(&self) -> Option<Duration> {
+        self.waiting_since.filter(|_| !self.stalled).map(|since| since + STALLED_AFTER)
+    }
+
+    pub fn update(&mut self, parts: Parts, arrived: bool, turn: &mut Turn) {
+        let Parts { source, courier, destination } = parts;
+        let position = destination.view.as_ref().map(|view| view.position);
+        let has_all = position.is_some_and(|position| position.received >= source.sent);
+        let is_idle = has_all && source.is_complete() && !courier.is_busy();
+        // Following a long history from the genesis is progress too.
+        let caught_up_some = source.trust.newest() > self.newest_set && position.is_some() && !courier.is_busy();
+        self.newest_set = source.trust.newest();
+        self.acknowledged = source.view.as_ref().map_or(self.acknowledged, |view| view.position.acknowledged);
+        self.started |= source.view.is_some() && position.is_some();
+
+        let since = self.waiting_since.filter(|_| !arrived && !caught_up_some).unwrap_or(turn.now);
+        self.waiting_since = (!is_idle).then_some(since);
+        let stalled = !is_idle && since + STALLED_AFTER <= turn.now;
+        if stalled != self.stalled {
+            turn.report(source.route, if stalled { Report::Stalled(parts.obstacle()) } else { Report::Recovered });
+        }
+        self.stalled = stalled;
+    }
+
+    pub fn status(&self, parts: Parts) -> RouteStatus {
+        let status = match self {
+            Self { stalled: true, .. } => RouteState::Stalled,
+            Self { started: false, .. } => RouteState::Starting,
+            _ => RouteState::Ok,
+        };
+        let source = parts.source;
+        RouteStatus {
+            route: source.route,
+            status,
+            reason: (status != RouteState::Ok).then(|| parts.obstacle()),
+            backlog: source.sent.saturating_sub(self.acknowledged),
+            endpoint: source.view.as_ref().map(|_| source.urls[source.endpoint].clone()),
+            source_height: source.view.as_ref().map(|view| view.height),
+        }
+    }
+}
+
+impl Parts<'_> {
+    fn obstacle(self) -> String {
+        let Route { source, destination } = self.source.route;
+        match (&self.source.view, &self.destination.view, &self.courier.refusal) {
+            (None, _, _) => self.source.trouble(),
+            (_, None, _) => self.destination.trouble(),
+            _ if !self.courier.is_busy() => format!("no endpoint of shard {source} shows all of its outbox"),
+            (_, _, Some(refusal)) => format!("shard {destination} refuses the delivery ({refusal})"),
+            (_, Some(view), None) => {
+                format!("shard {destination} puts the delivery in no block (its height is {})", view.height)
+            }
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! The gRPC calls. Each is a task that turns what it hears into events.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use neurochain_proto as pb;
+use neurochain_proto::relay_client::RelayClient;
+use neurochain_shared::files::NetworkFile;
+use neurochain_shared::{DecodeError, Delivery, decode, encode, wire};
+use tokio::sync::mpsc;
+use tokio::task::{AbortHandle, JoinSet};
+use tonic::transport::Channel;
+
+use super::Error;
+use crate::{Answer, Call, Event, Update};
+
+/// Enough to upload the largest delivery over a slow link. The retry does not wait for it.
+const SUBMIT_TIMEOUT: Duration = Duration::from_secs(30);
+/// How much of a node's own words is kept.
+const MAX_QUOTE_CHARS: usize = 300;
+
+/// Dropping it ends every call.
+pub struct Calls {
+    clients: Vec<Vec<RelayClient<Channel>>>,
+    events: mpsc::Sender<Event>,
+    tasks: JoinSet<()>,
+    streams: BTreeMap<Call, AbortHandle>,
+}
+
+impl Calls {
+    pub fn new(network: &NetworkFile, events: mpsc::Sender<Event>) -> Result<Self, Error> {
+        let limit = network.genesis.network().limits().message_bytes;
+        let client = |url: &String| match pb::connect(url) {
+            Ok(channel) => Ok(RelayClient::new(channel).max_decoding_message_size(limit)),
+            Err(cause) => Err(Error::Endpoint { url: url.clone(), problem: root_cause(&cause).to_string() }),
+        };
+        let clients = network.shards.iter().map(|shard| shard.grpc.iter().map(client).collect());
+        Ok(Self {
+            clients: clients.collect::<Result<_, _>>()?,
+            events,
+            tasks: JoinSet::new(),
+            streams: BTreeMap::new(),
+        })
+    }
+
+    pub fn watch(&mut self, call: Call, after_sequence: u64, trusted_set: u64) {
+        let (mut client, events) = (self.client(call), self.events.clone());
+        let request = pb::WatchOutboxRequest { peer: call.peer, after_sequence, trusted_set };
+        let task = self.spawn(async move {
+            let forward = async {
+                let mut stream = client.watch_outbox(request).await.map_err(describe)?.into_inner();
+                while let Some(message) = stream.message().await.map_err(describe)? {
+                    let update = update(message).map_err(|cause| format!("its update is malformed: {cause}"))?;
+                    // The receiver goes only together with this task.
+                    let _ = events.send(Event::Update(call, Box::new(update))).await;
+                }
+                Ok::<_, String>(())
+            };
+            let cause = forward.await.err().unwrap_or_else(|| "it closed the stream".into());
+            let _ = events.send(Event::Closed(call, cause)).await;
+        });
+        self.streams.insert(call, task);
+    }
+
+    pub fn cancel(&mut self, call: Call) {
+        if let Some(task) = self.streams.remove(&call) {
+            task.abort();
+        }
+    }
+
+    pub fn submit(&mut self, call: Call, delivery: Box<Delivery>) {
+        let (mut client, events) = (self.client(call), self.events.clone());
+        self.spawn(async move {
+            let submit = client.submit_delivery(pb::SubmitDeliveryRequest { delivery: encode(&delivery) });
+            let answer = match tokio::time::timeout(SUBMIT_TIMEOUT, submit).await {
+                Ok(Ok(response)) => response.into_inner().refusal.map_or(Answer::Accepted, |refusal| Answer::Refused {
+                    code: quote(&refusal.code),
+                    message: quote(&refusal.message),
+                }),
+                Ok(Err(status)) => Answer::Failed(describe(status)),
+                Err(_) => Answer::Failed("it did not answer in time".into()),
+            };
+            let _ = events.send(Event::Answered(call, answer)).await;
+        });
+    }
+
+    fn client(&self, call: Call) -> RelayClient<Channel> {
+        self.clients[call.shard as usize][call.endpoint].clone()
+    }
+
+    fn spawn(&mut self, task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
+        while self.tasks.try_join_next().is_some() {}
+        self.tasks.spawn(task)
+    }
+}
+
+fn update(message: pb::OutboxUpdate) -> Result<Update, DecodeError> {
+    Ok(Update {
+        height: message.height,
+        position: wire::required("position", message.position)?.into(),
+        delivery: (!message.delivery.is_empty()).then(|| decode(&message.delivery)).transpose()?,
+        truncated: message.truncated,
+    })
+}
+
+fn root_cause<'a>(error: &'a (dyn std::error::Error + 'static)) -> &'a dyn std::error::Error {
+    error.source().map_or(error, root_cause)
+}
+
+fn describe(status: tonic::Status) -> String {
+    quote(&match std::error::Error::source(&status) {
+        Some(cause) => root_cause(cause).to_string(),
+        None if status.message().is_empty() => status.code().to_string(),
+        None => status.message().into(),
+    })
+}
+
+/// A node's words, cut short and unable to steer a terminal or forge a log line.
+fn quote(text: &str) -> String {
+    text.chars().take(MAX_QUOTE_CHARS).map(|c| if c == ' ' || c.is_ascii_graphic() { c } else { '?' }).collect()
+}

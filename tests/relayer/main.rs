@@ -1,0 +1,8 @@
+//! The relayer against real ledgers, behind endpoints that misbehave.
+
+mod command;
+mod endpoints;
+mod node;
+mod once;
+mod routes;
+mod world;
