@@ -2,6 +2,8 @@
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
+use crate::encoding::bounded_list;
+use crate::limits::MAX_DELIVERIES_PER_BLOCK;
 use crate::merkle::{Hashed, Leaf, LeafKind, Root, Tree, leaf_hash};
 use crate::{Certificate, Delivery, Evidence, Hash, Header, Transaction};
 
@@ -10,6 +12,7 @@ use crate::{Certificate, Delivery, Evidence, Hash, Header, Transaction};
 pub struct Body<T = Transaction> {
     /// The previous block's precommits as the proposer saw them. `None` only at height 1.
     pub last_commit: Option<Hashed<Certificate>>,
+    #[borsh(deserialize_with = "bounded_list::<MAX_DELIVERIES_PER_BLOCK, _>")]
     pub deliveries: Vec<Hashed<Delivery>>,
     pub evidence: Vec<Hashed<Evidence>>,
     pub transactions: Vec<T>,

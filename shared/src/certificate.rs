@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
+use crate::encoding::bounded_list;
+use crate::limits::MAX_VALIDATORS;
 use crate::merkle::{Leaf, LeafKind};
 use crate::{Address, Domain, Hash, Scheme, Signature, SignedVote, ValidatorSet, Vote, VoteKind};
 
@@ -17,6 +19,7 @@ pub struct Endorsement {
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub struct Certificate {
     pub round: u32,
+    #[borsh(deserialize_with = "bounded_list::<MAX_VALIDATORS, _>")]
     pub endorsements: Vec<Endorsement>,
 }
 

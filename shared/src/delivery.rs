@@ -50,6 +50,8 @@ pub enum DeliveryError {
     NothingNew,
     #[error("the delivery has a gap: packet {expected} is next, not packet {found}")]
     Gap { expected: u64, found: u64 },
+    #[error("the delivery's validator set changes do not follow one another")]
+    SetChangesOutOfOrder,
     #[error("a leaf in the delivery belongs to another channel")]
     WrongChannel,
     #[error(transparent)]
@@ -106,6 +108,11 @@ impl Delivery {
         let (size, limit) = (encoded_len(self), network.limits().delivery_bytes);
         if size > limit {
             return Err(DeliveryError::TooLarge { size, limit });
+        }
+        // A change that is skipped is not checked, so repeats would let anyone pad a delivery with junk.
+        let follows = |old: &SetChange, new: &SetChange| old.retiring_set().checked_add(1) == Some(new.retiring_set());
+        if !self.set_changes.is_sorted_by(follows) {
+            return Err(DeliveryError::SetChangesOutOfOrder);
         }
         // Hashes before signatures: they are cheaper.
         if let Some(outbox) = &self.outbox {

@@ -1,6 +1,6 @@
 //! The canonical encoding, Borsh, in which each value has exactly one accepted form.
 
-use borsh::{BorshDeserialize, BorshSerialize};
+use borsh::{BorshDeserialize, BorshSerialize, io};
 
 /// Bytes or a message that do not form a valid value.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -30,6 +30,15 @@ pub fn encoded_len<T: BorshSerialize + ?Sized>(value: &T) -> usize {
 /// Refuses trailing bytes.
 pub fn decode<T: BorshDeserialize>(bytes: &[u8]) -> Result<T, DecodeError> {
     borsh::from_slice(bytes).map_err(DecodeError::new)
+}
+
+/// Reads a list, and refuses one of more than `LIMIT` items before it reads any.
+pub(crate) fn bounded_list<const LIMIT: usize, T: BorshDeserialize>(reader: &mut impl io::Read) -> io::Result<Vec<T>> {
+    let length = u32::deserialize_reader(reader)? as usize;
+    if length > LIMIT {
+        return Err(DecodeError(format!("a list has {length} items, and its limit is {LIMIT}")).into());
+    }
+    (0..length).map(|_| T::deserialize_reader(reader)).collect()
 }
 
 /// The bytes to sign or hash for one purpose: its tag, then the value.

@@ -137,9 +137,9 @@ pub struct BalanceChange<'a> {
 }
 
 impl BalanceChange<'_> {
-    /// Negative if it lowers the balance. An amount within the supply always fits.
+    /// Negative if it lowers the balance. An amount within the supply always fits; a forged one saturates.
     pub fn signed_amount(&self) -> i64 {
-        let amount = self.amount.0.cast_signed();
+        let amount = i64::try_from(self.amount.0).unwrap_or(i64::MAX);
         match self.kind {
             ChangeKind::Payment | ChangeKind::Fee | ChangeKind::Stake => -amount,
             _ => amount,

@@ -53,7 +53,7 @@ pub struct Genesis {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum GenesisError {
-    #[error("the network's name must have 1 to {MAX_NAME_BYTES} bytes")]
+    #[error("the network's name must have 1 to {MAX_NAME_BYTES} bytes and no control characters")]
     Name,
     #[error("a network has 1 to {MAX_SHARDS} shards, not {0}")]
     Shards(u32),
@@ -137,7 +137,7 @@ impl GenesisSpec {
 
     /// Expects the lists in order.
     fn check(&self) -> Result<(), GenesisError> {
-        if !(1..=MAX_NAME_BYTES).contains(&self.name.len()) {
+        if !(1..=MAX_NAME_BYTES).contains(&self.name.len()) || self.name.contains(char::is_control) {
             return Err(GenesisError::Name);
         }
         if !(1..=MAX_SHARDS).contains(&self.shards) {

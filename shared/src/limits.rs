@@ -9,6 +9,8 @@ pub const MAX_MEMO_BYTES: usize = 128;
 pub const MAX_RELAY_TIMEOUT_BLOCKS: u64 = 1_000;
 /// With this many packets unacknowledged, a channel refunds new outputs at once.
 pub const MAX_BACKLOG_PACKETS: u64 = 64;
+/// Four from every peer. An empty delivery takes forty times its size in memory, so bytes alone are no bound.
+pub const MAX_DELIVERIES_PER_BLOCK: usize = 4 * MAX_SHARDS as usize;
 pub const MAX_EVIDENCE_PER_BLOCK: usize = 16;
 /// A block's room for transactions.
 pub const TRANSACTION_ROOM_BYTES: usize = 8 << 20;

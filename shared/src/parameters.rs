@@ -156,7 +156,8 @@ impl FromStr for Governed {
 
     fn from_str(name: &str) -> Result<Self, DecodeError> {
         let known = Self::ALL.map(Self::name).join(", ");
-        let unknown = || DecodeError(format!("{name:.64} is not a governed parameter; these are: {known}"));
+        let shown = format!("{name:.64}");
+        let unknown = || DecodeError(format!("{shown:?} is not a governed parameter; these are: {known}"));
         Self::ALL.into_iter().find(|parameter| parameter.name() == name).ok_or_else(unknown)
     }
 }

@@ -35,8 +35,10 @@ impl FileError {
 
 /// Reads UTF-8 text, with or without a byte order mark.
 pub fn read_text(path: &Path) -> Result<String, FileError> {
-    let text = fs::read_to_string(path).map_err(|cause| FileError::new(path, cause))?;
-    Ok(text.trim_start_matches('\u{feff}').into())
+    let mut text = fs::read_to_string(path).map_err(|cause| FileError::new(path, cause))?;
+    // In place, because a copy of a key file's text would never be wiped.
+    text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
+    Ok(text)
 }
 
 /// An error quotes its line, since the parser's message seldom names the key.
