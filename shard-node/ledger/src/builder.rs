@@ -1,6 +1,6 @@
 //! Running a block's parts in their fixed order. Proposing and checking share this one path.
 
-use neurochain_shared::limits::{MAX_EVIDENCE_PER_BLOCK, TRANSACTION_ROOM_BYTES};
+use neurochain_shared::limits::{MAX_DELIVERIES_PER_BLOCK, MAX_EVIDENCE_PER_BLOCK, TRANSACTION_ROOM_BYTES};
 use neurochain_shared::merkle::{Hashed, Tree};
 use neurochain_shared::{Block, Body, Certificate, Delivery, Evidence, Header, Transaction};
 
@@ -47,7 +47,8 @@ impl BlockBuilder {
 
     pub fn add_delivery(&mut self, delivery: Hashed<Delivery>) -> Result<(), BlockError> {
         assert!(self.body.evidence.is_empty() && self.body.transactions.is_empty(), "deliveries run first");
-        if self.delivery_bytes + delivery.size() > self.parent.network().limits().delivery_room_bytes {
+        let room = self.parent.network().limits().delivery_room_bytes;
+        if self.delivery_bytes + delivery.size() > room || self.body.deliveries.len() >= MAX_DELIVERIES_PER_BLOCK {
             return Err(BlockError::TooLarge("deliveries"));
         }
         self.draft.deliver(&delivery)?;

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use borsh::{BorshDeserialize, BorshSerialize};
+use borsh::{BorshDeserialize, BorshSerialize, io};
 use neurochain_shared::merkle::Hashed;
 use neurochain_shared::state_tree::StateLeaf;
 use neurochain_shared::{
-    Account, Address, Amount, Hash, LightClient, Packet, Parameters, ShardId, ValidatorSet, encode,
+    Account, Address, Amount, DecodeError, Hash, LightClient, Packet, Parameters, ShardId, ValidatorSet, encode,
 };
 
 use crate::{Channel, Participation, Validator};
@@ -45,7 +45,7 @@ pub enum Value {
     Parameters(Arc<Parameters>),
     Treasury(Treasury),
     Set(ValidatorSet),
-    Participation(Arc<BTreeMap<Address, Participation>>),
+    Participation(#[borsh(deserialize_with = "ordered_map")] Arc<BTreeMap<Address, Participation>>),
     Channel(Arc<Channel>),
     Trust(Arc<LightClient>),
     Packet(Hashed<Packet>),
@@ -93,4 +93,18 @@ impl Value {
             _ => 0,
         }
     }
+}
+
+/// Borsh alone takes a map's keys in any order, which would give one value many encodings.
+pub(crate) fn ordered_map<K, V, Map>(reader: &mut impl io::Read) -> io::Result<Map>
+where
+    K: Ord + BorshDeserialize,
+    V: BorshDeserialize,
+    Map: From<BTreeMap<K, V>>,
+{
+    let entries = Vec::<(K, V)>::deserialize_reader(reader)?;
+    if !entries.is_sorted_by(|a, b| a.0 < b.0) {
+        return Err(DecodeError::new("a map's keys are not in order").into());
+    }
+    Ok(BTreeMap::from_iter(entries).into())
 }

@@ -7,6 +7,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use neurochain_shared::{Action, Address, Amount, ConsensusKey, Event, Governed, Hash, Member, PublicKey};
 
 use crate::draft::Draft;
+use crate::entry::ordered_map;
 use crate::{Key, Rejection, State, Value};
 
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
@@ -28,6 +29,7 @@ pub struct Validator {
     /// When it was in the set and with which key, as far back as evidence counts.
     pub(crate) terms: Vec<Term>,
     /// The values that it votes for.
+    #[borsh(deserialize_with = "ordered_map")]
     pub votes: BTreeMap<Governed, u64>,
 }
 

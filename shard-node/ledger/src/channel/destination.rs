@@ -2,7 +2,7 @@
 
 use neurochain_shared::limits::MAX_MEMO_BYTES;
 use neurochain_shared::merkle::Hashed;
-use neurochain_shared::{Amount, DeliveryError, Event, Packet, ShardId, Total, Transfer, Verdict};
+use neurochain_shared::{Amount, DeliveryError, Event, Packet, ShardId, Total, Transfer, Verdict, encoded_len};
 
 use crate::draft::Draft;
 use crate::{Key, State, Value};
@@ -38,7 +38,9 @@ impl State {
             }
             let amount: Total = packet.locks.iter().map(|lock| lock.amount).sum();
             let open = amount + held.iter().map(|hold| hold.1).sum();
-            if open > supply.into() || held.len() as u64 >= self.parameters().relay_timeout_blocks {
+            let too_many = held.len() as u64 >= self.parameters().relay_timeout_blocks;
+            let too_large = packet.locks.iter().map(encoded_len).sum::<usize>() > self.network().limits().lock_bytes;
+            if open > supply.into() || too_many || too_large {
                 return Err(DeliveryError::TooMuchHeld);
             }
             held.push((packet.sequence, Amount(amount.0 as u64)));
