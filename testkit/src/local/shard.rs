@@ -37,6 +37,9 @@ impl Shard {
 
     pub fn submit(&mut self, transaction: Transaction) -> Result<Hash, Rejection> {
         let (state, id, sender) = (self.chain.state(), transaction.id(), transaction.sender);
+        if self.statuses.get(&id).is_some_and(|status| status.height.is_some()) {
+            return Ok(id);
+        }
         state.check_admissible(&transaction)?;
         state.check_signature(&transaction, false)?;
         if self.waiting.iter().any(|waiting| waiting.id() == id) {
