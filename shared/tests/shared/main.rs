@@ -1,0 +1,18 @@
+//! The promises of the shared types, tested through the public API.
+
+mod certificates;
+mod decoders;
+mod files;
+mod genesis;
+mod merkle;
+mod names;
+mod pinned;
+mod signatures;
+mod state_tree;
+
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
+
+fn rng(seed: u64) -> ChaCha8Rng {
+    ChaCha8Rng::seed_from_u64(seed)
+}
