@@ -53,6 +53,10 @@ impl State {
             let is_next = next_set.iter().any(|member| member.address == *address);
             match validator.jailed_until {
                 _ if is_member && self.set().is_round_robin() => Standing::CarryingOn,
+                // Stake added in jail counts from the epoch's end, even if the jail ends sooner.
+                Some(_) if is_next && validator.epoch_stake < min_stake => {
+                    Standing::Joining { first_height: epoch_end + 1 }
+                }
                 Some(until) => Standing::Jailed { until, shortfall: min_stake.saturating_sub(validator.stake) },
                 None if is_member && (is_next || next_set.is_empty()) => Standing::Active,
                 None if is_member => Standing::Leaving { last_height: epoch_end },
