@@ -51,6 +51,27 @@ use crate::fixture::{Chain, Fixture, Signer};
 /// | the verdict | `(0, 1)` | `advance(1, 1)` | committed, and spendable by the recipient |
 /// | the proof of the credit | `(1, 0)` | `advance(0, 1)` | credited |
 ///
+/// Each leg can be held, dropped or repeated. None of that undoes a transfer that has committed:
+///
+/// ```
+/// use neurochain_testkit::{Amount, LocalNetwork, TransferState};
+///
+/// let mut network = LocalNetwork::new(2);
+/// let (alice, bob) = (network.user(0, 0), network.user(1, 0));
+/// let before = network.account(bob.address).balance;
+/// let id = network.send(&alice, bob.address, Amount::from_nro(5)).unwrap();
+/// for shard in [0, 1, 0] {
+///     network.advance(shard, 1); // Locked, prepared, committed.
+/// }
+/// network.drop(0, 1); // The verdict is lost.
+/// network.advance(0, 20);
+/// network.advance(1, 20);
+/// assert_eq!(network.status(id).state, TransferState::Committed);
+/// network.repeat(0, 1); // Now it arrives, and more than once.
+/// network.settle();
+/// assert_eq!(network.account(bob.address).balance, before + Amount::from_nro(5));
+/// ```
+///
 /// Every method panics on a shard that the network does not have. A clone takes its own course.
 #[derive(Clone)]
 pub struct LocalNetwork {

@@ -1,6 +1,6 @@
 //! One shard of a local network: its chain, its waiting transactions and what became of each.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use neurochain_ledger::{BlockBuilder, Rejection};
 use neurochain_shared::{
@@ -30,9 +30,14 @@ impl Shard {
         self.waiting.iter().filter(move |transaction| transaction.sender == sender)
     }
 
+    /// The first that is free, so that a payment fills the gap which a refused one left.
     pub fn next_nonce(&self, sender: Address) -> u64 {
-        let after_waiting = self.waiting_from(sender).map(|transaction| transaction.nonce.saturating_add(1)).max();
-        after_waiting.unwrap_or(self.chain.state().account(&sender).nonce)
+        let taken: BTreeSet<_> = self.waiting_from(sender).map(|transaction| transaction.nonce).collect();
+        let mut nonce = self.chain.state().account(&sender).nonce;
+        while taken.contains(&nonce) {
+            nonce += 1;
+        }
+        nonce
     }
 
     pub fn submit(&mut self, transaction: Transaction) -> Result<Hash, Rejection> {
