@@ -90,7 +90,8 @@ fn only_the_rounds_proposer_may_propose() {
     let fixture = Fixture::new(2, 4);
     let (network, set) = (fixture.network(), first_header(&fixture, 0).1);
     let proposal = Proposal { domain: network.domain(0), height: 1, round: 2, pol_round: None, block: Hash::default() };
-    let check = |proposal: Proposal, by: &Member| proposal.sign(&secret_of(&by.key), &MlDsa65).verify(&network, 0, &set);
+    let check =
+        |proposal: Proposal, by: &Member| proposal.sign(&secret_of(&by.key), &MlDsa65).verify(&network, 0, &set);
     let proposer = set.proposer(1, 2);
     for member in set.members() {
         assert_eq!(check(proposal, member).is_ok(), member == proposer);

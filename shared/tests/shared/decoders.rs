@@ -91,7 +91,8 @@ fn blocks_deliveries_votes_and_proofs_decode_uniquely() {
     block.add_evidence(Hashed::new(evidence.clone())).unwrap();
     block.add_transaction(&fixture.user(1, 0).pay(destination.state(), owner.address, Amount(1)), false).unwrap();
     let block = destination.commit(block).block;
-    let proposal = Proposal { domain: network.domain(0), height: 1, round: 2, pol_round: Some(1), block: Hash([7; 32]) };
+    let proposal =
+        Proposal { domain: network.domain(0), height: 1, round: 2, pol_round: Some(1), block: Hash([7; 32]) };
 
     check(&delivery, drop);
     check(&evidence, drop);

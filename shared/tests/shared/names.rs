@@ -110,7 +110,8 @@ fn set(stakes: &[u64], round_robin: bool) -> ValidatorSet {
     let mut addresses: Vec<_> = (0..stakes.len()).map(|at| fixture::address(&at.to_string(), 0, 1)).collect();
     addresses.sort_by_key(ToString::to_string);
     let key = fixture::key("any").public_key().clone();
-    let members = addresses.into_iter().zip(stakes).map(|(address, &power)| Member { address, key: key.clone(), power });
+    let members =
+        addresses.into_iter().zip(stakes).map(|(address, &power)| Member { address, key: key.clone(), power });
     ValidatorSet::new(0, round_robin, members.rev().collect()).unwrap()
 }
 
