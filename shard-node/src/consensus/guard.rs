@@ -1,0 +1,98 @@
+//! Keeps an honest operator from double signing with a restored backup or a second process.
+//!
+//! A node first asks its peers for its key's newest votes. If they know one that its journal does
+//! not, it sits out that height and watches the next few: a vote there shows that a twin is running.
+
+use std::time::Duration;
+
+/// The heights to watch after another process's last known vote.
+const WATCHED_HEIGHTS: u64 = 3;
+
+pub(crate) struct TwinGuard {
+    phase: Phase,
+    /// The highest height at which another process is known to have voted with our key.
+    foreign_height: Option<u64>,
+}
+
+enum Phase {
+    Asking,
+    Watching { from_height: u64, until: Duration },
+    Clear,
+    Stopped(String),
+}
+
+impl TwinGuard {
+    pub fn new() -> Self {
+        Self { phase: Phase::Asking, foreign_height: None }
+    }
+
+    pub fn is_asking(&self) -> bool {
+        matches!(self.phase, Phase::Asking)
+    }
+
+    /// Validators that make a quorum with us have answered. No fewer could decide anything anyway.
+    /// A twin that is alive votes before `watch_until`, even on a chain that waits for us.
+    pub fn answered(&mut self, watch_until: Duration) {
+        if self.is_asking() {
+            self.phase = match self.foreign_height {
+                Some(from_height) => {
+                    tracing::warn!(
+                        "another process voted with this key at height {from_height}: \
+                         watching for it before signing anything"
+                    );
+                    Phase::Watching { from_height, until: watch_until }
+                }
+                None => Phase::Clear,
+            };
+        }
+    }
+
+    /// A vote under our key that we did not cast.
+    pub fn met_foreign_vote(&mut self, height: u64) {
+        let is_new = match self.phase {
+            Phase::Asking | Phase::Stopped(_) => false,
+            // A stopped process's very last vote may have reached only a peer that answered late.
+            Phase::Watching { from_height, .. } => height > from_height.saturating_add(1),
+            Phase::Clear => Some(height) > self.foreign_height,
+        };
+        self.foreign_height = self.foreign_height.max(Some(height));
+        if is_new {
+            self.stop(&format!("another process voted with this node's consensus key at height {height}"));
+        }
+    }
+
+    pub fn stop(&mut self, cause: &str) {
+        if self.stopped().is_none() {
+            let reason = format!("stopped signing, because {cause}; stop one of the two, then restart this node");
+            tracing::error!("{reason}");
+            self.phase = Phase::Stopped(reason);
+        }
+    }
+
+    pub fn stopped(&self) -> Option<&str> {
+        match &self.phase {
+            Phase::Stopped(reason) => Some(reason),
+            _ => None,
+        }
+    }
+
+    /// Ends the watch once its heights or its time have passed. `height` is the one being decided.
+    pub fn advance(&mut self, height: u64, now: Duration) {
+        if let Phase::Watching { from_height, until } = self.phase
+            && (height > from_height.saturating_add(WATCHED_HEIGHTS) || now >= until)
+        {
+            self.phase = Phase::Clear;
+        }
+    }
+
+    /// Why we may not sign at this height, if we may not.
+    pub fn objection(&self, height: u64) -> Option<&str> {
+        match &self.phase {
+            Phase::Asking => Some("it waits for a quorum of validators to report its key's last votes"),
+            Phase::Watching { .. } => Some("it watches for another process that used its key"),
+            Phase::Stopped(reason) => Some(reason),
+            Phase::Clear => (Some(height) <= self.foreign_height)
+                .then_some("another process voted with its key at this height, and that journal is not here"),
+        }
+    }
+}

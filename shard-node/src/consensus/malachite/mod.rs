@@ -1,0 +1,183 @@
+//! Malachite's core for one height. Its API changes often, so none of it leaves this module.
+//!
+//! Every input must already be authenticated and be for this height: Malachite's requests to verify
+//! are all answered with yes. Effects nest, so they are collected and handed over once an input is done.
+
+mod convert;
+mod types;
+
+use std::time::Duration;
+
+use malachite_consensus::{
+    Effect, Error, Input as BftInput, LivenessMsg, LocallyProposedValue, Params, Resumable, Resume, SignedConsensusMsg,
+    State, ThresholdParams, ValuePayload, process,
+};
+use malachite_types::{LinearTimeouts, SignedMessage, Timeout, VoteExtensionPolicy};
+use neurochain_shared::{Address, Certificate, Domain, Endorsement, Hash, SignedProposal, SignedVote, ValidatorSet};
+
+use self::convert::{Translator, number, timer};
+use self::types::{Context, Height, Name, Value};
+use super::signer::WouldDoubleSign;
+use super::{Input, JournalEntry, Record, Signer, Step, Timer};
+use crate::message::VoteProof;
+
+pub(crate) struct Core {
+    state: State<Context>,
+    translator: Translator,
+}
+
+pub(crate) enum Output {
+    Vote(SignedVote),
+    Proposal(SignedProposal),
+    Proof(VoteProof),
+    StartTimer(Timer, Duration),
+    CancelTimer(Timer),
+    CancelAllTimers,
+    /// It is our turn in this round, and no earlier block has to be proposed again.
+    WantsBlock(u32),
+    Decided(Hash, Certificate),
+}
+
+impl Core {
+    /// Starts the height as validator `me` and replays what the journal has for it. A request for a
+    /// block comes out only with the other outputs, so it cannot be answered before the replay.
+    pub fn start(
+        domain: Domain,
+        height: u64,
+        set: &ValidatorSet,
+        me: Address,
+        logged: Vec<Input>,
+        signer: &mut Signer,
+    ) -> (Self, Vec<Output>) {
+        let params = Params {
+            address: Name(me),
+            threshold_params: ThresholdParams::default(),
+            value_payload: ValuePayload::ProposalAndParts,
+            enabled: true,
+        };
+        // Messages for later heights never get here, so its queue for them can be minimal.
+        let state = State::new(Context, Height(height), set.into(), params, 1, 1);
+        let mut core = Self { state, translator: Translator { domain, height, set: set.clone() } };
+
+        let start = BftInput::StartHeight(Height(height), set.into(), false, None, VoteExtensionPolicy::Disabled);
+        let mut outputs = core.run(start, signer);
+        let logged: Vec<_> = logged.into_iter().map(|input| core.translator.input(input)).collect();
+        core.state.index_wal_entries(&logged);
+        for input in logged {
+            outputs.extend(core.run(input, signer));
+        }
+        core.state.reset_entries_index();
+        (core, outputs)
+    }
+
+    pub fn round(&self) -> u32 {
+        number(self.state.round())
+    }
+
+    pub fn awaits_proposal(&self) -> bool {
+        self.state.driver.step_is_propose()
+    }
+
+    pub fn feed(&mut self, input: Input, signer: &mut Signer) -> Vec<Output> {
+        self.run(self.translator.input(input), signer)
+    }
+
+    pub fn propose(&mut self, block: Hash, signer: &mut Signer) -> Vec<Output> {
+        let value = LocallyProposedValue::new(self.state.height(), self.state.round(), Value(block));
+        self.run(BftInput::Propose(value), signer)
+    }
+
+    pub fn fire(&mut self, timer: Timer, signer: &mut Signer) -> Vec<Output> {
+        match timer {
+            Timer::Timeout { round, step } => self.feed(Input::Timeout { round, step }, signer),
+            Timer::Rebroadcast { round } => {
+                self.run(BftInput::TimeoutElapsed(Timeout::rebroadcast(round.into())), signer)
+            }
+        }
+    }
+
+    fn run(&mut self, input: BftInput<Context>, signer: &mut Signer) -> Vec<Output> {
+        let is_replay = self.state.is_replaying_wal();
+        let mut host = Host { translator: &self.translator, signer, is_replay, outputs: Vec::new() };
+        let result: Result<(), Error<Context>> =
+            process!(input: input, state: &mut self.state, metrics: &(), with: effect => host.handle(effect));
+        if let Err(error) = result {
+            tracing::error!(height = self.translator.height, "consensus could not finish an input: {error}");
+        }
+        host.outputs
+    }
+}
+
+struct Host<'a, 'b> {
+    translator: &'a Translator,
+    signer: &'a mut Signer<'b>,
+    is_replay: bool,
+    outputs: Vec<Output>,
+}
+
+impl Host<'_, '_> {
+    fn handle(&mut self, effect: Effect<Context>) -> Result<Resume<Context>, WouldDoubleSign> {
+        let (translate, height) = (self.translator, self.translator.height);
+        let output = match effect {
+            Effect::SignVote(vote, resume) => {
+                let ours = translate.vote(&vote);
+                let signature = self.signer.sign(height, ours.round, ours.kind.into(), &ours.signing_bytes())?;
+                return Ok(resume.resume_with(SignedMessage::new(vote, signature)));
+            }
+            Effect::SignProposal(proposal, resume) => {
+                let ours = translate.proposal(&proposal);
+                let signature = self.signer.sign(height, ours.round, Step::Propose, &ours.signing_bytes())?;
+                return Ok(resume.resume_with(SignedMessage::new(proposal, signature)));
+            }
+            Effect::VerifySignature(.., resume) => return Ok(resume.resume_with(true)),
+            Effect::VerifyCommitCertificate(.., resume)
+            | Effect::VerifyExtendedCommitCertificate(.., resume)
+            | Effect::VerifyPolkaCertificate(.., resume)
+            | Effect::VerifyRoundCertificate(.., resume) => return Ok(resume.resume_with(Ok(()))),
+            Effect::ExtendVote(.., resume) => return Ok(resume.resume_with(None)),
+            Effect::VerifyVoteExtension(.., resume) => return Ok(resume.resume_with(Ok(()))),
+
+            Effect::WalAppend(_, input, _) => {
+                let logged = translate.logged(input).filter(|_| !self.is_replay);
+                self.signer.journal.extend(logged.map(|input| JournalEntry { height, record: Record::Input(input) }));
+                None
+            }
+            Effect::PublishConsensusMsg(SignedConsensusMsg::Vote(vote), _)
+            | Effect::PublishLivenessMsg(LivenessMsg::Vote(vote), _)
+            | Effect::RepublishVote(vote, _) => Some(Output::Vote(translate.signed_vote(vote))),
+            Effect::PublishConsensusMsg(SignedConsensusMsg::Proposal(proposal), _) => {
+                Some(Output::Proposal(translate.signed_proposal(proposal)))
+            }
+            Effect::PublishLivenessMsg(LivenessMsg::PolkaCertificate(certificate), _) => {
+                Some(Output::Proof(translate.polka(&certificate)))
+            }
+            Effect::PublishLivenessMsg(LivenessMsg::SkipRoundCertificate(certificate), _)
+            | Effect::RepublishRoundCertificate(certificate, _) => {
+                Some(Output::Proof(translate.round_proof(&certificate)))
+            }
+            Effect::ScheduleTimeout(timeout, _) => {
+                timer(timeout).map(|timer| Output::StartTimer(timer, LinearTimeouts::default().duration_for(timeout)))
+            }
+            Effect::CancelTimeout(timeout, _) => timer(timeout).map(Output::CancelTimer),
+            Effect::CancelAllTimeouts(_) => Some(Output::CancelAllTimers),
+            Effect::GetValue(_, round, ..) => Some(Output::WantsBlock(number(round))),
+            Effect::Decide(certificate, ..) => {
+                let signatures = certificate.commit_signatures.into_iter();
+                let endorsements =
+                    signatures.map(|by| Endorsement { signer: by.address.0, signature: by.signature }).collect();
+                Some(Output::Decided(
+                    certificate.value_id,
+                    Certificate { round: number(certificate.round), endorsements },
+                ))
+            }
+            // A proposal always goes out with its outline, and the vote book finds evidence itself.
+            Effect::StartRound(..)
+            | Effect::RestreamProposal(..)
+            | Effect::Finalize(..)
+            | Effect::CertVerifiedSyncValue(..)
+            | Effect::CertRejectedSyncValue(..) => None,
+        };
+        self.outputs.extend(output);
+        Ok(Resume::Continue)
+    }
+}

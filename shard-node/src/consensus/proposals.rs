@@ -1,0 +1,165 @@
+//! The signed proposals of one height, and their blocks as they come together.
+//!
+//! Every part of a body is checked against a signed hash on arrival, so a wrong one leaves no trace.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use neurochain_ledger::Executed;
+use neurochain_shared::limits::TRANSACTION_ROOM_BYTES;
+use neurochain_shared::merkle::Leaf;
+use neurochain_shared::{Block, Hash, Header, Outline, Proposal, SignedProposal, Transaction};
+
+use crate::message::ProposalMessage;
+
+/// An honest proposer makes one. A further one is taken only once a quorum has voted for it.
+const MAX_PROPOSALS_PER_ROUND: usize = 2;
+/// Three times what a block has room for.
+pub(crate) const MAX_NAMED_TRANSACTIONS: usize = 8_192;
+
+#[derive(Default)]
+pub(crate) struct ProposalBook {
+    rounds: BTreeMap<u32, Vec<SignedProposal>>,
+    candidates: BTreeMap<Hash, Candidate>,
+}
+
+pub(crate) struct Candidate {
+    pub header: Header,
+    body: Assembly,
+    /// `None` until the whole block has run.
+    pub verdict: Option<Verdict>,
+    /// The block log has it.
+    pub is_logged: bool,
+}
+
+pub(crate) enum Verdict {
+    Valid(Box<Executed>),
+    Invalid,
+}
+
+enum Assembly {
+    Unknown,
+    Gathering { outline: Outline, found: BTreeMap<Hash, Transaction>, missing: BTreeSet<Hash>, bytes: usize },
+    Whole(Box<Block>),
+}
+
+impl ProposalMessage {
+    /// Whether the header is the proposed one, built in this round or, if it is proposed again, no
+    /// later than the round of its quorum.
+    pub(crate) fn header_matches(&self) -> bool {
+        let Proposal { height, round, pol_round, block, .. } = self.signed.proposal;
+        let round_fits = pol_round.map_or(self.header.round == round, |pol_round| self.header.round <= pol_round);
+        self.header.height == height && round_fits && self.header.hash() == block
+    }
+}
+
+impl ProposalBook {
+    pub fn of_round(&self, round: u32) -> &[SignedProposal] {
+        self.rounds.get(&round).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn find(&self, round: u32, block: &Hash) -> Option<&SignedProposal> {
+        self.of_round(round).iter().find(|signed| signed.proposal.block == *block)
+    }
+
+    pub fn is_full(&self, round: u32) -> bool {
+        self.of_round(round).len() >= MAX_PROPOSALS_PER_ROUND
+    }
+
+    /// Adds a verified proposal, unless its round already has one for that block.
+    pub fn add_proposal(&mut self, signed: SignedProposal) {
+        if self.find(signed.proposal.round, &signed.proposal.block).is_none() {
+            self.rounds.entry(signed.proposal.round).or_default().push(signed);
+        }
+    }
+
+    pub fn add_header(&mut self, header: Header) -> &mut Candidate {
+        let entry = self.candidates.entry(header.hash());
+        entry.or_insert(Candidate { header, body: Assembly::Unknown, verdict: None, is_logged: false })
+    }
+
+    /// Adds a block whose body is known to match its header.
+    pub fn add_block(&mut self, block: Block) -> &mut Candidate {
+        let candidate = self.add_header(block.header.clone());
+        candidate.body = Assembly::Whole(Box::new(block));
+        candidate
+    }
+
+    pub fn candidate(&self, block: &Hash) -> Option<&Candidate> {
+        self.candidates.get(block)
+    }
+
+    pub fn candidate_mut(&mut self, block: &Hash) -> Option<&mut Candidate> {
+        self.candidates.get_mut(block)
+    }
+
+    /// Gives a transaction to every block that waits for it.
+    pub fn offer(&mut self, transaction: &Transaction) {
+        self.candidates.values_mut().for_each(|candidate| candidate.offer(transaction));
+    }
+
+    /// The proposal as a peer needs it, if we hold its whole block.
+    pub fn message(&self, round: u32, block: &Hash) -> Option<ProposalMessage> {
+        let Block { header, body } = self.candidate(block)?.block()?;
+        Some(ProposalMessage {
+            signed: self.find(round, block)?.clone(),
+            header: header.clone(),
+            outline: body.outline(),
+        })
+    }
+}
+
+impl Candidate {
+    pub fn block(&self) -> Option<&Block> {
+        match &self.body {
+            Assembly::Whole(block) => Some(block),
+            _ => None,
+        }
+    }
+
+    /// The leaf hashes of the transactions still lacking. `None` without an outline.
+    pub fn missing(&self) -> Option<Vec<Hash>> {
+        match &self.body {
+            Assembly::Unknown => None,
+            Assembly::Gathering { missing, .. } => Some(missing.iter().copied().collect()),
+            Assembly::Whole(_) => Some(Vec::new()),
+        }
+    }
+
+    /// Starts on an outline with the transactions at hand. False if it is not this header's.
+    pub fn add_outline(&mut self, outline: Outline, at_hand: impl Fn(&Hash) -> Option<Transaction>) -> bool {
+        if !matches!(self.body, Assembly::Unknown) {
+            return true;
+        }
+        if outline.transactions.len() > MAX_NAMED_TRANSACTIONS || outline.root() != self.header.tx_root {
+            return false;
+        }
+        let known: Vec<_> = outline.transactions.iter().filter_map(at_hand).collect();
+        let missing = outline.transactions.iter().copied().collect();
+        self.body = Assembly::Gathering { outline, found: BTreeMap::new(), missing, bytes: 0 };
+        self.finish_if_whole();
+        known.iter().for_each(|transaction| self.offer(transaction));
+        true
+    }
+
+    fn offer(&mut self, transaction: &Transaction) {
+        let Assembly::Gathering { found, missing, bytes, .. } = &mut self.body else { return };
+        if self.verdict.is_some() || !missing.remove(&transaction.leaf_hash()) {
+            return;
+        }
+        found.insert(transaction.leaf_hash(), transaction.clone());
+        *bytes += transaction.size();
+        if *bytes > TRANSACTION_ROOM_BYTES {
+            self.verdict = Some(Verdict::Invalid);
+        }
+        self.finish_if_whole();
+    }
+
+    fn finish_if_whole(&mut self) {
+        if let Assembly::Gathering { outline, found, missing, .. } = &self.body
+            && missing.is_empty()
+        {
+            let body = outline.with_transactions(outline.transactions.iter().map(|hash| found[hash].clone()).collect());
+            self.body = Assembly::Whole(Box::new(Block { header: self.header.clone(), body }));
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! The strongest deliveries from each peer shard.
+//!
+//! A delivery can advance three things. For each, the pool keeps the one that goes furthest, so a
+//! weaker delivery never displaces a stronger one and a peer takes at most three places.
+
+use std::collections::BTreeMap;
+
+use neurochain_ledger::{BlockBuilder, State};
+use neurochain_shared::merkle::Hashed;
+use neurochain_shared::{ChannelPosition, Delivery, DeliveryError, ShardId};
+
+#[derive(Default)]
+pub struct DeliveryPool(BTreeMap<ShardId, Vec<Waiting>>);
+
+#[derive(Clone)]
+struct Waiting {
+    /// Trusted set, packets received, packets acknowledged.
+    reach: [u64; 3],
+    delivery: Hashed<Delivery>,
+}
+
+impl Waiting {
+    /// Without what has already arrived, which also sheds any padding.
+    fn new(state: &State, delivery: &Delivery) -> Result<Self, DeliveryError> {
+        let ChannelPosition { trusted_set, received, acknowledged } = state.delivery_advance(delivery)?;
+        let trimmed = delivery.trimmed(state.position(delivery.source).unwrap_or_default());
+        Ok(Self { reach: [trusted_set, received, acknowledged], delivery: Hashed::new(trimmed) })
+    }
+}
+
+impl DeliveryPool {
+    pub fn is_empty(&self) -> bool {
+        self.0.values().all(Vec::is_empty)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Hashed<Delivery>> {
+        self.0.values().flatten().map(|waiting| &waiting.delivery)
+    }
+
+    /// Returns the delivery as it is kept, or `None` if the pool has stronger ones.
+    pub fn add(&mut self, state: &State, delivery: &Delivery) -> Result<Option<Hashed<Delivery>>, DeliveryError> {
+        let new = Waiting::new(state, delivery)?;
+        let held = self.0.entry(delivery.source).or_default();
+        let mut rivals = vec![new.clone()];
+        rivals.extend(held.iter().cloned());
+        // Among equals the last wins, which is never the newcomer.
+        let best = |at: usize| (0..rivals.len()).max_by_key(|&index| (rivals[index].reach[at], rivals[index].reach));
+        let winners = [0, 1, 2].map(best);
+        if !winners.contains(&Some(0)) {
+            return Ok(None);
+        }
+        state.check_delivery(&new.delivery)?;
+        *held =
+            (0..).zip(rivals).filter(|(index, _)| winners.contains(&Some(*index))).map(|(_, rival)| rival).collect();
+        // Proofs under an older set must run before the change that retires it.
+        held.sort_by_key(|waiting| waiting.reach);
+        Ok(Some(new.delivery))
+    }
+
+    pub(super) fn fill(&self, builder: &mut BlockBuilder) {
+        // Each peer goes first in turn, in case the room runs out.
+        let first = builder.state().height() as usize % self.0.len().max(1);
+        for waiting in self.0.values().cycle().skip(first).take(self.0.len()).flatten() {
+            if let Ok(trimmed) = Waiting::new(builder.state(), &waiting.delivery) {
+                // What does not fit waits, and what is no longer valid goes at the next commit.
+                let _ = builder.add_delivery(trimmed.delivery);
+            }
+        }
+    }
+
+    pub(super) fn after_commit(&mut self, parent: &State, state: &State) {
+        // Only a delivery changes what another may do, also on other channels: they share the supply.
+        if state.peers().all(|peer| state.position(peer) == parent.position(peer)) {
+            return;
+        }
+        for held in self.0.values_mut() {
+            let still_advancing = held.iter().filter_map(|waiting| Waiting::new(state, &waiting.delivery).ok());
+            *held = still_advancing.filter(|waiting| state.check_delivery(&waiting.delivery).is_ok()).collect();
+        }
+    }
+}

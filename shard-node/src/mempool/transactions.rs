@@ -1,0 +1,240 @@
+//! Waiting transactions: one queue for each sender, in nonce order, with gaps allowed.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap, VecDeque};
+use std::time::Duration;
+
+use neurochain_ledger::{BlockBuilder, Rejection, State};
+use neurochain_shared::merkle::Leaf;
+use neurochain_shared::{Address, Amount, Hash, Total, Transaction, TransactionStatus, TransferState};
+
+use super::{MAX_POOL_BYTES, MAX_SENDER_BYTES, Refusal, Screen};
+
+/// How long a transaction may wait behind a missing nonce.
+const MAX_WAIT_BEHIND_GAP: Duration = Duration::from_secs(600);
+/// The outputs of expired transactions that are remembered, to tell their senders.
+const MAX_EXPIRED_OUTPUTS: usize = 20_000;
+
+#[derive(Default)]
+pub struct TransactionPool {
+    queues: BTreeMap<Address, Queue>,
+    /// Senders whose next nonce is missing. The other queues can go into a block.
+    gapped: BTreeSet<Address>,
+    /// Under both its id and its leaf hash.
+    by_hash: HashMap<Hash, Transaction>,
+    bytes: usize,
+    arrivals: u64,
+    expired: VecDeque<TransactionStatus>,
+    expired_outputs: usize,
+}
+
+#[derive(Default)]
+struct Queue {
+    waiting: BTreeMap<u64, Waiting>,
+    bytes: usize,
+    cost: Total,
+}
+
+struct Waiting {
+    transaction: Transaction,
+    arrival: u64,
+    since: Duration,
+    /// A client gave it to us, so it is ours to pass on.
+    is_local: bool,
+}
+
+impl TransactionPool {
+    pub fn count(&self) -> usize {
+        self.by_hash.len() / 2
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub(super) fn has_ready(&self) -> bool {
+        self.queues.len() > self.gapped.len()
+    }
+
+    pub fn by_leaf_hash(&self, hash: &Hash) -> Option<&Transaction> {
+        self.by_hash.get(hash).filter(|transaction| transaction.leaf_hash() == *hash)
+    }
+
+    /// Pending or lately expired.
+    pub fn status(&self, id: &Hash) -> Option<TransactionStatus> {
+        match self.by_hash.get(id).filter(|transaction| transaction.id() == *id) {
+            Some(transaction) => Some(TransactionStatus::unincluded(transaction, TransferState::Pending)),
+            None => self.expired.iter().find(|status| status.id == *id).cloned(),
+        }
+    }
+
+    /// The first nonce that neither a block nor a waiting transaction has used.
+    pub fn next_nonce(&self, state: &State, sender: &Address) -> u64 {
+        let is_waiting = |nonce: &u64| self.queues.get(sender).is_some_and(|queue| queue.waiting.contains_key(nonce));
+        (state.account(sender).nonce..).find(|nonce| !is_waiting(nonce)).unwrap_or(u64::MAX)
+    }
+
+    pub fn local(&self) -> impl Iterator<Item = &Transaction> {
+        let waiting = self.queues.values().flat_map(|queue| queue.waiting.values());
+        waiting.filter(|waiting| waiting.is_local).map(|waiting| &waiting.transaction)
+    }
+
+    /// Takes a transaction. The same one again, under any signature, is accepted and changes nothing.
+    pub fn add(
+        &mut self,
+        state: &State,
+        screen: &Screen,
+        transaction: &Transaction,
+        is_local: bool,
+        now: Duration,
+    ) -> Result<(), Refusal> {
+        screen.check(state, transaction)?;
+        let (sender, nonce) = (transaction.sender, transaction.nonce);
+        if let Some(rival) = self.queues.get_mut(&sender).and_then(|queue| queue.waiting.get_mut(&nonce)) {
+            if rival.transaction.id() == transaction.id() {
+                rival.is_local |= is_local;
+                return Ok(());
+            }
+            let needed = rival.transaction.fee + Amount(rival.transaction.fee.0.div_ceil(10));
+            if transaction.fee < needed {
+                return Err(Refusal::NonceTaken { nonce, needed });
+            }
+        }
+        // A later action may rest on an earlier one, so only the next can be judged now.
+        let is_next = nonce == state.account(&sender).nonce;
+        if is_next {
+            state.check_action(transaction)?;
+        }
+        let displaced = self.displaced_by(state, transaction)?;
+        let freed: usize = displaced.iter().map(|displaced| displaced.size()).sum();
+        self.make_room(transaction, transaction.size().saturating_sub(freed), is_next)?;
+        displaced.iter().for_each(|displaced| self.remove(displaced));
+
+        self.arrivals += 1;
+        self.bytes += transaction.size();
+        self.by_hash.extend([transaction.id(), transaction.leaf_hash()].map(|hash| (hash, transaction.clone())));
+        let queue = self.queues.entry(sender).or_default();
+        queue.bytes += transaction.size();
+        queue.cost += transaction.cost();
+        queue
+            .waiting
+            .insert(nonce, Waiting { transaction: transaction.clone(), arrival: self.arrivals, since: now, is_local });
+        self.note_gap(state, sender);
+        Ok(())
+    }
+
+    /// The sender's transactions that must go to keep its queue affordable and within bounds: the
+    /// one replaced, and later ones, which could never run without this one anyway.
+    fn displaced_by(&self, state: &State, new: &Transaction) -> Result<Vec<Transaction>, Refusal> {
+        let Some(queue) = self.queues.get(&new.sender) else { return Ok(Vec::new()) };
+        let available = state.account(&new.sender).balance;
+        let (mut cost, mut bytes) = (queue.cost + new.cost(), queue.bytes + new.size());
+        let later = queue.waiting.range(new.nonce + 1..).rev().map(|(_, waiting)| waiting);
+        let mut displaced = Vec::new();
+        for Waiting { transaction, .. } in queue.waiting.get(&new.nonce).into_iter().chain(later) {
+            if transaction.nonce > new.nonce && cost <= available.into() && bytes <= MAX_SENDER_BYTES {
+                break;
+            }
+            cost -= transaction.cost();
+            bytes -= transaction.size();
+            displaced.push(transaction.clone());
+        }
+        if cost > available.into() {
+            return Err(Rejection::InsufficientBalance { needed: cost, available }.into());
+        }
+        if bytes > MAX_SENDER_BYTES { Err(Refusal::SenderLimit) } else { Ok(displaced) }
+    }
+
+    /// A transaction that can run now may push out those that wait behind another sender's gap.
+    fn make_room(&mut self, new: &Transaction, bytes: usize, is_next: bool) -> Result<(), Refusal> {
+        while self.bytes + bytes > MAX_POOL_BYTES {
+            let victim = self.gapped.iter().find(|sender| is_next && **sender != new.sender);
+            let last = victim.and_then(|sender| self.queues[sender].waiting.values().next_back());
+            self.remove(&last.ok_or(Refusal::Full)?.transaction.clone());
+        }
+        Ok(())
+    }
+
+    fn remove(&mut self, transaction: &Transaction) {
+        let Some(queue) = self.queues.get_mut(&transaction.sender) else { return };
+        queue.waiting.remove(&transaction.nonce);
+        queue.bytes -= transaction.size();
+        queue.cost -= transaction.cost();
+        if queue.waiting.is_empty() {
+            self.queues.remove(&transaction.sender);
+            self.gapped.remove(&transaction.sender);
+        }
+        self.bytes -= transaction.size();
+        self.by_hash.remove(&transaction.id());
+        self.by_hash.remove(&transaction.leaf_hash());
+    }
+
+    fn note_gap(&mut self, state: &State, sender: Address) {
+        if self.queues.get(&sender).is_some_and(|queue| !queue.waiting.contains_key(&state.account(&sender).nonce)) {
+            self.gapped.insert(sender);
+        } else {
+            self.gapped.remove(&sender);
+        }
+    }
+
+    /// Highest fee against the minimum first, then oldest first, each sender in nonce order.
+    pub(super) fn fill(&mut self, state: &State, builder: &mut BlockBuilder) {
+        let rank = |sender: &Address, nonce: u64| {
+            let waiting = self.queues.get(sender)?.waiting.get(&nonce)?;
+            let minimum = state.parameters().min_fee(&waiting.transaction.action);
+            let percent = u128::from(waiting.transaction.fee.0) * 100 / u128::from(minimum.0);
+            Some((percent, Reverse(waiting.arrival), *sender, nonce))
+        };
+        let mut next: BinaryHeap<_> =
+            self.queues.keys().filter_map(|sender| rank(sender, state.account(sender).nonce)).collect();
+        let mut invalid = Vec::new();
+        while let Some((.., sender, nonce)) = next.pop() {
+            let transaction = &self.queues[&sender].waiting[&nonce].transaction;
+            match builder.add_transaction(transaction, true) {
+                Ok(()) => next.extend(rank(&sender, nonce + 1)),
+                Err(Rejection::NoRoom) => {}
+                Err(_) => invalid.push(transaction.clone()),
+            }
+        }
+        for transaction in invalid {
+            self.remove(&transaction);
+            self.note_gap(state, transaction.sender);
+        }
+    }
+
+    pub(super) fn after_commit(&mut self, state: &State, now: Duration) {
+        let (height, mut gone, mut expired) = (state.height(), Vec::new(), Vec::new());
+        for (sender, queue) in &self.queues {
+            let account = state.account(sender);
+            let mut reachable = account.nonce;
+            for Waiting { transaction, since, .. } in queue.waiting.values() {
+                let is_used = transaction.nonce < account.nonce;
+                let is_expired = !is_used && transaction.last_valid_height.is_some_and(|last| last <= height);
+                let is_abandoned = transaction.nonce > reachable && now.saturating_sub(*since) > MAX_WAIT_BEHIND_GAP;
+                let is_impossible = transaction.nonce == account.nonce
+                    && (transaction.cost() > account.balance.into() || state.check_action(transaction).is_err());
+                if is_expired {
+                    expired.push(TransactionStatus::unincluded(transaction, TransferState::Expired));
+                }
+                if is_used || is_expired || is_abandoned || is_impossible {
+                    gone.push(transaction.clone());
+                } else if transaction.nonce == reachable {
+                    reachable += 1;
+                }
+            }
+        }
+        gone.iter().for_each(|transaction| self.remove(transaction));
+        for sender in self.queues.keys().copied().collect::<Vec<_>>() {
+            self.note_gap(state, sender);
+        }
+        expired.into_iter().for_each(|status| self.remember_expired(status));
+    }
+
+    fn remember_expired(&mut self, status: TransactionStatus) {
+        self.expired_outputs += status.outputs.len().max(1);
+        self.expired.push_back(status);
+        while let Some(oldest) = self.expired.pop_front_if(|_| self.expired_outputs > MAX_EXPIRED_OUTPUTS) {
+            self.expired_outputs -= oldest.outputs.len().max(1);
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! What the nodes of a shard say to each other.
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use neurochain_shared::merkle::Hashed;
+use neurochain_shared::{
+    CertifiedBlock, Delivery, Evidence, Hash, Header, Outline, SignedProposal, SignedVote, Transaction,
+};
+
+use crate::peer::Lane;
+
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub enum Message {
+    Status(Status),
+    Vote(SignedVote),
+    Proof(VoteProof),
+    Proposal(Box<ProposalMessage>),
+    /// Answered with the proposal, or with the block if the height is decided.
+    GetProposal {
+        height: u64,
+        round: u32,
+        block: Hash,
+    },
+    /// Asks by leaf hash for transactions of a proposed block.
+    GetTransactions {
+        height: u64,
+        block: Hash,
+        wanted: Vec<Hash>,
+    },
+    BlockTransactions(Vec<Transaction>),
+    /// For the mempool. `height` is the block for which the sender found them valid.
+    Transactions {
+        height: u64,
+        transactions: Vec<Transaction>,
+    },
+    Delivery {
+        height: u64,
+        delivery: Hashed<Delivery>,
+    },
+    Evidence {
+        height: u64,
+        evidence: Hashed<Evidence>,
+    },
+    GetBlock(u64),
+    Block(Box<CertifiedBlock>),
+    NoBlock(u64),
+    /// Asks for the newest votes cast with these consensus keys, named by hash.
+    GetLastVotes(Vec<Hash>),
+    LastVotes(Vec<SignedVote>),
+    /// Sent to a peer that has the sender's own key. The younger of the two stops signing.
+    SameKey {
+        running_ms: u64,
+    },
+}
+
+/// What a node says it holds. Nothing in it is proven.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Status {
+    /// Its last committed height.
+    pub height: u64,
+    /// The oldest block that it serves.
+    pub earliest: u64,
+    /// The state after `height`.
+    pub state_root: Hash,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct ProposalMessage {
+    pub signed: SignedProposal,
+    pub header: Header,
+    pub outline: Outline,
+}
+
+/// Votes of one round that count only together.
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct VoteProof {
+    pub kind: ProofKind,
+    pub height: u64,
+    pub round: u32,
+    pub votes: Vec<SignedVote>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub enum ProofKind {
+    /// A quorum prevoted one block.
+    Polka,
+    /// Over a third have voted in the round, so an honest validator is there.
+    RoundReached,
+    /// A quorum has precommitted in the round.
+    RoundEnded,
+}
+
+impl Message {
+    pub fn lane(&self) -> Lane {
+        match self {
+            Self::Status(_)
+            | Self::Vote(_)
+            | Self::Proof(_)
+            | Self::GetProposal { .. }
+            | Self::GetTransactions { .. }
+            | Self::GetLastVotes(_)
+            | Self::LastVotes(_)
+            | Self::SameKey { .. } => Lane::Votes,
+            Self::Proposal(_) | Self::BlockTransactions(_) | Self::Delivery { .. } | Self::Evidence { .. } => {
+                Lane::Proposals
+            }
+            Self::Transactions { .. } => Lane::Transactions,
+            Self::GetBlock(_) | Self::Block(_) | Self::NoBlock(_) => Lane::Sync,
+        }
+    }
+
+    /// The height that a node must be deciding before it can judge this message.
+    pub fn height(&self) -> Option<u64> {
+        match self {
+            Self::Vote(signed) => Some(signed.vote.height),
+            Self::Proof(proof) => Some(proof.height),
+            Self::Proposal(message) => Some(message.signed.proposal.height),
+            Self::Transactions { height, .. } | Self::Delivery { height, .. } | Self::Evidence { height, .. } => {
+                Some(*height)
+            }
+            _ => None,
+        }
+    }
+}

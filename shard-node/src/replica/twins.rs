@@ -1,0 +1,102 @@
+//! Feeding the twin guard: asking peers for our key's last votes, and answering theirs.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use neurochain_shared::{Hash, SecretKey, SignedVote};
+
+use super::Replica;
+use crate::message::Message;
+use crate::peer::PeerId;
+
+/// A node has its current key and perhaps a few that it replaced or will change to.
+const MAX_KEYS_ASKED: usize = 16;
+/// Beyond its wait for an empty block, a running validator votes within this time.
+const WATCH_MARGIN: Duration = Duration::from_secs(10);
+
+impl Replica {
+    fn key_hashes(&self) -> impl Iterator<Item = Hash> {
+        self.settings.keys.iter().map(|key| key.public_key().hash())
+    }
+
+    fn running_ms(&self) -> u64 {
+        (self.now.elapsed - self.started).as_millis() as u64
+    }
+
+    pub(super) fn greet_twin_or_ask(&mut self, peer: PeerId, key_hash: Hash) {
+        if self.key_hashes().any(|ours| ours == key_hash) && self.guard.stopped().is_none() {
+            self.send(peer, Message::SameKey { running_ms: self.running_ms() });
+        }
+        self.ask_for_last_votes();
+    }
+
+    pub(super) fn ask_for_last_votes(&mut self) {
+        let silent: Vec<_> = self.peers.iter().filter(|(_, peer)| !peer.has_answered).map(|(id, _)| id).collect();
+        if self.guard.is_asking() && !silent.is_empty() && !self.settings.keys.is_empty() {
+            // The keys that the chain knows come first, in case there are more than may be asked about.
+            let mut key_hashes: Vec<_> = self.key_hashes().collect();
+            key_hashes.sort_by_key(|hash| self.state.key_owner(hash).is_none());
+            key_hashes.truncate(MAX_KEYS_ASKED);
+            self.effects.messages.push((silent, Message::GetLastVotes(key_hashes)));
+        }
+    }
+
+    pub(super) fn on_get_last_votes(&mut self, peer: PeerId, key_hashes: &[Hash]) {
+        let owners: BTreeSet<_> =
+            key_hashes.iter().take(MAX_KEYS_ASKED).filter_map(|hash| self.state.key_owner(hash)).collect();
+        let votes = owners.iter().filter_map(|owner| self.last_votes.get(owner)).cloned().collect();
+        self.send(peer, Message::LastVotes(votes));
+    }
+
+    pub(super) fn on_last_votes(&mut self, peer: PeerId, votes: &[SignedVote]) {
+        let Some(known) = self.peers.get_mut(peer).filter(|known| !known.has_answered) else { return };
+        known.has_answered = true;
+        let scheme = self.state.network().scheme;
+        for signed in votes.iter().take(MAX_KEYS_ASKED) {
+            let is_ours = |key: &SecretKey| signed.verify_with(key.public_key(), scheme).is_ok();
+            if signed.vote.domain == self.state.domain() && self.settings.keys.iter().any(is_ours) {
+                self.met_own_key(signed);
+            }
+        }
+    }
+
+    pub(super) fn on_same_key(&mut self, peer: PeerId, running_ms: u64) {
+        let has_our_key =
+            self.peers.get(peer).is_some_and(|known| self.key_hashes().any(|ours| ours == known.key_hash));
+        if has_our_key && running_ms > self.running_ms() {
+            self.guard.stop("an older process with this node's consensus key is running");
+            self.current.voter = None;
+        }
+    }
+
+    /// Looks at a vote that is already in the books.
+    pub(super) fn check_for_twin(&mut self, signed: &SignedVote) {
+        let key_hash = self.votes_at(signed.vote.height).and_then(|book| book.key_hash_of(&signed.signer));
+        if self.key_hashes().any(|ours| Some(ours) == key_hash) {
+            self.met_own_key(signed);
+        }
+    }
+
+    fn met_own_key(&mut self, signed: &SignedVote) {
+        if self.signing_record.disowns(&signed.vote) {
+            self.guard.met_foreign_vote(signed.vote.height);
+            if self.guard.objection(self.height()).is_some() {
+                self.current.voter = None;
+            }
+        }
+    }
+
+    pub(super) fn advance_guard(&mut self) {
+        if self.guard.is_asking()
+            && let Some((me, _)) = self.seat()
+        {
+            let answering = self.peers.iter().filter(|(_, peer)| peer.has_answered);
+            let heard: BTreeSet<_> = answering.filter_map(|(id, _)| self.validator_behind(id)).chain([me]).collect();
+            let set = self.state.set();
+            if set.power_of(|member| heard.contains(&member.address)) >= set.quorum_power() {
+                self.guard.answered(self.now.elapsed.saturating_add(self.longest_wait()).saturating_add(WATCH_MARGIN));
+            }
+        }
+        self.guard.advance(self.height(), self.now.elapsed);
+    }
+}

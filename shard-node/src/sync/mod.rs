@@ -1,0 +1,161 @@
+//! Fetching decided blocks from peers that are ahead. It runs all the time, and does no I/O.
+//!
+//! What a peer claims is never trusted: one that does not deliver is passed over for the others.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use neurochain_shared::CertifiedBlock;
+
+use crate::message::Status;
+use crate::peer::PeerId;
+
+/// The heights that may be asked for or held at once.
+const WINDOW: u64 = 16;
+const MAX_REQUESTS_PER_PEER: usize = 6;
+/// A peer just one block ahead is normal: our own commit is about to follow.
+const GRACE: Duration = Duration::from_millis(100);
+/// Grows with each failure, so that large blocks on a slow link get through in the end.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
+const REST_AFTER_FAILURE: Duration = Duration::from_millis(250);
+const SHUN_AFTER_FAILURE: Duration = Duration::from_secs(10);
+const MAX_COUNTED_FAILURES: u32 = 10;
+
+#[derive(Default)]
+pub struct BlockSync {
+    sources: BTreeMap<PeerId, Source>,
+    /// Who was asked for each height, and until when.
+    requests: BTreeMap<u64, (PeerId, Duration)>,
+    /// Not yet verified: that needs the validator set of their height.
+    blocks: BTreeMap<u64, (PeerId, CertifiedBlock)>,
+    /// The height that we lack and a peer offers, and since when.
+    behind: Option<(u64, Duration)>,
+}
+
+struct Source {
+    status: Status,
+    is_validator: bool,
+    /// Since the last good block.
+    failures: u32,
+    failed_at: Duration,
+}
+
+impl Source {
+    fn offers(&self, height: u64) -> bool {
+        (self.status.earliest..=self.status.height).contains(&height)
+    }
+
+    fn until(&self, per_failure: Duration) -> Duration {
+        self.failed_at + per_failure * self.failures
+    }
+
+    /// Lower is better. Anyone can connect under many keys, but not as a validator.
+    fn rank(&self, now: Duration) -> (bool, bool) {
+        (now < self.until(SHUN_AFTER_FAILURE), !self.is_validator)
+    }
+}
+
+impl BlockSync {
+    pub fn on_status(&mut self, peer: PeerId, status: Status, is_validator: bool) {
+        let new = Source { status, is_validator, failures: 0, failed_at: Duration::ZERO };
+        let source = self.sources.entry(peer).or_insert(new);
+        (source.status, source.is_validator) = (status, is_validator);
+    }
+
+    pub fn on_disconnected(&mut self, peer: PeerId) {
+        self.sources.remove(&peer);
+        self.requests.retain(|_, request| request.0 != peer);
+    }
+
+    /// Keeps a block for a later height if it is the one that this peer was asked for.
+    pub fn on_block(&mut self, peer: PeerId, certified: CertifiedBlock) {
+        let height = certified.block.header.height;
+        if self.was_asked(peer, height) {
+            self.requests.remove(&height);
+            self.blocks.insert(height, (peer, certified));
+        }
+    }
+
+    pub fn was_asked(&self, peer: PeerId, height: u64) -> bool {
+        self.requests.get(&height).is_some_and(|request| request.0 == peer)
+    }
+
+    pub fn take(&mut self, height: u64) -> Option<(PeerId, CertifiedBlock)> {
+        self.blocks.remove(&height)
+    }
+
+    pub fn succeeded(&mut self, peer: PeerId) {
+        if let Some(source) = self.sources.get_mut(&peer) {
+            source.failures = 0;
+        }
+    }
+
+    /// The peer sent a bad block or none: all that it was asked for goes to the others.
+    pub fn failed(&mut self, peer: PeerId, now: Duration) {
+        if let Some(source) = self.sources.get_mut(&peer) {
+            source.failures = (source.failures + 1).min(MAX_COUNTED_FAILURES);
+            source.failed_at = now;
+        }
+        self.requests.retain(|_, request| request.0 != peer);
+    }
+
+    /// The requests to send now. `next` is the first height that we lack.
+    pub fn plan(&mut self, next: u64, now: Duration) -> Vec<(PeerId, u64)> {
+        self.requests = self.requests.split_off(&next);
+        self.blocks = self.blocks.split_off(&next);
+        while let Some(&(peer, _)) = self.requests.values().find(|request| request.1 <= now) {
+            self.failed(peer, now);
+        }
+        let Some(highest) = self.offering(next).map(|(_, source)| source.status.height).max() else {
+            self.behind = None;
+            return Vec::new();
+        };
+        let since = self.behind.filter(|behind| behind.0 == next).map_or(now, |behind| behind.1);
+        self.behind = Some((next, since));
+        if highest == next && now < since + GRACE {
+            return Vec::new();
+        }
+        let mut planned = Vec::new();
+        for height in next..next + WINDOW {
+            if self.requests.contains_key(&height) || self.blocks.contains_key(&height) {
+                continue;
+            }
+            let Some((peer, failures)) = self.choose(height, now) else { break };
+            self.requests.insert(height, (peer, now + REQUEST_TIMEOUT * (failures + 1)));
+            planned.push((peer, height));
+        }
+        planned
+    }
+
+    fn offering(&self, height: u64) -> impl Iterator<Item = (&PeerId, &Source)> {
+        self.sources.iter().filter(move |(_, source)| source.offers(height))
+    }
+
+    /// The least busy of the best-ranked peers that offer the height.
+    fn choose(&self, height: u64, now: Duration) -> Option<(PeerId, u32)> {
+        let best = self.offering(height).map(|(_, source)| source.rank(now)).min()?;
+        let load = |peer: &PeerId| self.requests.values().filter(|request| request.0 == *peer).count();
+        self.offering(height)
+            .filter(|(_, source)| source.rank(now) == best && now >= source.until(REST_AFTER_FAILURE))
+            .filter(|(peer, _)| load(peer) < MAX_REQUESTS_PER_PEER)
+            .min_by_key(|(peer, source)| (source.failures, load(peer)))
+            .map(|(peer, source)| (*peer, source.failures))
+    }
+
+    /// When [`Self::plan`] should next run if nothing arrives.
+    pub fn deadline(&self, now: Duration) -> Option<Duration> {
+        let (_, since) = self.behind?;
+        let rests = self.sources.values().map(|source| source.until(REST_AFTER_FAILURE));
+        let timeouts = self.requests.values().map(|request| request.1);
+        rests.chain(timeouts).chain([since + GRACE]).filter(|deadline| *deadline > now).min()
+    }
+
+    /// The highest height claimed by a peer that offers `next` and has not let us down.
+    pub fn target(&self, next: u64) -> Option<u64> {
+        self.offering(next).filter(|(_, source)| source.failures == 0).map(|(_, source)| source.status.height).max()
+    }
+
+    pub fn statuses(&self) -> impl Iterator<Item = (PeerId, Status)> {
+        self.sources.iter().map(|(peer, source)| (*peer, source.status))
+    }
+}
