@@ -8,4 +8,5 @@ pub mod message;
 pub mod p2p;
 pub mod peer;
 pub mod replica;
+pub mod store;
 pub mod sync;

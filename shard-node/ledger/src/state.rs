@@ -130,6 +130,11 @@ impl State {
         self.keys.values()
     }
 
+    /// Its entries in key order, and its public keys.
+    pub fn into_contents(self) -> (impl Iterator<Item = (Key, Value)>, impl Iterator<Item = PublicKey>) {
+        (self.entries.into_iter(), self.keys.into_iter().map(|(_, key)| key))
+    }
+
     pub fn public_key(&self, address: &Address) -> Option<&PublicKey> {
         self.keys.get(&address.key_hash())
     }

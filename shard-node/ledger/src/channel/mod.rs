@@ -88,6 +88,13 @@ impl State {
         })
     }
 
+    /// Whether our verdict on this packet is out, and the peer has not yet proven that it carried it out.
+    pub fn is_verdict_unacknowledged(&self, peer: ShardId, sequence: u64) -> bool {
+        let unacknowledged = self.channel(peer).into_iter().flat_map(|channel| channel.acknowledged + 1..=channel.sent);
+        let mut verdicts = unacknowledged.flat_map(|sent| &self.sent_packet(peer, sent).verdicts);
+        verdicts.any(|verdict| verdict.sequence == sequence)
+    }
+
     pub(crate) fn channels(&self) -> impl Iterator<Item = (ShardId, &Channel)> {
         self.peers().filter_map(|peer| Some((peer, self.channel(peer)?)))
     }

@@ -1,0 +1,153 @@
+//! The real disk: a node's `data` folder, and sled in its `state` folder.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::{Batch, Disk, DiskFile, Row, StoreError, Table};
+
+const TABLE_FOLDER: &str = "state";
+/// sled finds some damage only when it reads the page. This file then has the next start rebuild it.
+const DAMAGE_MARK: &str = "damaged";
+const TABLE_CACHE_BYTES: u64 = 16 << 20;
+
+/// No other process can have the folder while this lives.
+pub struct DataDir {
+    root: PathBuf,
+    _lock: File,
+}
+
+impl DataDir {
+    pub fn lock(root: &Path) -> Result<Self, StoreError> {
+        let failed = |cause| StoreError::Io { path: root.display().to_string(), cause };
+        make_folder(root).map_err(failed)?;
+        let lock = File::create(root.join("lock")).map_err(failed)?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Self { root: root.into(), _lock: lock }),
+            Err(TryLockError::WouldBlock) => Err(StoreError::InUse(root.display().to_string())),
+            Err(TryLockError::Error(cause)) => Err(failed(cause)),
+        }
+    }
+}
+
+fn make_folder(path: &Path) -> io::Result<()> {
+    match fs::create_dir(path) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        made => made.and_then(|()| sync_parent(path)),
+    }
+}
+
+fn sync_parent(path: &Path) -> io::Result<()> {
+    File::open(std::path::absolute(path)?.parent().unwrap_or(path))?.sync_all()
+}
+
+impl Disk for DataDir {
+    fn locate(&self, path: &str) -> String {
+        self.root.join(path).display().to_string()
+    }
+
+    fn list(&self, folder: &str) -> io::Result<Vec<String>> {
+        match fs::read_dir(self.root.join(folder)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+            entries => entries?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect(),
+        }
+    }
+
+    fn open(&self, path: &str) -> io::Result<Box<dyn DiskFile>> {
+        Ok(Box::new(File::options().read(true).write(true).open(self.root.join(path))?))
+    }
+
+    fn create(&self, path: &str) -> io::Result<Box<dyn DiskFile>> {
+        let path = self.root.join(path);
+        make_folder(path.parent().unwrap_or(&self.root))?;
+        Ok(Box::new(File::create(path)?))
+    }
+
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        fs::rename(self.root.join(from), self.root.join(to))?;
+        sync_parent(&self.root.join(to))
+    }
+
+    fn remove(&self, path: &str) -> io::Result<()> {
+        fs::remove_file(self.root.join(path))?;
+        sync_parent(&self.root.join(path))
+    }
+
+    fn open_table(&self) -> io::Result<Arc<dyn Table>> {
+        let folder = self.root.join(TABLE_FOLDER);
+        let damage_mark = folder.join(DAMAGE_MARK);
+        if damage_mark.exists() {
+            return Err(io::Error::other("it failed in the last run"));
+        }
+        let db = guarded(&damage_mark, || sled::Config::new().path(folder).cache_capacity(TABLE_CACHE_BYTES).open())?;
+        Ok(Arc::new(Sled { db, damage_mark: damage_mark.into() }))
+    }
+
+    fn remove_table(&self) -> io::Result<()> {
+        match fs::remove_dir_all(self.root.join(TABLE_FOLDER)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            removed => removed,
+        }
+    }
+}
+
+impl DiskFile for File {
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.metadata()?.len())
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        self.read_exact_at(buffer, offset)
+    }
+
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.write_all_at(bytes, offset)
+    }
+
+    fn truncate(&self, size: u64) -> io::Result<()> {
+        self.set_len(size)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.sync_data()
+    }
+}
+
+struct Sled {
+    db: sled::Db,
+    damage_mark: Arc<Path>,
+}
+
+/// Runs one of sled's steps, which may also panic on damaged pages.
+fn guarded<T>(damage_mark: &Path, step: impl FnOnce() -> sled::Result<T>) -> io::Result<T> {
+    let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(step));
+    outcome.map_or_else(|_| Err(io::Error::other("sled panicked")), |result| Ok(result?)).inspect_err(|_| {
+        // If this fails too, the same fault will stop the next run and try again.
+        let _ = File::create(damage_mark);
+    })
+}
+
+impl Table for Sled {
+    fn get(&self, key: &[u8]) -> io::Result<Option<Vec<u8>>> {
+        Ok(guarded(&self.damage_mark, || self.db.get(key))?.map(|value| value.to_vec()))
+    }
+
+    fn range(&self, start: Vec<u8>, end: Vec<u8>) -> Box<dyn Iterator<Item = io::Result<Row>> + Send> {
+        let (mut rows, damage_mark) = (self.db.range(start..end), self.damage_mark.clone());
+        let rows = std::iter::from_fn(move || guarded(&damage_mark, || rows.next().transpose()).transpose());
+        Box::new(rows.map(|row| row.map(|(key, value)| (key.to_vec(), value.to_vec()))))
+    }
+
+    fn apply(&self, batch: Batch) -> io::Result<()> {
+        let mut changes = sled::Batch::default();
+        for (key, value) in batch {
+            match value {
+                Some(value) => changes.insert(key, value),
+                None => changes.remove(key),
+            }
+        }
+        guarded(&self.damage_mark, || self.db.apply_batch(changes))
+    }
+}

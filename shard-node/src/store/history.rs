@@ -1,0 +1,210 @@
+//! Looking things up in the past, from any thread. Each answer is as of a given [`View`].
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use neurochain_shared::merkle::{Proven, Tree};
+use neurochain_shared::{
+    CertifiedBlock, CertifiedHeader, Delivery, Event, Hash, OutputStatus, SetChange, ShardId, Slash, TransactionStatus,
+    TransferState,
+};
+
+use super::blocks::Blocks;
+use super::index::{BlockSummary, Index, Lookup};
+use super::log::{LogFiles, Position};
+use super::{StoreError, View};
+
+/// The newest blocks' events stay decoded, since every waiting wallet asks about them.
+const CACHED_BLOCKS: usize = 16;
+
+#[derive(Clone)]
+pub struct History {
+    pub(super) index: Index,
+    pub(super) receipts: LogFiles,
+    pub(super) blocks: Blocks,
+    pub(super) history_blocks: u64,
+    pub(super) cache: Arc<Mutex<VecDeque<Arc<BlockEvents>>>>,
+}
+
+pub struct BlockEvents {
+    pub height: u64,
+    pub events: Vec<Event>,
+    tree: OnceLock<Tree>,
+}
+
+impl BlockEvents {
+    pub fn prove(&self, index: usize) -> Proven<Event> {
+        self.tree.get_or_init(|| Tree::of(&self.events)).prove(index, self.events[index].clone())
+    }
+
+    fn from(&self, first: u32) -> impl Iterator<Item = (usize, &Event)> {
+        self.events.iter().enumerate().skip(first as usize)
+    }
+}
+
+/// A transaction in a block.
+pub struct Located {
+    pub status: TransactionStatus,
+    /// The indexes of the events behind the status, by height.
+    pub events: BTreeMap<u64, Vec<usize>>,
+}
+
+impl History {
+    /// A block for a peer, if it is among those that we serve.
+    pub fn served_block(&self, height: u64) -> Result<Option<CertifiedBlock>, StoreError> {
+        let is_served = height.saturating_add(self.history_blocks) > self.blocks.last_height();
+        if is_served { self.blocks.block(height) } else { Ok(None) }
+    }
+
+    /// `None` once the block is pruned.
+    pub fn certified_header(&self, height: u64) -> Result<Option<CertifiedHeader>, StoreError> {
+        self.blocks.header(height)
+    }
+
+    pub fn summary(&self, view: &View, height: u64) -> Result<Option<BlockSummary>, StoreError> {
+        let position = self.index.get(&Lookup::Summary(height.to_be_bytes()))?.filter(|_| height <= view.height());
+        position.map(|position| self.receipts.read(position)).transpose()
+    }
+
+    /// The first height above `height` that has receipts or will have. Those before a snapshot have none.
+    pub fn next_with_receipts(&self, view: &View, height: u64) -> Result<u64, StoreError> {
+        let next = self.index.from(&Lookup::Summary(height.saturating_add(1).to_be_bytes())).next().transpose()?;
+        let summary = next.map(|position| self.receipts.read::<BlockSummary>(position)).transpose()?;
+        Ok(summary.map_or(view.height() + 1, |summary| summary.header.height))
+    }
+
+    /// `None` if this node has no receipts for the height.
+    pub fn events(&self, height: u64) -> Result<Option<Arc<BlockEvents>>, StoreError> {
+        let cache = || self.cache.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(cached) = cache().iter().find(|block| block.height == height) {
+            return Ok(Some(cached.clone()));
+        }
+        let block = |events| Arc::new(BlockEvents { height, events, tree: OnceLock::new() });
+        let Some(position) = self.index.get(&Lookup::Events(height.to_be_bytes()))? else {
+            return Ok(self.index.get::<Position>(&Lookup::Summary(height.to_be_bytes()))?.map(|_| block(Vec::new())));
+        };
+        let block = block(self.receipts.read(position)?);
+        let mut cache = cache();
+        cache.push_front(block.clone());
+        cache.truncate(CACHED_BLOCKS);
+        Ok(Some(block))
+    }
+
+    /// The block and the index of the event that a key leads to.
+    fn find(&self, view: &View, key: &Lookup) -> Result<Option<(Arc<BlockEvents>, u32)>, StoreError> {
+        match self.index.get::<(u64, u32)>(key)? {
+            Some((height, index)) if height <= view.height() => Ok(self.events(height)?.map(|block| (block, index))),
+            _ => Ok(None),
+        }
+    }
+
+    pub fn has_transaction(&self, id: Hash) -> Result<bool, StoreError> {
+        Ok(self.index.get::<(u64, u32)>(&Lookup::Transaction(id))?.is_some())
+    }
+
+    /// `None` also if the transaction ended among blocks that this node skipped with a snapshot.
+    pub fn transaction(&self, view: &View, id: Hash) -> Result<Option<Located>, StoreError> {
+        let Some((block, first)) = self.find(view, &Lookup::Transaction(id))? else { return Ok(None) };
+        let Some((start, &Event::Included { fee, .. })) = block.from(first).next() else {
+            return Err(StoreError::table(format!("its entry for transaction {id} leads nowhere")));
+        };
+        let (mut events, mut outputs) = (BTreeMap::from([(block.height, vec![start])]), Vec::new());
+        let mut verdicts = BTreeMap::new();
+        for (index, event) in block.from(first + 1) {
+            let Some(mut output) = OutputStatus::when_included(event, block.height) else { break };
+            events.entry(block.height).or_default().push(index);
+            if let Event::Locked { peer, sequence, .. } = *event {
+                let verdict = match verdicts.get(&peer) {
+                    Some(known) => *known,
+                    None => self.follow_lock(view, id, (peer, sequence), block.height, &mut events)?,
+                };
+                verdicts.insert(peer, verdict);
+                match verdict {
+                    None => return Ok(None),
+                    Some((TransferState::Locked, _)) => {}
+                    Some((state, height)) => output.settle(state, height),
+                }
+            }
+            outputs.push(output);
+        }
+        events.values_mut().for_each(|indexes| indexes.sort_unstable());
+        Ok(Some(Located { status: TransactionStatus::included(id, block.height, fee, outputs), events }))
+    }
+
+    /// How far a packet's locks have come, with the height of the verdict. Adds the events that show it.
+    fn follow_lock(
+        &self,
+        view: &View,
+        id: Hash,
+        packet @ (peer, sequence): (ShardId, u64),
+        lock_height: u64,
+        events: &mut BTreeMap<u64, Vec<usize>>,
+    ) -> Result<Option<(TransferState, u64)>, StoreError> {
+        let Some((block, first)) = self.find(view, &Lookup::Verdict(peer, sequence))? else {
+            let is_open = view.state.channel(peer).is_some_and(|channel| channel.is_open(sequence));
+            return Ok(is_open.then_some((TransferState::Locked, lock_height)));
+        };
+        let shown = events.entry(block.height).or_default();
+        if !matches!(block.events.get(first as usize), Some(Event::Committed { .. })) {
+            let refunds = block.from(first).map_while(|(index, event)| match event {
+                Event::Refunded { transfer, peer, sequence } if (*peer, *sequence) == packet => Some((index, transfer)),
+                _ => None,
+            });
+            shown.extend(refunds.filter(|(_, transfer)| transfer.transaction == id).map(|(index, _)| index));
+            return Ok(Some((TransferState::Refunded, block.height)));
+        }
+        shown.push(first as usize);
+        let delivered = self.index.get::<(u64, u32)>(&Lookup::Delivered(peer, sequence))?;
+        if let Some((height, index)) = delivered.filter(|(height, _)| *height <= view.height()) {
+            events.entry(height).or_default().push(index as usize);
+        }
+        // The state knows even if the event fell among skipped blocks.
+        let is_owed = view.state.is_verdict_unacknowledged(peer, sequence);
+        Ok(Some((if is_owed { TransferState::Committed } else { TransferState::Credited }, block.height)))
+    }
+
+    /// Oldest first, from the one that retires `trusted_set` up to the one that brought in `until_set`.
+    pub fn set_changes(
+        &self,
+        trusted_set: u64,
+        until_set: u64,
+    ) -> impl Iterator<Item = Result<SetChange, StoreError>> + use<> {
+        let (index, receipts) = (self.index.clone(), self.receipts.clone());
+        (trusted_set..until_set).map(move |number| {
+            let position = index.get(&Lookup::SetChange(number.to_be_bytes()))?;
+            receipts.read(position.ok_or_else(|| StoreError::table(format!("it lacks set change {number}")))?)
+        })
+    }
+
+    /// What a relayer should carry to `peer`, and whether some of it did not fit. `None` before the
+    /// first block, or if there is no such peer.
+    pub fn delivery(
+        &self,
+        view: &View,
+        peer: ShardId,
+        after_sequence: u64,
+        trusted_set: u64,
+    ) -> Result<Option<(Delivery, bool)>, StoreError> {
+        let Some(tip) = &view.tip else { return Ok(None) };
+        let mut failure = None;
+        let changes = self.set_changes(trusted_set, view.state.set().id().number);
+        let changes = changes.map_while(|change| change.map_err(|error| failure = Some(error)).ok());
+        let delivery = view.outbox().delivery(peer, after_sequence, changes, tip);
+        failure.map_or(Ok(delivery), Err)
+    }
+
+    /// Oldest first, from the block after `height` on.
+    pub fn slashes_after(&self, view: &View, height: u64, limit: usize) -> Result<Vec<Slash>, StoreError> {
+        let mut slashes: Vec<Slash> = Vec::new();
+        for slash in self.index.from::<Slash>(&Lookup::Slash(height.saturating_add(1).to_be_bytes(), [0; 8])) {
+            let slash = slash?;
+            // A page ends between blocks, so that the next can start after its last height.
+            let is_full = slashes.len() >= limit && slashes.last().is_none_or(|last| last.height < slash.height);
+            if is_full || slash.height > view.height() {
+                break;
+            }
+            slashes.push(slash);
+        }
+        Ok(slashes)
+    }
+}

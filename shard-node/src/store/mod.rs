@@ -1,0 +1,127 @@
+//! What a node keeps on disk.
+//!
+//! The truth is in three checksummed logs (journal, blocks, receipts) and the newest snapshot. The
+//! table, which sled holds, has the state and the indexes, and can always be rebuilt from them.
+
+mod archive;
+mod blocks;
+mod data_dir;
+mod disk;
+mod history;
+mod index;
+mod journal;
+mod log;
+mod recovery;
+mod snapshot;
+mod snapshots;
+mod verify;
+mod view;
+mod writer;
+
+use std::io;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use neurochain_ledger::BlockError;
+use neurochain_shared::{Domain, decode, encode};
+
+pub use self::archive::Archive;
+pub use self::data_dir::DataDir;
+pub use self::disk::{Batch, Disk, DiskFile, Row, Table};
+pub use self::history::{BlockEvents, History, Located};
+pub use self::index::BlockSummary;
+pub use self::recovery::Store;
+pub use self::snapshot::{MAX_SNAPSHOT_BYTES, Snapshot, SnapshotError};
+pub use self::snapshots::Snapshots;
+pub use self::verify::{Verified, verify};
+pub use self::view::View;
+pub use self::writer::Writer;
+
+const FORMAT_VERSION: u32 = 1;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("cannot use {path}: {cause}; free some room or mend the disk or its permissions, then start again")]
+    Io { path: String, cause: io::Error },
+    #[error(
+        "{path} is damaged: {fault}; restore a backup, or move the folder {folder} aside and start again, \
+         and the node fetches what it needs from its peers"
+    )]
+    Damaged { path: String, folder: String, fault: String },
+    #[error("{path} belongs to shard {} of genesis {:.12}, and this node runs shard {} of genesis {:.12}",
+        found.shard, found.genesis_hash, ours.shard, ours.genesis_hash)]
+    OtherChain { path: String, found: Domain, ours: Domain },
+    #[error("{path} has format version {version}, and this program reads version {FORMAT_VERSION}: upgrade it")]
+    NewerFormat { path: String, version: u32 },
+    #[error("another process is using {0}")]
+    InUse(String),
+    #[error("the state database failed: {0}; start again, and the node rebuilds it")]
+    Table(String),
+    #[error("stored block {height} does not run: {cause}; run `neurochain snapshot fetch --home` on this home")]
+    Replay { height: u64, cause: Box<BlockError> },
+    #[error(
+        "the stored blocks start at height {0}, and no snapshot leads up to them; \
+         run `neurochain snapshot fetch --home` on this home"
+    )]
+    NoBase(u64),
+    #[error("the snapshot is of height {snapshot}, and this node has already decided block {decided}")]
+    SnapshotTooOld { snapshot: u64, decided: u64 },
+}
+
+impl StoreError {
+    /// False for what may pass by itself, such as a lack of file handles.
+    pub fn is_damage(&self) -> bool {
+        matches!(self, Self::Damaged { .. } | Self::Table(_))
+    }
+
+    fn io(disk: &dyn Disk, path: &str) -> impl Fn(io::Error) -> Self {
+        move |cause| Self::Io { path: disk.locate(path), cause }
+    }
+
+    fn damaged(disk: &dyn Disk, path: &str, fault: impl ToString) -> Self {
+        let folder = path.split_once('/').map_or(path, |(folder, _)| folder);
+        Self::Damaged { path: disk.locate(path), folder: disk.locate(folder), fault: fault.to_string() }
+    }
+
+    fn table(cause: impl ToString) -> Self {
+        Self::Table(cause.to_string())
+    }
+}
+
+/// How every file starts. Later formats must keep these bytes, so that older programs can name the cause.
+#[derive(Clone, Copy, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+struct Stamp {
+    magic: [u8; 8],
+    version: u32,
+    domain: Domain,
+}
+
+const STAMP_BYTES: usize = 48;
+
+enum WrongStamp {
+    Unknown,
+    Newer(u32),
+    OtherChain(Domain),
+}
+
+impl Stamp {
+    fn new(magic: [u8; 8], domain: Domain) -> Self {
+        Self { magic, version: FORMAT_VERSION, domain }
+    }
+
+    fn bytes(&self) -> Vec<u8> {
+        encode(self)
+    }
+
+    fn require(&self, bytes: &[u8]) -> Result<(), WrongStamp> {
+        match decode::<Self>(bytes) {
+            Ok(found) if found == *self => Ok(()),
+            Ok(found) if found.magic == self.magic && found.version > self.version => {
+                Err(WrongStamp::Newer(found.version))
+            }
+            Ok(found) if (found.magic, found.version) == (self.magic, self.version) => {
+                Err(WrongStamp::OtherChain(found.domain))
+            }
+            _ => Err(WrongStamp::Unknown),
+        }
+    }
+}

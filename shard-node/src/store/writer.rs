@@ -1,0 +1,44 @@
+//! On disk before on the wire: makes a replica's effects durable, and only then releases their messages.
+
+use std::sync::Arc;
+
+use super::blocks::BlockLog;
+use super::journal::Journal;
+use super::{Snapshots, StoreError};
+use crate::message::Message;
+use crate::peer::PeerId;
+use crate::replica::{BlockWrite, Decided, Effects};
+
+pub struct Writer {
+    pub(super) journal: Journal,
+    pub(super) blocks: BlockLog,
+    pub(super) snapshots: Snapshots,
+    pub(super) history_blocks: u64,
+}
+
+type Released = (Vec<(Vec<PeerId>, Message)>, Vec<Arc<Decided>>);
+
+impl Writer {
+    /// Returns the messages that may now be sent, and the blocks for the archive. After an error the
+    /// node must stop.
+    pub fn persist(&mut self, Effects { blocks, journal, messages }: Effects) -> Result<Released, StoreError> {
+        let mut decisions = Vec::new();
+        for write in blocks {
+            match write {
+                BlockWrite::Body(block) => self.blocks.add_body(&block)?,
+                BlockWrite::Decision(decided) => {
+                    self.blocks.add_decision(decided.certified_header(), self.snapshots.interval())?;
+                    decisions.push(decided);
+                }
+            }
+        }
+        self.blocks.sync()?;
+        self.journal.write(&journal)?;
+        if let Some(height) = decisions.last().map(|decided| decided.committed.state.height()) {
+            self.journal.trim(height)?;
+            // A rebuild replays every block since the newest snapshot.
+            self.blocks.prune(height.saturating_sub(self.history_blocks).min(self.snapshots.newest_height()))?;
+        }
+        Ok((messages, decisions))
+    }
+}
