@@ -1,5 +1,6 @@
 //! The `neurochain` command. It parses arguments and prints; the work is done by the libraries.
 
+mod audit;
 mod completions;
 mod config;
 mod context;
@@ -10,6 +11,8 @@ mod outcome;
 mod output;
 mod relayer;
 mod shutdown;
+mod validator;
+mod wallet;
 
 use std::process::ExitCode;
 
@@ -47,6 +50,9 @@ enum Command {
     Demo(demo::Args),
     Devnet(devnet::Args),
     Relayer(relayer::Args),
+    Wallet(wallet::Args),
+    Audit(audit::Args),
+    Validator(validator::Args),
     Config(config::Args),
     Completions(completions::Args),
 }
@@ -57,6 +63,9 @@ impl Command {
             Self::Demo(args) => args.run(context).await,
             Self::Devnet(args) => args.run(context).await,
             Self::Relayer(args) => args.run(context).await,
+            Self::Wallet(args) => args.run(context).await,
+            Self::Audit(args) => args.run(context).await,
+            Self::Validator(args) => args.run(context).await,
             Self::Config(args) => args.run(context),
             Self::Completions(args) => args.run(context),
         }

@@ -1,9 +1,9 @@
-//! The client: it routes each question to the right shard, and takes the first node's word.
+//! The client: it routes each question to the right shard. The methods in this file take a node's word.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use futures::future::{join_all, try_join_all};
+use futures::future::try_join_all;
 use neurochain_proto as pb;
 use neurochain_shared::files::NetworkFile;
 use neurochain_shared::limits::TRANSACTION_ROOM_BYTES;
@@ -13,7 +13,8 @@ use neurochain_shared::{
 
 use crate::endpoints::{Endpoints, Node, answer};
 use crate::error::Fault;
-use crate::{AccountReport, Error, Outcome, Refusal, ShardReport, ValidatorsReport};
+use crate::verify::Trust;
+use crate::{AccountReport, Error, Refusal, ShardReport, ValidatorsReport};
 
 const MAX_TRANSACTIONS_PER_CALL: usize = 1_024;
 const MAX_BYTES_PER_CALL: usize = TRANSACTION_ROOM_BYTES / 4;
@@ -25,6 +26,7 @@ pub struct Client(Arc<Shared>);
 struct Shared {
     genesis: Genesis,
     shards: Vec<Endpoints>,
+    trust: Vec<Trust>,
 }
 
 /// A transaction from `sender`, one of the key's two accounts, with the least fee and no last valid height.
@@ -39,7 +41,8 @@ impl Client {
     pub fn new(file: &NetworkFile) -> Result<Self, Error> {
         let network = file.genesis.network();
         let shards = file.shards.iter().map(|shard| Endpoints::new(&network, shard.id, &shard.grpc));
-        Ok(Self(Arc::new(Shared { genesis: file.genesis.clone(), shards: shards.collect::<Result<_, _>>()? })))
+        let trust = (0..network.shards).filter_map(|shard| Trust::new(&file.genesis, shard)).collect();
+        Ok(Self(Arc::new(Shared { genesis: file.genesis.clone(), shards: shards.collect::<Result<_, _>>()?, trust })))
     }
 
     pub fn genesis(&self) -> &Genesis {
@@ -56,6 +59,11 @@ impl Client {
 
     pub(crate) fn endpoints(&self, shard: ShardId) -> Result<&Endpoints, Error> {
         self.0.shards.get(shard as usize).ok_or(Error::NoSuchShard { shard, shards: self.shards() })
+    }
+
+    /// `shard` must be one for which [`Self::endpoints`] succeeds.
+    pub(crate) fn trust(&self, shard: ShardId) -> &Trust {
+        &self.0.trust[shard as usize]
     }
 
     pub async fn shard_report(&self, shard: ShardId) -> Result<ShardReport, Error> {
@@ -101,14 +109,6 @@ impl Client {
         });
         let results: BTreeMap<_, _> = try_join_all(calls).await?.into_iter().flatten().collect();
         Ok(results.into_values().collect())
-    }
-
-    /// Asks every shard. `None` if no node that answered knows the id, which never means unpaid.
-    pub async fn status(&self, id: Hash) -> Result<Option<Outcome>, Error> {
-        let answers = join_all(self.0.shards.iter().map(|shard| shard.ask(move |node| claimed_status(node, id)))).await;
-        let mut known = answers.into_iter().filter_map(Result::transpose).collect::<Vec<_>>();
-        known.sort_by_key(Result::is_ok);
-        known.pop().map(|status| Ok(Outcome { status: status?, verified: false })).transpose()
     }
 }
 

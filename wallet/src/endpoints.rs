@@ -10,7 +10,7 @@ use neurochain_proto as pb;
 use neurochain_proto::shard_client::ShardClient;
 use neurochain_shared::{Domain, Hash, Network, ShardId};
 use tokio::sync::OnceCell;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout, timeout_at};
 use tonic::transport::Channel;
 
 use crate::error::Fault;
@@ -20,6 +20,9 @@ use crate::{Error, printable};
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 /// After this long without an answer, the next endpoint is asked as well.
 const HEAD_START: Duration = Duration::from_secs(1);
+/// How long the other endpoints get once one has given a good answer, and once one has given a poor one.
+const GRACE_AFTER_GOOD: Duration = Duration::from_millis(250);
+const GRACE_AFTER_POOR: Duration = Duration::from_secs(3);
 
 pub(crate) struct Endpoints {
     pub shard: ShardId,
@@ -84,7 +87,19 @@ impl Endpoints {
     where
         F: Future<Output = Result<T, Fault>>,
     {
-        let (first, count) = (self.preferred.load(Ordering::Relaxed), self.nodes.len());
+        self.ask_from(&mut self.preferred(), question).await
+    }
+
+    pub fn preferred(&self) -> usize {
+        self.preferred.load(Ordering::Relaxed)
+    }
+
+    /// As [`Self::ask`], for a caller that keeps its own place: `turn` is asked first, and becomes who answered.
+    pub async fn ask_from<T, F>(&self, turn: &mut usize, question: impl Fn(Node) -> F) -> Result<T, Error>
+    where
+        F: Future<Output = Result<T, Fault>>,
+    {
+        let (first, count) = (*turn, self.nodes.len());
         let mut unasked = (first..first + count).map(|index| index % count);
         let (mut asked, mut faults) = (FuturesUnordered::new(), Vec::new());
         loop {
@@ -94,11 +109,44 @@ impl Endpoints {
             match timeout(HEAD_START, asked.next()).await {
                 Ok(Some(Ok((index, answer)))) => {
                     self.preferred.store(index, Ordering::Relaxed);
+                    *turn = index;
                     return Ok(answer);
                 }
                 Ok(Some(Err(fault))) => faults.push(fault),
                 Ok(None) => return Err(Error::Unavailable { shard: self.shard, faults }),
                 Err(_) => {}
+            }
+        }
+    }
+
+    /// Asks all at once, so that a stale node cannot hide what the others know. Never empty.
+    pub async fn ask_all<T, F>(
+        &self,
+        question: impl Fn(Node) -> F,
+        is_good: impl Fn(&T) -> bool,
+    ) -> Result<Vec<T>, Error>
+    where
+        F: Future<Output = Result<T, Fault>>,
+    {
+        let mut asked: FuturesUnordered<_> = (0..self.nodes.len()).map(|index| self.put(index, &question)).collect();
+        let (mut answers, mut faults, mut deadline) = (Vec::new(), Vec::new(), None::<Instant>);
+        loop {
+            let next = match deadline {
+                Some(deadline) => timeout_at(deadline, asked.next()).await.unwrap_or(None),
+                None => asked.next().await,
+            };
+            match next {
+                Some(Ok((index, answer))) => {
+                    if answers.is_empty() {
+                        self.preferred.store(index, Ordering::Relaxed);
+                    }
+                    let end = Instant::now() + if is_good(&answer) { GRACE_AFTER_GOOD } else { GRACE_AFTER_POOR };
+                    deadline = Some(deadline.map_or(end, |earlier| earlier.min(end)));
+                    answers.push(answer);
+                }
+                Some(Err(fault)) => faults.push(fault),
+                None if answers.is_empty() => return Err(Error::Unavailable { shard: self.shard, faults }),
+                None => return Ok(answers),
             }
         }
     }

@@ -2,9 +2,9 @@
 
 use neurochain_proto as pb;
 use neurochain_shared::files::FileError;
-use neurochain_shared::{DecodeError, Hash, ShardId};
+use neurochain_shared::{Address, Amount, DecodeError, Hash, ShardId, Total};
 
-use crate::printable;
+use crate::{ProofError, printable};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -20,6 +20,21 @@ pub enum Error {
     /// It may still pay.
     #[error("transaction {id} has not ended yet ({last})")]
     Unfinished { id: Hash, last: String },
+    /// It may have paid, so it gets no new nonce.
+    #[error("nodes say that the nonce of transaction {id} is used, but none proves by which transaction")]
+    Undecided { id: Hash },
+    #[error("insufficient balance: {needed} is needed with fees, and {address} has {available} to spend")]
+    InsufficientBalance { address: Address, needed: Total, available: Amount },
+    #[error("another command is making this very payment now")]
+    Busy,
+    #[error("this reference belongs to transaction {id}, which is a different payment")]
+    ReferenceTaken { id: Hash },
+    #[error("{payments} of these payments are also in another list that was interrupted (transaction {id})")]
+    Overlap { id: Hash, payments: usize },
+    #[error("no node proves transaction {id}: it is in no block, or older than the certificates that they keep")]
+    NoProof { id: Hash },
+    #[error(transparent)]
+    Proof(#[from] ProofError),
     #[error(transparent)]
     Malformed(#[from] DecodeError),
     #[error(transparent)]
@@ -35,6 +50,17 @@ pub struct Refusal {
     pub message: String,
     /// Whether the same bytes can be accepted later.
     pub retryable: bool,
+}
+
+impl Refusal {
+    pub(crate) fn is_nonce_used(&self) -> bool {
+        self.code == "nonce_used"
+    }
+
+    /// Whether it passes, or turns into another answer, without the sender doing anything.
+    pub(crate) fn is_passing(&self) -> bool {
+        self.code == "nonce_taken" || (self.retryable && self.code != "insufficient_balance")
+    }
 }
 
 impl From<pb::Refusal> for Refusal {
@@ -54,6 +80,10 @@ pub(crate) enum Fault {
     Foreign { genesis: Hash, shard: ShardId },
     #[error("its answer is malformed: {0}")]
     Malformed(#[from] DecodeError),
+    #[error("its answer is false: {0}")]
+    False(#[from] ProofError),
+    #[error("it does not prove its answer")]
+    Unproven,
 }
 
 /// A transport failure tells its cause only at the end of its chain.

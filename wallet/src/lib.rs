@@ -1,16 +1,30 @@
 //! NeuroChain's client library.
+//!
+//! A [`Client`] routes by address, fails over between endpoints, and checks balances and outcomes against
+//! the genesis. A [`Payer`] adds a key and a [`Journal`], and never pays twice.
 
 mod audit;
+mod channel;
 mod client;
 mod endpoints;
 mod error;
+mod history;
+pub mod keys;
+pub mod list;
+mod pay;
 mod reports;
+pub mod signed;
 mod text;
+mod verify;
 mod wait;
 
 pub use audit::{Audit, ShardBooks};
+pub use channel::ChannelWarning;
 pub use client::{Client, intent};
 pub use error::{Error, Refusal};
+pub use history::{History, HistoryEntry};
+pub use pay::{Journal, Order, Part, Payer};
 pub use reports::{AccountReport, ChannelReport, Outcome, ShardReport, ValidatorReport, ValidatorsReport};
 pub use text::printable;
+pub use verify::{Balance, ProofError, ProvenTransaction, Receipt};
 pub use wait::Progress;

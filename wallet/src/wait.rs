@@ -1,16 +1,21 @@
-//! Following a transaction to its end.
+//! Following a transaction to its end, and sending the same bytes again whenever they seem lost.
 
+use std::slice;
 use std::time::Duration;
 
 use neurochain_shared::{Transaction, TransactionStatus, TransferState};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
-use crate::client::claimed_status;
-use crate::{Client, Error, Outcome};
+use crate::client::{claimed_status, submit_to};
+use crate::endpoints::Node;
+use crate::error::Fault;
+use crate::{Client, Error, Outcome, Refusal};
 
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+/// After this long without a step, it is another node's turn.
+const STALL: Duration = Duration::from_secs(1);
 
-/// A step on the way, on a node's word.
+/// A step on the way. Only the last one is proven.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Progress {
     pub status: TransactionStatus,
@@ -18,35 +23,129 @@ pub struct Progress {
     pub blocks_left: Option<u64>,
 }
 
+impl Progress {
+    fn is_beyond(&self, earlier: &Self) -> bool {
+        (self.status.state, earlier.blocks_left) > (earlier.status.state, self.blocks_left)
+    }
+}
+
 impl Client {
-    /// Waits until a submitted transaction has ended, and tells `progress` of each step.
+    /// Waits until a submitted transaction has ended, and tells `progress` of each step. The outcome is
+    /// verified, unless the nonce is proven to be used and no node can prove more.
     pub async fn wait(
         &self,
         transaction: &Transaction,
         patience: Duration,
+        progress: impl FnMut(&Progress),
+    ) -> Result<Outcome, Error> {
+        self.follow(transaction, &[], patience, progress).await
+    }
+
+    /// As [`Self::wait`], and keeps alive those of the sender's `others` that must go first.
+    pub(crate) async fn follow(
+        &self,
+        transaction: &Transaction,
+        others: &[Transaction],
+        patience: Duration,
         mut progress: impl FnMut(&Progress),
     ) -> Result<Outcome, Error> {
-        let (id, shard) = (transaction.id(), self.shard_of(transaction.sender));
-        let endpoints = self.endpoints(shard)?;
+        let (id, endpoints) = (transaction.id(), self.endpoints(self.shard_of(transaction.sender))?);
         let mut last =
             Progress { status: TransactionStatus::unincluded(transaction, TransferState::Pending), blocks_left: None };
         let follow = async {
-            while !last.status.state.is_final() {
-                sleep(POLL_INTERVAL).await;
-                let Ok(Some(status)) = endpoints.ask(|node| claimed_status(node, id)).await else { continue };
-                let Ok(report) = self.shard_report(shard).await else { continue };
-                let locked = status.outputs.iter().find(|output| output.state == TransferState::Locked);
-                let blocks_left = locked.and_then(|output| output.deadline_height?.checked_sub(report.height));
-                let step = Progress { status, blocks_left };
-                if step != last {
+            let (mut turn, mut moved_at) = (endpoints.preferred(), Instant::now());
+            loop {
+                let question = |node| claimed_step(node, transaction);
+                let step = endpoints.ask_from(&mut turn, question).await.unwrap_or(None);
+                let state = step.as_ref().map_or(TransferState::Pending, |step| step.status.state);
+                let is_stalled = moved_at.elapsed() > STALL;
+                if state.is_final() {
+                    if let Some(outcome) = self.confirm(transaction, is_stalled).await {
+                        progress(&Progress { status: outcome.status.clone(), blocks_left: None });
+                        return Ok(outcome);
+                    }
+                } else if let Some(step) = step.filter(|step| step.is_beyond(&last)) {
                     progress(&step);
-                    last = step;
+                    (last, moved_at) = (step, Instant::now());
+                    continue;
                 }
+                if is_stalled {
+                    if !matches!(state, TransferState::Locked | TransferState::Committed) {
+                        self.resend(transaction, others, turn).await.map_err(Error::Refused)?;
+                    }
+                    (turn, moved_at) = (turn + 1, Instant::now());
+                }
+                sleep(POLL_INTERVAL).await;
             }
         };
-        match timeout(patience, follow).await {
-            Ok(()) => Ok(Outcome { status: last.status, verified: false }),
-            Err(_) => Err(Error::Unfinished { id, last: last.status.state.to_string() }),
+        let ended = timeout(patience, follow).await;
+        ended.unwrap_or_else(|_| Err(Error::Unfinished { id, last: last.status.state.to_string() }))
+    }
+
+    /// Checks a claim that the transaction has ended. Only a `last_resort` may be unverified.
+    async fn confirm(&self, transaction: &Transaction, last_resort: bool) -> Option<Outcome> {
+        let (id, shard) = (transaction.id(), self.shard_of(transaction.sender));
+        if last_resort && self.newest_balance(transaction.sender).await.ok()?.account.nonce > transaction.nonce {
+            let outcome = self.best_finding(shard, id, Some(transaction)).await.ok()??.outcome;
+            let fits = outcome.status.outputs.len() == transaction.action.outputs().len();
+            return (fits && outcome.status.state.is_final()).then_some(outcome);
+        }
+        let question = |node| async move {
+            let finding = self.finding(node, shard, id, Some(transaction)).await?;
+            finding.filter(|finding| finding.is_proven_end()).ok_or(Fault::Unproven)
+        };
+        Some(self.endpoints(shard).ok()?.ask(question).await.ok()?.outcome)
+    }
+
+    /// Fails only on a refusal that will not pass.
+    async fn resend(&self, transaction: &Transaction, others: &[Transaction], turn: usize) -> Result<(), Refusal> {
+        let mut batch: Vec<_> = others.iter().filter(|other| other.nonce < transaction.nonce).cloned().collect();
+        if !batch.is_empty() {
+            let used = self.account(transaction.sender).await.map_or(0, |report| report.account.nonce);
+            batch.retain(|other| other.nonce >= used);
+        }
+        batch.push(transaction.clone());
+        match self.offer_from(turn, &batch).await.ok().and_then(|mut results| results.pop()) {
+            Some(Err(refusal)) if !refusal.is_passing() => Err(refusal),
+            _ => Ok(()),
         }
     }
+
+    /// As [`Self::submit`] for one transaction, but a lasting refusal stands only if every node that answers agrees.
+    pub async fn offer(&self, transaction: &Transaction) -> Result<Result<(), Refusal>, Error> {
+        Ok(self.offer_all(slice::from_ref(transaction)).await?.remove(0))
+    }
+
+    /// Takes one sender's transactions.
+    pub(crate) async fn offer_all(&self, batch: &[Transaction]) -> Result<Vec<Result<(), Refusal>>, Error> {
+        let Some(first) = batch.first() else { return Ok(Vec::new()) };
+        self.offer_from(self.endpoints(self.shard_of(first.sender))?.preferred(), batch).await
+    }
+
+    async fn offer_from(&self, mut turn: usize, batch: &[Transaction]) -> Result<Vec<Result<(), Refusal>>, Error> {
+        let endpoints = self.endpoints(self.shard_of(batch[0].sender))?;
+        let hope = |result: &Result<(), Refusal>| result.as_ref().map_or_else(|no| u8::from(no.is_passing()), |()| 2);
+        let all_hopeful = |results: &Vec<_>| results.iter().all(|result| hope(result) > 0);
+        let mut results = endpoints.ask_from(&mut turn, |node| submit_to(node, batch)).await?;
+        if !all_hopeful(&results) {
+            for opinions in endpoints.ask_all(|node| submit_to(node, batch), all_hopeful).await? {
+                for (result, opinion) in results.iter_mut().zip(opinions) {
+                    if hope(&opinion) > hope(result) {
+                        *result = opinion;
+                    }
+                }
+            }
+        }
+        Ok(results)
+    }
+}
+
+async fn claimed_step(node: Node, transaction: &Transaction) -> Result<Option<Progress>, Fault> {
+    let Some(status) = claimed_status(node.clone(), transaction.id()).await? else { return Ok(None) };
+    let locked = status.outputs.iter().find(|output| output.state == TransferState::Locked);
+    let blocks_left = match locked.and_then(|output| output.deadline_height) {
+        Some(deadline) => Some(deadline.saturating_sub(node.status().await?.height)),
+        None => None,
+    };
+    Ok(Some(Progress { status, blocks_left }))
 }

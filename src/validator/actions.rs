@@ -1,0 +1,183 @@
+//! The commands that sign with a validator's owner key, and `report`, which any key can sign.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, ensure};
+use neurochain_shared::files::read_key;
+use neurochain_shared::{Action, Address, Amount, ConsensusKey, Governed, Output};
+use neurochain_wallet::{Client, signed};
+
+use super::status::tell_standing;
+use crate::outcome::Usage;
+use crate::wallet::signing::Signing;
+use crate::wallet::{amount, connect};
+use crate::{Context, Outcome};
+
+/// What `withdraw` leaves, so that the validator can still pay for its next transactions.
+const FEE_RESERVE: Amount = Amount::from_nro(1);
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Register a consensus key and bond a stake. The validator joins with the next epoch
+    Register {
+        /// The node's key, from its keys/ folder
+        #[arg(long, value_name = "FILE")]
+        consensus_key: PathBuf,
+        /// At least min_stake, from the balance of the key's ".node" account
+        #[arg(long, value_name = "NRO", value_parser = amount)]
+        stake: Amount,
+        #[command(flatten)]
+        signing: Signing,
+    },
+    /// Add to the stake, from the balance of the ".node" account. It counts from the next epoch
+    Stake {
+        /// How much to add
+        #[arg(long, value_name = "NRO", value_parser = amount)]
+        amount: Amount,
+        #[command(flatten)]
+        signing: Signing,
+    },
+    /// Take stake back. It votes until the epoch ends, and is spendable unbonding_blocks later
+    Unbond {
+        /// How much to take back
+        #[arg(long, value_name = "NRO", value_parser = amount, required_unless_present = "all")]
+        amount: Option<Amount>,
+        /// Take back the whole stake, and so leave the set
+        #[arg(long, conflicts_with_all = ["amount", "sign_to"])]
+        all: bool,
+        #[command(flatten)]
+        signing: Signing,
+    },
+    /// Move rewards and returned stake out of the ".node" account
+    Withdraw {
+        /// How much to move [default: all but 1 NRO, which is left for fees]
+        #[arg(long, value_name = "NRO", value_parser = amount)]
+        amount: Option<Amount>,
+        /// The recipient [default: the owner key's plain address]
+        #[arg(long, value_name = "ADDRESS")]
+        to: Option<Address>,
+        #[command(flatten)]
+        signing: Signing,
+    },
+    /// Vote with another consensus key from the next epoch. The node must hold both until then
+    ReplaceKey {
+        /// The new key, from the node's keys/ folder
+        #[arg(long, value_name = "FILE")]
+        consensus_key: PathBuf,
+        #[command(flatten)]
+        signing: Signing,
+    },
+    /// Report double signing, from any account on the offender's shard, for a part of the slash
+    Report {
+        /// A file with the evidence's canonical bytes in hex
+        evidence: PathBuf,
+        #[command(flatten)]
+        signing: Signing,
+    },
+    /// Vote for a governed parameter's value. With over 2/3 of the stake it holds from the next epoch
+    Vote {
+        /// min_stake, slash_fraction_double_sign_bps, slash_reward_fraction_bps or jail_blocks
+        parameter: Governed,
+        /// In NRO for min_stake, and otherwise a whole number
+        value: String,
+        #[command(flatten)]
+        signing: Signing,
+    },
+}
+
+impl Command {
+    pub async fn run(self, context: &Context) -> anyhow::Result<Outcome> {
+        let (client, signing) = (connect(context)?, self.signing());
+        let mut sender = signing.spender.address()?.validator();
+        let action = self.action(&client, sender).await?;
+        let mut subject = sender;
+        if let Action::Report(evidence) = &action {
+            subject = evidence.validator();
+            sender = reporter(&client, sender, subject).await?;
+        }
+        let (outcome, height) = signing.run(context, &client, sender, action).await?;
+        if let Some(height) = height {
+            tell_standing(&client, subject, height).await;
+        }
+        Ok(outcome)
+    }
+
+    fn signing(&self) -> &Signing {
+        match self {
+            Self::Register { signing, .. }
+            | Self::Stake { signing, .. }
+            | Self::Unbond { signing, .. }
+            | Self::Withdraw { signing, .. }
+            | Self::ReplaceKey { signing, .. }
+            | Self::Report { signing, .. }
+            | Self::Vote { signing, .. } => signing,
+        }
+    }
+
+    async fn action(&self, client: &Client, validator: Address) -> anyhow::Result<Action> {
+        Ok(match self {
+            Self::Register { consensus_key, stake, .. } => {
+                Action::Register { key: prove(client, validator, consensus_key)?, stake: *stake }
+            }
+            Self::Stake { amount, .. } => Action::Stake(*amount),
+            Self::Unbond { amount: Some(amount), .. } => Action::Unbond(*amount),
+            Self::Unbond { amount: None, .. } => {
+                let report = client.validators(client.shard_of(validator)).await?;
+                let record = report.validators.iter().find(|record| record.address == validator);
+                let stake = record.map(|record| record.stake).filter(|stake| *stake > Amount::ZERO);
+                Action::Unbond(stake.with_context(|| format!("{validator} has no stake"))?)
+            }
+            Self::Withdraw { amount, to, signing } => {
+                let amount = match amount {
+                    Some(amount) => *amount,
+                    None if signing.sign_to.is_some() => Err(Usage("offline, withdraw needs --amount".into()))?,
+                    None => client.balance(validator).await?.account.balance.saturating_sub(FEE_RESERVE),
+                };
+                ensure!(
+                    amount > Amount::ZERO,
+                    "{validator} holds no more than the {FEE_RESERVE} that is left for fees"
+                );
+                Action::Pay(vec![Output::new(to.unwrap_or(validator.owner()), amount)])
+            }
+            Self::ReplaceKey { consensus_key, .. } => Action::ReplaceKey(prove(client, validator, consensus_key)?),
+            Self::Report { evidence, .. } => Action::Report(signed::read_evidence(evidence, client.genesis())?.into()),
+            &Self::Vote { parameter, ref value, .. } => Action::Vote {
+                parameter,
+                value: parameter_value(parameter, value).map_err(|cause| Usage(cause.to_string()))?,
+            },
+        })
+    }
+}
+
+fn prove(client: &Client, validator: Address, path: &Path) -> anyhow::Result<ConsensusKey> {
+    let (key, network) = (read_key(path)?, client.genesis().network());
+    ensure!(
+        !validator.belongs_to(key.public_key()),
+        "the consensus key must not be the owner key, which holds the stake"
+    );
+    Ok(ConsensusKey::prove(&key, network.domain(client.shard_of(validator)), validator, network.scheme))
+}
+
+/// Whichever of the key's two accounts is on the offender's shard. If both are, the plain one unless it is empty.
+async fn reporter(client: &Client, validator: Address, offender: Address) -> anyhow::Result<Address> {
+    let shard = client.shard_of(offender);
+    let [plain, node] = [validator.owner(), validator].map(|account| client.shard_of(account) == shard);
+    ensure!(plain || node, "the offender is on shard {shard}, and only an account of that shard can report it");
+    let is_empty =
+        async || client.account(validator.owner()).await.is_ok_and(|report| report.account.balance == Amount::ZERO);
+    Ok(if !plain || (node && is_empty().await) { validator } else { validator.owner() })
+}
+
+fn parameter_value(parameter: Governed, text: &str) -> anyhow::Result<u64> {
+    if parameter == Governed::MinStake {
+        let stake = Amount::parse_nro(text)?;
+        let bounds = parameter.check(stake.0).err().map(|error| error.bounds.into_inner());
+        if let Some((least, most)) = bounds {
+            anyhow::bail!("min_stake must be from {} to {}, not {stake}", Amount(least), Amount(most));
+        }
+        return Ok(stake.0);
+    }
+    let value = text.trim().parse().with_context(|| format!("{parameter} is a whole number, not {text:?}"))?;
+    parameter.check(value)?;
+    Ok(value)
+}

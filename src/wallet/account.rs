@@ -1,0 +1,106 @@
+//! `neurochain wallet balance` and `history`.
+
+use std::path::PathBuf;
+
+use neurochain_shared::{Address, Amount};
+use neurochain_wallet::keys::KeyFile;
+use neurochain_wallet::{HistoryEntry, printable};
+use serde_json::json;
+
+use super::connect;
+use crate::{Context, Outcome, output};
+
+/// An account, by its address or its key file.
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+pub struct Whose {
+    /// The account
+    address: Option<Address>,
+    /// The account's key file, instead of its address. It needs no passphrase
+    #[arg(long)]
+    key: Option<PathBuf>,
+}
+
+/// Print an account, proven against a certified header
+#[derive(clap::Args)]
+pub struct Balance {
+    #[command(flatten)]
+    whose: Whose,
+}
+
+/// List an account's payments in and out, and every other change of its balance
+#[derive(clap::Args)]
+pub struct History {
+    #[command(flatten)]
+    whose: Whose,
+    /// Start after this entry's id, or after this height
+    #[arg(long, value_name = "CURSOR")]
+    after: Option<String>,
+}
+
+impl Whose {
+    pub fn address(&self) -> anyhow::Result<Address> {
+        match &self.key {
+            Some(key) => Ok(KeyFile::read(key)?.address()),
+            None => Ok(self.address.expect("clap requires one of the two")),
+        }
+    }
+}
+
+impl Balance {
+    pub async fn run(self, context: &Context) -> anyhow::Result<Outcome> {
+        let address = self.whose.address()?;
+        let balance = connect(context)?.balance(address).await?;
+        let (account, shard, height, stale) = (balance.account, balance.shard, balance.height, balance.is_stale());
+        if stale {
+            let age =
+                balance.age().map(|age| format!("the newest block that any node shows is {} s old", age.as_secs()));
+            let age = age.unwrap_or("no node shows a block yet".into());
+            output::note(format_args!("warning: this may be out of date: {age}"));
+        } else if balance.claimed.account != account {
+            let claimed = balance.claimed.account.balance;
+            output::note(format_args!(
+                "A node reports a later change, to a balance of {claimed}, that is not proven yet."
+            ));
+        }
+        let value = json!({
+            "address": address, "shard": shard, "balance": account.balance, "nonce": account.nonce,
+            "locked": account.locked, "incoming": account.incoming, "height": height, "verified": true, "stale": stale,
+        });
+        let text = format!(
+            "address   {address}\nshard     {shard}\nbalance   {}\nlocked    {}\nincoming  {}\nnonce     {}\nverified  at height {height}{}",
+            account.balance,
+            account.locked,
+            account.incoming,
+            account.nonce,
+            if stale { ", but STALE" } else { "" }
+        );
+        context.print(&value, text)?;
+        Ok(Outcome::Done)
+    }
+}
+
+impl History {
+    pub async fn run(self, context: &Context) -> anyhow::Result<Outcome> {
+        let history = connect(context)?.history(self.whose.address()?, self.after.as_deref()).await?;
+        let rows: String = history.entries.iter().map(row).collect();
+        let checked = if history.sum_verified { "they add up to the verified balance" } else { "not verified" };
+        let heading =
+            format!("{:>8}  {:<8}  {:>20}  {:<12}  counterparty and memo", "height", "kind", "change", "transaction");
+        context.print(
+            &history,
+            format!("{heading}\n{rows}\nUp to height {}, on a node's word: {checked}.", history.height),
+        )?;
+        Ok(Outcome::Done)
+    }
+}
+
+fn row(entry: &HistoryEntry) -> String {
+    let change = format!("{}{}", if entry.change < 0 { '-' } else { '+' }, Amount(entry.change.unsigned_abs()));
+    let kind = format!("{:?}", entry.kind).to_lowercase();
+    let transaction = entry.transaction.map(|id| id.to_string()).unwrap_or_default();
+    let counterparty = entry.counterparty.map(|address| address.to_string()).unwrap_or_default();
+    let memo = printable(&entry.memo);
+    let row = format!("{:>8}  {kind:<8}  {change:>20}  {transaction:<12.12}  {counterparty}  {memo}", entry.height);
+    format!("{}\n", row.trim_end())
+}

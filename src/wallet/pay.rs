@@ -1,0 +1,160 @@
+//! `neurochain wallet pay`.
+
+use std::cell::Cell;
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::anyhow;
+use neurochain_shared::{Total, TransferState};
+use neurochain_wallet::list::{ListError, PaymentList, Plan, Row, report};
+use neurochain_wallet::{Payer, Progress, printable};
+use serde_json::json;
+
+use super::signing::{Patience, Spender, warn_of_channels, with_advice};
+use super::{connect, prompt, show};
+use crate::outcome::Usage;
+use crate::{Context, Outcome, output};
+
+const HELP: &str = "\
+Running it again with the same list pays only the rows that are not paid yet, such as refunded ones.
+
+Example:
+  printf 'address,amount,memo\\nnro1...,12.5,May\\n' > payroll.csv
+  neurochain wallet pay --key devnet/accounts/alice.key payroll.csv --dry-run";
+
+/// Pay a CSV list, each row once
+#[derive(clap::Args)]
+#[command(after_help = HELP)]
+pub struct Pay {
+    /// UTF-8, with the columns address, amount (in NRO) and optionally memo
+    #[arg(value_name = "FILE.csv")]
+    file: PathBuf,
+    #[command(flatten)]
+    spender: Spender,
+    /// Check the list and print its payments. This needs no passphrase and no node
+    #[arg(long)]
+    dry_run: bool,
+    /// Pay without asking
+    #[arg(long, short)]
+    yes: bool,
+    /// Your name for this run, such as the month. A new one pays the same list a second time
+    #[arg(long, value_name = "TEXT")]
+    reference: Option<String>,
+    #[command(flatten)]
+    patience: Patience,
+}
+
+impl Pay {
+    pub async fn run(self, context: &Context) -> anyhow::Result<Outcome> {
+        let list = self.read_list()?;
+        let sender = self.spender.address()?;
+        if self.dry_run && context.network.is_none() {
+            return print(context, &list, &report(&list, &[]), None);
+        }
+        let client = connect(context)?;
+        let journal = self.spender.journal(client.genesis(), sender)?;
+        let mut order = journal.list_order(&list.outputs, self.reference.as_deref()).await.map_err(with_advice)?;
+        let plan = Plan::new(&list, order.parts());
+        let (due, fees) = (plan.due.len(), plan.fees(client.genesis()));
+        if due < list.outputs.len() {
+            let earlier = list.outputs.len() - due;
+            output::note(format_args!(
+                "An earlier run signed {earlier} of these payments, and they are not paid again. \
+                 To pay the whole list a second time, give it a new --reference."
+            ));
+        }
+        output::note(format_args!("To pay: {} in {}, and {fees} in fees.", plan.total(), payments(due)));
+        if self.dry_run {
+            return print(context, &list, &report(&list, &[]), Some(fees));
+        }
+        let is_retried = order.parts().iter().any(|part| part.refused);
+        if due > 0 || is_retried {
+            warn_of_channels(&client, sender, &plan.due).await;
+            match (self.yes, prompt::is_interactive()) {
+                (true, _) => {}
+                (false, true) => prompt::confirm("Pay?")?,
+                (false, false) => Err(Usage("nothing was sent, as there is no terminal to ask on: pass --yes".into()))?,
+            }
+        }
+
+        let payer = Payer::new(client, prompt::unlock(&self.spender.key)?, journal);
+        payer.send(&mut order, plan.actions()).await.map_err(with_advice)?;
+        let (open, ended) = (order.parts().iter().filter(|part| part.ended.is_none()).count(), Cell::new(0));
+        let progress = |Progress { status, .. }: &Progress| {
+            if status.state.is_final() {
+                ended.set(ended.get() + 1);
+                output::note(format_args!("{} of {open} transactions: {} {}", ended.get(), status.id, status.state));
+            }
+        };
+        let outcomes = payer.finish(&mut order, self.patience.duration(), progress).await.map_err(with_advice)?;
+        let fees = outcomes.iter().map(|outcome| outcome.status.fee).sum();
+        let exit = print(context, &list, &report(&list, &outcomes), Some(fees))?;
+        order.close()?;
+        Ok(exit)
+    }
+
+    fn read_list(&self) -> anyhow::Result<PaymentList> {
+        let list = PaymentList::read(&self.file).map_err(|error| {
+            if let ListError::Rows(errors) = &error {
+                errors.iter().for_each(output::note);
+            }
+            match error {
+                ListError::File(cause) => anyhow!(cause),
+                error => anyhow!("{}: {error}; nothing was sent", self.file.display()),
+            }
+        })?;
+        if !list.ignored_columns.is_empty() {
+            output::note(format_args!("Ignoring the columns: {}", printable(&list.ignored_columns.join(", "))));
+        }
+        let mut seen = BTreeSet::new();
+        let rows = list.outputs.iter().zip(&list.rows);
+        let repeats: Vec<_> =
+            rows.filter(|(output, _)| !seen.insert((output.to, output.amount, &output.memo))).collect();
+        if let Some((_, first)) = repeats.first() {
+            let count = payments(repeats.len());
+            output::note(format_args!(
+                "warning: {count} the same as an earlier row, first in row {first}. Each row is paid."
+            ));
+        }
+        Ok(list)
+    }
+}
+
+fn payments(count: usize) -> String {
+    format!("{count} payment{}", if count == 1 { "" } else { "s" })
+}
+
+/// As text, a dry run shows every row, and a real one only those that need attention.
+fn print(context: &Context, list: &PaymentList, rows: &[Row], fees: Option<Total>) -> anyhow::Result<Outcome> {
+    let total: Total = list.outputs.iter().map(|output| output.amount).sum();
+    let fates = || rows.iter().filter_map(|row| row.fate);
+    let count = |state| fates().filter(|fate| fate.state == state).count();
+    let (credited, refunded) = (count(TransferState::Credited), count(TransferState::Refunded));
+    let unverified = fates().filter(|fate| !fate.verified).count();
+
+    let mut text: String = rows.iter().filter_map(line).collect();
+    text += &format!("{}, {total} in all", payments(rows.len()));
+    if fates().next().is_some() {
+        text += &format!(": {credited} credited, {refunded} refunded, {} verified", rows.len() - unverified);
+    }
+    context.print(&json!({ "payments": rows, "total": total, "fees": fees }), text)?;
+    if unverified > 0 {
+        output::note("No node proves how some rows ended, so those are a node's word. They are never paid again.");
+        Ok(Outcome::Failed)
+    } else if refunded > 0 {
+        output::note("To pay the refunded rows, and only those, run the same command again.");
+        Ok(Outcome::Refunded)
+    } else {
+        Ok(Outcome::Done)
+    }
+}
+
+fn line(row: &Row) -> Option<String> {
+    let remark = match row.fate {
+        None => printable(&row.memo),
+        Some(fate) if !fate.verified => format!("{}, NOT VERIFIED", fate.state),
+        Some(fate) if fate.state == TransferState::Refunded => format!("refunded: {}", show::why_refunded(fate.reason)),
+        Some(_) => return None,
+    };
+    Some(format!("{}\n", format!("row {:<5} {}  {:>16}  {remark}", row.row, row.to, row.amount).trim_end()))
+}

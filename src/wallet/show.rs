@@ -1,0 +1,69 @@
+//! Transactions in words, and the exit status that each end gives.
+
+use neurochain_shared::{OutputStatus, RefundReason, TransactionStatus, TransferState};
+use neurochain_wallet::{Progress, printable};
+
+use crate::{Outcome, output};
+
+pub fn step(Progress { status, blocks_left }: &Progress) {
+    let Some(output) = status.outputs.iter().find(|output| output.state == status.state) else { return };
+    let detail = match (output.state, blocks_left) {
+        (TransferState::Locked, Some(1)) => "1 block left before a refund".into(),
+        (TransferState::Locked, Some(left)) => format!("{left} blocks left before a refund"),
+        (TransferState::Committed, _) => "it can no longer be refunded".into(),
+        (TransferState::Refunded, _) => why_refunded(output.reason).into(),
+        _ => "the recipient can spend it".into(),
+    };
+    output::note(format_args!("{:<10} {detail}", output.state.to_string()));
+}
+
+pub fn why_refunded(reason: Option<RefundReason>) -> &'static str {
+    match reason {
+        Some(RefundReason::Backlog) => "the channel's backlog was full",
+        _ => "the destination did not answer in time",
+    }
+}
+
+pub fn transaction(status: &TransactionStatus, verified: bool) -> String {
+    let state = match status.state {
+        TransferState::Credited if status.outputs.is_empty() => "done".into(),
+        state => state.to_string(),
+    };
+    let proof = match (verified, status.state) {
+        (true, _) => "verified",
+        (false, TransferState::Pending) => "in no block yet",
+        (false, _) => "NOT VERIFIED: this is a node's word",
+    };
+    let mut text = format!("id      {}\nstate   {state} ({proof})\nfee     {}", status.id, status.fee);
+    text.extend(status.height.map(|height| format!("\nheight  {height}")));
+    text.extend(status.outputs.iter().map(output_line));
+    text
+}
+
+fn output_line(output: &OutputStatus) -> String {
+    let mut line = format!("\nto      {}  {}  {}", output.to, output.amount, output.state);
+    match (output.state, output.deadline_height, output.settled_height) {
+        (TransferState::Locked, Some(deadline), _) => line += &format!(" until height {deadline}"),
+        (TransferState::Refunded, _, Some(height)) => {
+            line += &format!(" at height {height}: {}", why_refunded(output.reason))
+        }
+        _ => {}
+    }
+    if !output.memo.is_empty() {
+        line += &format!("\nmemo    {}", printable(&output.memo));
+    }
+    line
+}
+
+pub fn exit_status(status: &TransactionStatus) -> Outcome {
+    match status.state {
+        TransferState::Refunded | TransferState::Mixed => Outcome::Refunded,
+        TransferState::Expired => Outcome::Failed,
+        _ => Outcome::Done,
+    }
+}
+
+/// For a command that paid: a script must not act on an end that nobody proves.
+pub fn proven_exit_status(outcome: &neurochain_wallet::Outcome) -> Outcome {
+    if outcome.verified || !outcome.status.state.is_final() { exit_status(&outcome.status) } else { Outcome::Failed }
+}

@@ -1,0 +1,178 @@
+//! The flags and steps that every command which signs a transaction shares.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::anyhow;
+use neurochain_shared::{Action, Address, Genesis, Intent, Output, TransactionStatus, TransferState};
+use neurochain_wallet::keys::KeyFile;
+use neurochain_wallet::{Client, Error, Journal, Payer, intent, signed};
+use serde_json::json;
+
+use super::{prompt, show};
+use crate::{Context, Outcome, output};
+
+/// A key, and the journal of what it has signed.
+#[derive(clap::Args)]
+pub struct Spender {
+    /// The key file
+    #[arg(long)]
+    pub key: PathBuf,
+    /// Where signed transactions are kept until they end [default: KEY.journal]
+    #[arg(long, env = "NEUROCHAIN_JOURNAL", value_name = "DIR")]
+    journal: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct Patience {
+    /// Stop waiting after this long. The transaction may still pay
+    #[arg(long, value_name = "SECONDS", default_value_t = 120)]
+    timeout: u32,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Sending")]
+pub struct Signing {
+    #[command(flatten)]
+    pub spender: Spender,
+    /// Your name for this transaction. Whenever it is run again, it is reported and not made again
+    #[arg(long, value_name = "TEXT", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    reference: Option<String>,
+    /// Return once a node has taken the transaction
+    #[arg(long)]
+    no_wait: bool,
+    /// Do not ask when a channel is not moving
+    #[arg(long, short)]
+    yes: bool,
+    #[command(flatten)]
+    patience: Patience,
+    /// Work offline: write the signed transaction to this file, for `wallet submit`
+    #[arg(long, value_name = "FILE", requires = "nonce", conflicts_with_all = ["reference", "no_wait"])]
+    pub sign_to: Option<PathBuf>,
+    /// With --sign-to: the account's nonce, which `wallet balance` shows
+    #[arg(long, value_name = "N", requires = "sign_to")]
+    nonce: Option<u64>,
+    /// With --sign-to: the last height at which a block may include it
+    #[arg(long, value_name = "HEIGHT", requires = "sign_to")]
+    valid_until: Option<u64>,
+}
+
+impl Spender {
+    pub fn address(&self) -> anyhow::Result<Address> {
+        Ok(KeyFile::read(&self.key)?.address())
+    }
+
+    pub fn journal(&self, genesis: &Genesis, sender: Address) -> anyhow::Result<Journal> {
+        // Through any link, so that every name of the key finds the same journal.
+        let root = self
+            .journal
+            .clone()
+            .map_or_else(|| self.key.canonicalize().map(|key| key.with_added_extension("journal")), Ok)?;
+        Journal::open(&root, genesis, sender)
+            .map_err(|cause| anyhow!("cannot keep a journal at {cause}; name another with --journal"))
+    }
+}
+
+impl Patience {
+    pub fn duration(&self) -> Duration {
+        Duration::from_secs(self.timeout.into())
+    }
+}
+
+impl Signing {
+    /// Prints the transaction. Also returns the height that included it, if it waited for one.
+    pub async fn run(
+        &self,
+        context: &Context,
+        client: &Client,
+        sender: Address,
+        action: Action,
+    ) -> anyhow::Result<(Outcome, Option<u64>)> {
+        if let (Some(path), Some(nonce)) = (&self.sign_to, self.nonce) {
+            let intent =
+                Intent { last_valid_height: self.valid_until, ..intent(client.genesis(), sender, nonce, action) };
+            return Ok((self.sign_offline(context, client.genesis(), intent, path)?, None));
+        }
+        let journal = self.spender.journal(client.genesis(), sender)?;
+        let mut order = journal.order(&action, self.reference.as_deref()).await?;
+        let earlier = order.parts().first();
+        let resumed = earlier.is_some_and(|part| !part.refused);
+        let unsigned = earlier.is_none().then(|| action.clone());
+        if resumed {
+            output::note("An earlier run signed this already. Following that transaction, and signing no second one.");
+        } else if warn_of_channels(client, sender, action.outputs()).await && !self.yes && prompt::is_interactive() {
+            prompt::confirm("Send it anyway?")?;
+        }
+        let payer = Payer::new(client.clone(), prompt::unlock(&self.spender.key)?, journal);
+        let accepted = payer.send(&mut order, unsigned.into_iter().collect()).await.map_err(with_advice)?;
+
+        let part = &order.parts()[0];
+        let outcome = if self.no_wait && accepted && !resumed {
+            let status = TransactionStatus::unincluded(&part.transaction, TransferState::Pending);
+            neurochain_wallet::Outcome { status, verified: false }
+        } else if let Some(known) = self.known_status(client, accepted, &part.transaction).await {
+            known
+        } else {
+            output::note(format_args!("{:<10} {}", if accepted { "sent" } else { "sending" }, part.transaction.id()));
+            payer.finish(&mut order, self.patience.duration(), show::step).await.map_err(with_advice)?.remove(0)
+        };
+        let mut value = serde_json::to_value(&outcome)?;
+        value["resumed"] = resumed.into();
+        context.print(&value, show::transaction(&outcome.status, outcome.verified))?;
+        let exit = show::proven_exit_status(&outcome);
+        if exit == Outcome::Failed {
+            output::note("No node proves this end, so the transaction stays in the journal: see `wallet pending`.");
+        } else {
+            order.close()?;
+        }
+        Ok((exit, outcome.status.height))
+    }
+
+    /// With --no-wait, how far an earlier run's transaction has come.
+    async fn known_status(
+        &self,
+        client: &Client,
+        accepted: bool,
+        intent: &Intent,
+    ) -> Option<neurochain_wallet::Outcome> {
+        if self.no_wait && accepted { client.status(intent.id()).await.ok()? } else { None }
+    }
+
+    fn sign_offline(
+        &self,
+        context: &Context,
+        genesis: &Genesis,
+        intent: Intent,
+        path: &Path,
+    ) -> anyhow::Result<Outcome> {
+        let transaction = intent.sign(&prompt::unlock(&self.spender.key)?, genesis.network().scheme)?;
+        signed::write(path, &transaction)?;
+        let (id, file) = (transaction.id(), path.display().to_string());
+        let text = format!("Signed {id}. To send it: neurochain wallet submit {file}");
+        context.print(&json!({ "id": id, "nonce": transaction.nonce, "fee": transaction.fee, "file": file }), text)?;
+        Ok(Outcome::Done)
+    }
+}
+
+/// Returns whether there was anything to warn of.
+pub async fn warn_of_channels(client: &Client, sender: Address, outputs: &[Output]) -> bool {
+    let warnings = client.channel_warnings(sender, outputs).await;
+    for warning in &warnings {
+        output::note(format_args!("warning: {warning}. A refund returns the amount, not the fee."));
+    }
+    !warnings.is_empty()
+}
+
+/// Adds what the user can do about it.
+pub fn with_advice(error: Error) -> anyhow::Error {
+    let advice = match &error {
+        Error::Unfinished { .. } => "it may still pay, so run the same command again to follow it",
+        Error::Undecided { .. } => "it may have paid, so see `wallet history`, and then `wallet pending --forget`",
+        Error::Overlap { .. } => "finish that list first, or give it up with `wallet pending --forget`",
+        Error::InsufficientBalance { address, .. } if address.is_validator() => {
+            "a validator pays from its \".node\" account, so send the coins there first"
+        }
+        _ => return error.into(),
+    };
+    anyhow!("{error}: {advice}")
+}

@@ -1,0 +1,65 @@
+//! Whether a transfer to another shard is likely to come back, which would cost its fee.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use futures::future::join_all;
+use neurochain_shared::limits::MAX_BACKLOG_PACKETS;
+use neurochain_shared::{Address, Output, ShardId};
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::{Client, printable};
+
+/// A working channel acknowledges a packet well within this.
+const WATCH_TIME: Duration = Duration::from_secs(3);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the channel from shard {from} to shard {to} is not moving: {symptom}")]
+pub struct ChannelWarning {
+    pub from: ShardId,
+    pub to: ShardId,
+    pub symptom: String,
+}
+
+impl Client {
+    /// On the nodes' word. A channel with nothing outstanding shows no sign of a missing relayer.
+    pub async fn channel_warnings(&self, sender: Address, outputs: &[Output]) -> Vec<ChannelWarning> {
+        let from = self.shard_of(sender);
+        let peers: BTreeSet<_> = outputs.iter().map(|output| self.shard_of(output.to)).collect();
+        let check = |to| async move {
+            let (down, stuck) = tokio::join!(self.destination_symptom(to), self.backlog_symptom(from, to));
+            Some(ChannelWarning { from, to, symptom: down.or(stuck)? })
+        };
+        join_all(peers.into_iter().filter(|to| *to != from).map(check)).await.into_iter().flatten().collect()
+    }
+
+    async fn destination_symptom(&self, to: ShardId) -> Option<String> {
+        let question = |node: crate::endpoints::Node| async move { Ok(node.status().await?.status) };
+        match timeout(WATCH_TIME, self.endpoints(to).ok()?.ask_all(question, |status| status == "ok")).await {
+            Ok(Ok(states)) if states.iter().any(|status| status == "ok") => None,
+            Ok(Ok(states)) => Some(format!("shard {to} is {:.20}", printable(&states[0]))),
+            _ => Some(format!("no node of shard {to} answers")),
+        }
+    }
+
+    async fn backlog_symptom(&self, from: ShardId, to: ShardId) -> Option<String> {
+        let deadline = Instant::now() + WATCH_TIME;
+        let mut before = self.shard_report(from).await.ok()?.channel(to);
+        while before.outstanding_packets > 0 {
+            if before.outstanding_packets >= MAX_BACKLOG_PACKETS {
+                return Some("its backlog is full, so new transfers are refunded at once".into());
+            }
+            if Instant::now() > deadline {
+                return Some("earlier transfers are still unanswered, so the relayer may be down".into());
+            }
+            sleep(POLL_INTERVAL).await;
+            let now = self.shard_report(from).await.ok()?.channel(to);
+            if now.outstanding_packets < before.outstanding_packets || now.committed_total > before.committed_total {
+                break;
+            }
+            before = now;
+        }
+        None
+    }
+}

@@ -1,0 +1,126 @@
+//! An account's changes of balance, from a node's event feed.
+
+use neurochain_proto as pb;
+use neurochain_shared::{Address, ChangeKind, DecodeError, Hash, wire};
+use serde::de::IntoDeserializer;
+use serde::de::value::Error as NameError;
+use serde::{Deserialize, Serialize, Serializer};
+
+use crate::endpoints::{Node, answer, in_time};
+use crate::error::Fault;
+use crate::{Client, Error, ProofError};
+
+const MAX_ENTRIES: usize = 2_000_000;
+
+/// The entries are a node's word. Only their sum can be checked.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct History {
+    pub address: Address,
+    /// The last block covered.
+    pub height: u64,
+    /// Whether the entries start at the genesis and add up to the proven balance.
+    pub sum_verified: bool,
+    pub entries: Vec<HistoryEntry>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct HistoryEntry {
+    /// Also a cursor.
+    pub id: String,
+    pub height: u64,
+    pub kind: ChangeKind,
+    /// In uNRO, negative if it lowers the balance.
+    #[serde(serialize_with = "as_text")]
+    pub change: i64,
+    pub counterparty: Option<Address>,
+    pub transaction: Option<Hash>,
+    pub memo: String,
+}
+
+fn as_text<S: Serializer>(change: &i64, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(change)
+}
+
+impl TryFrom<pb::AccountEvent> for HistoryEntry {
+    type Error = DecodeError;
+
+    fn try_from(event: pb::AccountEvent) -> Result<Self, DecodeError> {
+        let kind: Result<_, NameError> = ChangeKind::deserialize(event.kind.into_deserializer());
+        let counterparty = Some(&event.counterparty).filter(|text| !text.is_empty());
+        let transaction = Some(event.transaction_id.as_slice()).filter(|bytes| !bytes.is_empty());
+        Ok(Self {
+            kind: kind.map_err(DecodeError::new)?,
+            counterparty: counterparty.map(|text| wire::address("counterparty", text)).transpose()?,
+            transaction: transaction.map(Hash::try_from).transpose()?,
+            id: event.id,
+            height: event.height,
+            change: event.change,
+            memo: event.memo,
+        })
+    }
+}
+
+impl Client {
+    /// Oldest first, from the genesis or from `after` a cursor.
+    pub async fn history(&self, address: Address, after: Option<&str>) -> Result<History, Error> {
+        let balance = &self.balance(address).await?;
+        let question = |node| async move {
+            let entries = read_feed(node, address, after.unwrap_or_default(), balance.height).await?;
+            let sum: i128 = entries.iter().map(|entry| i128::from(entry.change)).sum();
+            if after.is_none() && sum != balance.account.balance.0.into() {
+                return Err(ProofError::History.into());
+            }
+            Ok(History { address, height: balance.height, sum_verified: after.is_none(), entries })
+        };
+        self.endpoints(balance.shard)?.ask(question).await
+    }
+}
+
+/// The account's entries after a cursor, up to the end of block `last_height`.
+pub(crate) async fn read_feed(
+    node: Node,
+    address: Address,
+    after: &str,
+    last_height: u64,
+) -> Result<Vec<HistoryEntry>, Fault> {
+    let mut entries = Vec::new();
+    if Position::of(after).is_ok_and(|position| position.covers(last_height)) {
+        return Ok(entries);
+    }
+    let request = pb::WatchEventsRequest { after: after.into(), addresses: vec![address.to_string()] };
+    let mut feed = answer(node.grpc().watch_events(request)).await?;
+    let mut reached = None;
+    while !reached.is_some_and(|position: Position| position.covers(last_height)) {
+        let response = wire::required("the rest of the feed", in_time(feed.message()).await?)?;
+        let position = Some(Position::of(&response.cursor)?);
+        if position <= reached && response.events.is_empty() {
+            return Err(DecodeError::new("its feed does not advance").into());
+        }
+        reached = position;
+        for event in response.events.into_iter().filter(|event| event.height <= last_height) {
+            entries.push(event.try_into()?);
+        }
+        if entries.len() > MAX_ENTRIES {
+            return Err(DecodeError(format!("it has over {MAX_ENTRIES} entries: start from a later cursor")).into());
+        }
+    }
+    Ok(entries)
+}
+
+/// A cursor is `HEIGHT-INDEX`, or `HEIGHT` for the end of that block.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Position {
+    height: u64,
+    is_end: bool,
+}
+
+impl Position {
+    fn of(cursor: &str) -> Result<Self, DecodeError> {
+        let (height, is_end) = cursor.split_once('-').map_or((cursor, true), |(height, _)| (height, false));
+        Ok(Self { height: height.parse().map_err(|_| DecodeError::new("its cursor names no height"))?, is_end })
+    }
+
+    fn covers(self, height: u64) -> bool {
+        self >= Self { height, is_end: true }
+    }
+}

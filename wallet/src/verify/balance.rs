@@ -1,0 +1,109 @@
+//! An account as a certified header proves it.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use neurochain_proto as pb;
+use neurochain_shared::{Account, Address, CertifiedHeader, Header, ShardId, decode};
+use tokio::time::{Instant, sleep};
+
+use super::ProofError;
+use crate::endpoints::{Node, answer};
+use crate::error::Fault;
+use crate::{AccountReport, Client, Error};
+
+/// A newest block older than this means that the nodes are behind, or that the shard has stopped.
+const STALE_AFTER: Duration = Duration::from_secs(60);
+/// A change is certified by the block after its own, which on an idle shard is an empty one.
+const CERTIFICATE_WAIT: Duration = Duration::from_secs(6);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Balance {
+    pub shard: ShardId,
+    /// Proven, also when it is empty.
+    pub account: Account,
+    /// The block after which the account stood so.
+    pub height: u64,
+    /// The account one block later, on a node's word.
+    pub claimed: AccountReport,
+    /// `None` if the proof is the genesis itself.
+    header: Option<Header>,
+}
+
+impl Balance {
+    /// The age of the certifying block by this machine's clock. `None` before the shard's first block.
+    pub fn age(&self) -> Option<Duration> {
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        self.header.as_ref().map(|header| now.saturating_sub(Duration::from_millis(header.time_ms)))
+    }
+
+    /// Whether it may have changed since: a proof shows what was true, never that nothing came after.
+    pub fn is_stale(&self) -> bool {
+        self.age().is_none_or(|age| age > STALE_AFTER)
+    }
+}
+
+impl Client {
+    /// The newest proven account that any endpoint has. If it has just changed, this waits a block for the proof.
+    pub async fn balance(&self, address: Address) -> Result<Balance, Error> {
+        let first = self.newest_balance(address).await?;
+        let changed_at = first.claimed.height;
+        let is_current = |balance: &Balance| balance.account == balance.claimed.account || balance.height >= changed_at;
+        self.await_balance(address, first, |balance| balance.header.is_some() && is_current(balance)).await
+    }
+
+    /// Reads again until `suffices` or for a few seconds, and returns the newest either way.
+    pub(crate) async fn await_balance(
+        &self,
+        address: Address,
+        mut balance: Balance,
+        suffices: impl Fn(&Balance) -> bool,
+    ) -> Result<Balance, Error> {
+        let deadline = Instant::now() + CERTIFICATE_WAIT;
+        while !suffices(&balance) && Instant::now() < deadline {
+            sleep(POLL_INTERVAL).await;
+            let next = self.newest_balance(address).await?;
+            if next.height >= balance.height {
+                balance = next;
+            }
+        }
+        Ok(balance)
+    }
+
+    pub(crate) async fn newest_balance(&self, address: Address) -> Result<Balance, Error> {
+        let shard = self.shard_of(address);
+        let question = |node| self.proven_balance(node, address);
+        let answers = self.endpoints(shard)?.ask_all(question, |balance| !balance.is_stale()).await?;
+        // A later answer may have shown that an earlier one's signers have retired.
+        let sets = self.trust(shard).sets();
+        let checked = answers.into_iter().map(|balance| {
+            balance.header.iter().try_for_each(|header| sets.check_office(header))?;
+            Ok(balance)
+        });
+        let height = |balance: &Balance| balance.header.as_ref().map_or(0, |header| header.height);
+        checked.max_by_key(|answer| answer.as_ref().ok().map(height)).expect("there is an answer")
+    }
+
+    async fn proven_balance(&self, node: Node, address: Address) -> Result<Balance, Fault> {
+        let shard = self.shard_of(address);
+        let request = pb::GetAccountRequest { address: address.to_string(), prove: true };
+        let response = answer(node.grpc().get_account(request)).await?;
+        let claimed = AccountReport::try_from(&response)?;
+        let Some(proof) = response.proof else {
+            let funded = self.genesis().spec().accounts.iter().find(|account| account.address == address);
+            let account =
+                Account { balance: funded.map(|funded| funded.balance).unwrap_or_default(), ..Account::default() };
+            let at_genesis = Balance { shard, account, height: 0, claimed, header: None };
+            return (claimed.height == 0).then_some(at_genesis).ok_or(Fault::Unproven);
+        };
+        let certified: CertifiedHeader = decode(&proof.certified_header)?;
+        let account = proof.account.as_ref().map(Account::try_from).transpose()?.unwrap_or_default();
+        self.trust(shard).catch_up(&node).await?;
+        self.trust(shard).sets().verify(&certified)?;
+        let header = certified.header;
+        if !account.is_proven(&address, &decode(&proof.state_proof)?, &header.prev_state_root) {
+            return Err(ProofError::Account.into());
+        }
+        Ok(Balance { shard, account, height: header.height.saturating_sub(1), claimed, header: Some(header) })
+    }
+}

@@ -1,0 +1,34 @@
+//! Checking what nodes say, from the genesis alone.
+
+mod balance;
+mod events;
+mod outcome;
+mod receipt;
+mod sets;
+mod trust;
+
+use neurochain_shared::{Hash, TrustError, merkle};
+
+pub use balance::Balance;
+pub use events::ProvenTransaction;
+pub use receipt::Receipt;
+pub(crate) use trust::Trust;
+
+/// Why a proof does not hold.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ProofError {
+    #[error(transparent)]
+    Header(#[from] TrustError),
+    #[error("validator set {set} signed the header of height {height}, at which it was not in office")]
+    OutOfOffice { set: u64, height: u64 },
+    #[error(transparent)]
+    Event(#[from] merkle::ProofError),
+    #[error("the account is not the one in the certified state")]
+    Account,
+    #[error("the events do not add up to the certified balance")]
+    History,
+    #[error("the events do not show the whole transaction")]
+    Incomplete,
+    #[error("it is for another network (genesis {0:.12})")]
+    Network(Hash),
+}
