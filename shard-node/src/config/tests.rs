@@ -130,3 +130,11 @@ fn tls_files_are_checked_at_once() {
     let home = home(1, "[tls]\ncertificate = \"genesis.json\"\nkey = \"keys/consensus.key\"");
     assert_eq!(load(&home, &[]).unwrap_err(), "genesis.json: it holds no PEM certificate");
 }
+
+#[test]
+fn a_space_that_only_looks_like_one_is_named() {
+    for config in ["block_ms =\u{a0}5", "\u{a0}block_ms = 5"] {
+        let error = load(&home(1, config), &[]).unwrap_err();
+        assert!(error.starts_with("config.toml: line 1") && error.ends_with("U+00A0 with a plain space"), "{error}");
+    }
+}

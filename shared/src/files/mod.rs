@@ -48,8 +48,12 @@ pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T, FileError> {
         // The span of the whole document, as for a missing key, is empty.
         Some(span) if span.end > 0 => {
             let number = line_at(&text, span.start);
-            let line = text.lines().nth(number - 1).unwrap_or_default().trim();
-            FileError::new(path, format!("line {number} (`{line:.60}`): {}", cause.message()))
+            let line = text.lines().nth(number - 1).unwrap_or_default();
+            // Pasted from a web page, and not to be seen in the quoted line.
+            let odd_space = line.chars().find(|letter| letter.is_whitespace() && !letter.is_ascii());
+            let hint = odd_space.map(|space| format!("; replace its U+{:04X} with a plain space", u32::from(space)));
+            let (line, hint) = (line.trim(), hint.unwrap_or_default());
+            FileError::new(path, format!("line {number} (`{line:.60}`): {}{hint}", cause.message()))
         }
         _ => FileError::new(path, cause.message()),
     })
