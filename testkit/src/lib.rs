@@ -8,3 +8,7 @@ mod local;
 pub use local::{Audit, LocalNetwork};
 pub use neurochain_ledger::Rejection;
 pub use neurochain_shared::{Action, Address, Amount, Output, RefundReason, TransferState};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/testing.md")]
+struct Manual;
