@@ -5,4 +5,5 @@ mod endpoints;
 mod node;
 mod once;
 mod routes;
+mod seeded;
 mod world;

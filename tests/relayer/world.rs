@@ -6,6 +6,8 @@ use std::time::Duration;
 use neurochain_relayer::{Action, Call, Event, Relayer, Report, Route, RouteState};
 use neurochain_shared::{self as shared, Amount, Delivery, ShardId};
 use neurochain_testkit::fixture::Fixture;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
 
 use crate::node::{Conduct, Shard, Watch};
 
@@ -24,6 +26,12 @@ pub struct World {
     plans: Vec<VecDeque<shared::Action>>,
     pub actions: Vec<Action>,
     pub truncated_updates: usize,
+    pub random: ChaCha8Rng,
+    /// For anything on its way to the relayer.
+    pub longest_delay: Duration,
+    in_transit: BTreeMap<(Duration, u64), Event>,
+    last_arrivals: BTreeMap<Call, Duration>,
+    sent: u64,
 }
 
 impl World {
@@ -49,6 +57,11 @@ impl World {
             plans: vec![VecDeque::new(); count as usize],
             actions: Vec::new(),
             truncated_updates: 0,
+            random: ChaCha8Rng::seed_from_u64(0),
+            longest_delay: Duration::ZERO,
+            in_transit: BTreeMap::new(),
+            last_arrivals: BTreeMap::new(),
+            sent: 0,
             fixture,
         }
     }
@@ -56,6 +69,8 @@ impl World {
     pub fn restart_relayer(&mut self) {
         self.relayer = relayer(&self.fixture, self.conduct[0].len());
         self.streams.clear();
+        self.in_transit.clear();
+        self.last_arrivals.clear();
     }
 
     /// Queues one payment for each of the source's next `count` blocks.
@@ -82,18 +97,14 @@ impl World {
     pub fn run(&mut self, blocks: usize) {
         for _ in 0..blocks {
             let block_at = self.now + BLOCK_TIME;
-            while let Some(deadline) = self.relayer.deadline().filter(|deadline| *deadline <= block_at) {
-                self.now = self.now.max(deadline);
-                self.handle(Event::Tick);
-                assert!(self.relayer.deadline() > Some(self.now), "the relayer spins");
-            }
+            while self.step(block_at) {}
             self.now = block_at;
             self.decide();
             for call in self.streams.keys().copied().collect::<Vec<_>>() {
-                if let Some(event) = self.poll(call) {
-                    self.handle(event);
-                }
+                let event = self.poll(call);
+                self.send(event);
             }
+            while self.step(block_at) {}
         }
     }
 
@@ -101,14 +112,35 @@ impl World {
         self.run(time.div_duration_f64(BLOCK_TIME).ceil() as usize);
     }
 
-    fn handle(&mut self, event: Event) {
-        let mut events = VecDeque::from([event]);
-        while let Some(event) = events.pop_front() {
-            for action in self.relayer.handle(event, self.now) {
-                events.extend(self.carry_out(action.clone()));
-                self.actions.push(action);
-            }
+    /// Hands the relayer its next event or tick, if there is one by `until`.
+    fn step(&mut self, until: Duration) -> bool {
+        let tick_at = self.relayer.deadline().unwrap();
+        let (at, event) = match self.in_transit.first_entry() {
+            Some(next) if next.key().0 <= tick_at.min(until) => (next.key().0, next.remove()),
+            _ if tick_at <= until => (tick_at, Event::Tick),
+            _ => return false,
+        };
+        self.now = self.now.max(at);
+        let is_tick = event == Event::Tick;
+        for action in self.relayer.handle(event, self.now) {
+            let event = self.carry_out(action.clone());
+            self.send(event);
+            self.actions.push(action);
         }
+        assert!(!is_tick || self.relayer.deadline() > Some(self.now), "the relayer spins");
+        true
+    }
+
+    fn send(&mut self, event: Option<Event>) {
+        let Some(event @ (Event::Update(call, _) | Event::Closed(call, _) | Event::Answered(call, _))) = event else {
+            return;
+        };
+        let delay = self.random.random_range(Duration::ZERO..=self.longest_delay);
+        // Each stream keeps its order.
+        let at = self.last_arrivals.entry(call).or_default();
+        *at = (self.now + delay).max(*at);
+        self.sent += 1;
+        self.in_transit.insert((*at, self.sent), event);
     }
 
     fn carry_out(&mut self, action: Action) -> Option<Event> {
