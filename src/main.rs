@@ -7,10 +7,12 @@ mod context;
 mod demo;
 mod devnet;
 mod logging;
+mod node;
 mod outcome;
 mod output;
 mod relayer;
 mod shutdown;
+mod snapshot;
 mod validator;
 mod wallet;
 
@@ -49,10 +51,13 @@ struct Cli {
 enum Command {
     Demo(demo::Args),
     Devnet(devnet::Args),
+    Node(node::Args),
     Relayer(relayer::Args),
     Wallet(wallet::Args),
     Audit(audit::Args),
     Validator(validator::Args),
+    Snapshot(snapshot::Args),
+    Verify(node::VerifyArgs),
     Config(config::Args),
     Completions(completions::Args),
 }
@@ -62,10 +67,13 @@ impl Command {
         match self {
             Self::Demo(args) => args.run(context).await,
             Self::Devnet(args) => args.run(context).await,
+            Self::Node(args) => args.run().await,
             Self::Relayer(args) => args.run(context).await,
             Self::Wallet(args) => args.run(context).await,
             Self::Audit(args) => args.run(context).await,
             Self::Validator(args) => args.run(context).await,
+            Self::Snapshot(args) => args.run(context).await,
+            Self::Verify(args) => args.run(context),
             Self::Config(args) => args.run(context),
             Self::Completions(args) => args.run(context),
         }

@@ -2,6 +2,9 @@
 
 include!(concat!(env!("OUT_DIR"), "/neurochain.v1.rs"));
 
+/// The .proto files in compiled form, for gRPC reflection.
+pub const FILE_DESCRIPTOR_SET: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
 /// A channel to an `http://` or `https://` URL, which connects on first use and again after a failure.
 /// An https server must have a certificate that the system trusts. Call this inside a tokio runtime.
 #[cfg(feature = "grpc")]

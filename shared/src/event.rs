@@ -126,6 +126,12 @@ pub enum ChangeKind {
     Stake,
 }
 
+impl std::fmt::Display for ChangeKind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        Serialize::serialize(self, f)
+    }
+}
+
 /// One change to one spendable balance. With its genesis balance, an account's changes sum to its balance.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BalanceChange<'a> {

@@ -62,7 +62,7 @@ impl State {
 
     /// A state with these entries and no keys, unchecked.
     pub fn from_entries(genesis: &Genesis, shard: ShardId, entries: impl IntoIterator<Item = (Key, Value)>) -> Self {
-        let mut state = Self {
+        let empty = Self {
             network: genesis.network(),
             shard,
             genesis_supply: genesis.shard_supply(shard),
@@ -70,6 +70,12 @@ impl State {
             tree: StateTree::default(),
             keys: OrdMap::new(),
         };
+        empty.altered(entries)
+    }
+
+    /// This state with these entries put in, unchecked.
+    pub fn altered(&self, entries: impl IntoIterator<Item = (Key, Value)>) -> Self {
+        let mut state = self.clone();
         for (key, value) in entries {
             state.tree.insert(key.leaf(&value));
             state.entries.insert(key, value);
@@ -212,6 +218,14 @@ impl State {
     /// The validator that registered the consensus key with this hash, now or in the past.
     pub fn key_owner(&self, key_hash: &Hash) -> Option<Address> {
         read!(self, Key::KeyOwner(*key_hash), KeyOwner).copied()
+    }
+
+    /// The hash of every consensus key ever registered, with its validator.
+    pub fn key_owners(&self) -> impl Iterator<Item = (Hash, Address)> {
+        self.entries.range(Key::KeyOwner(Hash::default())..).map_while(|entry| match entry {
+            (Key::KeyOwner(key_hash), Value::KeyOwner(owner)) => Some((*key_hash, *owner)),
+            _ => None,
+        })
     }
 
     pub(crate) fn due_at(&self, height: u64) -> Vec<Address> {

@@ -41,6 +41,8 @@ pub enum Condition {
 }
 
 impl Condition {
+    pub const NAMES: [&str; 5] = ["ok", "syncing", "stalled", "stranded", "diverged"];
+
     pub fn name(&self) -> &'static str {
         match self {
             Self::Ok => "ok",

@@ -5,6 +5,8 @@
 
 mod bodies;
 mod commit;
+#[cfg(feature = "fault-injection")]
+mod corrupt;
 mod health;
 mod peers;
 mod pooling;

@@ -1,0 +1,67 @@
+//! The `Relay` service.
+
+use futures::StreamExt;
+use neurochain_proto as pb;
+use neurochain_shared::{ChannelPosition, Delivery, ShardId, decode, encode};
+use tokio_stream::wrappers::WatchStream;
+use tonic::{Request, Response};
+
+use super::{Answer, Messages, Service};
+use crate::api::backend::{ApiError, Refused};
+use crate::store::View;
+
+fn position(view: &View, peer: ShardId) -> Result<ChannelPosition, ApiError> {
+    let no_channel = || ApiError::malformed(format!("shard {} has no channel with shard {peer}", view.state.shard()));
+    view.state.position(peer).ok_or_else(no_channel)
+}
+
+#[tonic::async_trait]
+impl pb::relay_server::Relay for Service {
+    type WatchOutboxStream = Messages<pb::OutboxUpdate>;
+
+    async fn get_channel(&self, request: Request<pb::GetChannelRequest>) -> Answer<pb::GetChannelResponse> {
+        let (view, peer) = (self.backend.view(), request.into_inner().peer);
+        Ok(Response::new(pb::GetChannelResponse {
+            height: view.height(),
+            position: Some(position(&view, peer)?.into()),
+            trusted_set: view.state.trust(peer).map(|trust| encode(trust.set())).unwrap_or_default(),
+        }))
+    }
+
+    async fn watch_outbox(&self, request: Request<pb::WatchOutboxRequest>) -> Answer<Self::WatchOutboxStream> {
+        let pb::WatchOutboxRequest { peer, after_sequence, trusted_set } = request.into_inner();
+        position(&self.backend.view(), peer)?;
+        let backend = self.backend.clone();
+        self.stream(WatchStream::new(backend.view.clone()).then(move |view| {
+            let backend = backend.clone();
+            async move {
+                let (history, latest) = (backend.history.clone(), view.clone());
+                let making = move || {
+                    let made = history.delivery(&latest, peer, after_sequence, trusted_set)?;
+                    Ok(made.map(|(delivery, truncated)| (encode(&delivery), truncated)))
+                };
+                let made = backend.workers.for_deliveries.run(making).await.map_err(|error| backend.failed(error))?;
+                let (delivery, truncated) = made.unwrap_or_default();
+                let position = Some(position(&view, peer)?.into());
+                Ok(pb::OutboxUpdate { height: view.height(), position, delivery, truncated })
+            }
+        }))
+    }
+
+    async fn submit_delivery(&self, request: Request<pb::SubmitDeliveryRequest>) -> Answer<pb::SubmitDeliveryResponse> {
+        let bytes = request.into_inner().delivery;
+        let size = bytes.len();
+        let (source, result) = match self.backend.workers.for_deliveries.run(move || decode::<Delivery>(&bytes)).await {
+            Ok(delivery) => (Some(delivery.source), self.backend.deliver(delivery, size).await),
+            Err(cause) => {
+                let message = format!("the delivery is malformed: {cause}");
+                (None, Err(Refused { code: "invalid_delivery", message, retryable: false }))
+            }
+        };
+        let position = source.and_then(|source| self.backend.view().state.position(source));
+        Ok(Response::new(pb::SubmitDeliveryResponse {
+            refusal: result.err().map(Into::into),
+            position: position.map(Into::into),
+        }))
+    }
+}

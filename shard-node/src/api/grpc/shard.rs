@@ -1,0 +1,191 @@
+//! The `Shard` service.
+
+use std::collections::BTreeMap;
+
+use futures::stream;
+use neurochain_ledger::{Key, State, Value};
+use neurochain_proto as pb;
+use neurochain_shared::wire::account_message;
+use neurochain_shared::{Account, Address, Amount, Governed, Hash, Transaction, encode};
+use tonic::{Request, Response};
+
+use super::{Answer, Messages, Service};
+use crate::api::backend::{ApiError, Found, Refused, validator_messages};
+use crate::api::feed::{Cursor, MAX_PAGE_EVENTS};
+use crate::store::{History, StoreError, View};
+
+const MAX_TRANSACTIONS_PER_REQUEST: usize = 1_024;
+/// With the largest one on top, an answer stays under the 4 MiB that clients take by default.
+const SET_CHANGE_PAGE_BYTES: usize = 2 << 20;
+const ACCOUNTS_PER_MESSAGE: usize = 4_096;
+
+#[tonic::async_trait]
+impl pb::shard_server::Shard for Service {
+    type WatchEventsStream = Messages<pb::WatchEventsResponse>;
+    type ListHoldingsStream = Messages<pb::ListHoldingsResponse>;
+
+    async fn get_status(&self, _: Request<pb::GetStatusRequest>) -> Answer<pb::GetStatusResponse> {
+        let (condition, view) = (self.backend.health().condition, self.backend.view());
+        let state = &view.state;
+        Ok(Response::new(pb::GetStatusResponse {
+            genesis_hash: state.network().genesis_hash.0.into(),
+            shard: state.shard(),
+            shards: state.network().shards,
+            height: state.height(),
+            status: condition.name().into(),
+            reason: condition.reason().unwrap_or_default().into(),
+            block_time_ms: state.tip().time_ms,
+            channels: channel_messages(state),
+        }))
+    }
+
+    async fn submit_transactions(
+        &self,
+        request: Request<pb::SubmitTransactionsRequest>,
+    ) -> Answer<pb::SubmitTransactionsResponse> {
+        let messages = request.into_inner().transactions;
+        if messages.len() > MAX_TRANSACTIONS_PER_REQUEST {
+            let excess =
+                format!("a request has at most {MAX_TRANSACTIONS_PER_REQUEST} transactions, not {}", messages.len());
+            return Err(ApiError::Malformed(excess).into());
+        }
+        let decoding = || messages.into_iter().map(Transaction::try_from).collect::<Vec<_>>();
+        let decoded = self.backend.workers.for_clients.run(decoding).await;
+        let mut outcomes = self.backend.submit(decoded.iter().flatten().cloned().collect()).await.into_iter();
+        let results = decoded.into_iter().map(|decoded| {
+            let (id, refused) = match decoded {
+                Ok(transaction) => (transaction.id().0.into(), outcomes.next().and_then(Result::err)),
+                Err(cause) => (Vec::new(), Some(Refused::from(ApiError::malformed(cause)))),
+            };
+            pb::SubmitResult { id, refusal: refused.map(Into::into) }
+        });
+        Ok(Response::new(pb::SubmitTransactionsResponse { results: results.collect() }))
+    }
+
+    async fn get_transaction(&self, request: Request<pb::GetTransactionRequest>) -> Answer<pb::GetTransactionResponse> {
+        let pb::GetTransactionRequest { id, prove } = request.into_inner();
+        let id = Hash::try_from(id.as_slice()).map_err(ApiError::malformed)?;
+        let (status, proofs) = match self.backend.transaction(id).await? {
+            Some(Found::Included(located)) if prove => {
+                let proving = move |history: &History, _: &View| prove_events(history, located.events);
+                (Some(located.status), self.backend.read(&self.backend.view(), proving).await?)
+            }
+            found => (found.map(Found::into_status), Vec::new()),
+        };
+        Ok(Response::new(pb::GetTransactionResponse { status: status.map(Into::into), proofs }))
+    }
+
+    async fn get_account(&self, request: Request<pb::GetAccountRequest>) -> Answer<pb::GetAccountResponse> {
+        let pb::GetAccountRequest { address, prove } = request.into_inner();
+        let address = self.backend.local_address(&address)?;
+        let (next_nonce, view) = self.backend.next_nonce(address).await?;
+        let message = |state: &State| account_message(address, state.network().shards, &state.account(&address));
+        let certified = view.parent.as_ref().zip(view.tip.as_ref()).filter(|_| prove);
+        let proof = certified.map(|(state, tip)| pb::AccountProof {
+            certified_header: encode(tip),
+            account: (state.account(&address) != Account::default()).then(|| message(state)),
+            state_proof: encode(&state.prove_account(&address)),
+        });
+        let account = Some(message(&view.state));
+        Ok(Response::new(pb::GetAccountResponse { account, height: view.height(), next_nonce, proof }))
+    }
+
+    async fn get_set_changes(&self, request: Request<pb::GetSetChangesRequest>) -> Answer<pb::GetSetChangesResponse> {
+        let trusted_set = request.into_inner().trusted_set;
+        let page = move |history: &History, view: &View| {
+            let (mut changes, mut page, mut bytes) =
+                (history.set_changes(trusted_set, view.state.set().id().number), vec![], 0);
+            while bytes < SET_CHANGE_PAGE_BYTES
+                && let Some(change) = changes.next()
+            {
+                let change = encode(&change?);
+                bytes += change.len();
+                page.push(change);
+            }
+            Ok(page)
+        };
+        Ok(Response::new(pb::GetSetChangesResponse {
+            set_changes: self.backend.read(&self.backend.view(), page).await?,
+        }))
+    }
+
+    async fn watch_events(&self, request: Request<pb::WatchEventsRequest>) -> Answer<Self::WatchEventsStream> {
+        let pb::WatchEventsRequest { after, addresses } = request.into_inner();
+        let (backend, start) = (self.backend.clone(), after.parse::<Cursor>()?);
+        let filter = backend.event_filter(addresses.iter().map(String::as_str))?;
+        self.stream(stream::try_unfold(start, move |cursor| {
+            let (backend, filter) = (backend.clone(), filter.clone());
+            async move {
+                backend
+                    .view
+                    .clone()
+                    .wait_for(|view| view.height() >= cursor.height())
+                    .await
+                    .map_err(|_| ApiError::Busy)?;
+                let page = backend.events(cursor, filter, MAX_PAGE_EVENTS).await?;
+                Ok(Some((
+                    pb::WatchEventsResponse { events: page.events, cursor: page.cursor.to_string() },
+                    page.cursor,
+                )))
+            }
+        }))
+    }
+
+    async fn get_validators(&self, _: Request<pb::GetValidatorsRequest>) -> Answer<pb::GetValidatorsResponse> {
+        let describe = |_: &History, View { state, .. }: &View| {
+            let parameters = Governed::ALL.map(|name| (name.to_string(), state.parameters().get(name))).into();
+            Ok(pb::GetValidatorsResponse { height: state.height(), validators: validator_messages(state), parameters })
+        };
+        Ok(Response::new(self.backend.read(&self.backend.view(), describe).await?))
+    }
+
+    async fn list_holdings(&self, _: Request<pb::ListHoldingsRequest>) -> Answer<Self::ListHoldingsStream> {
+        let state = self.backend.view().state.clone();
+        let (mut books, shards) = (Some(books(&state)), state.network().shards);
+        let mut accounts = state.into_contents().0.map_while(move |entry| match entry {
+            (Key::Account(address), Value::Account(account)) => Some((address, account)),
+            _ => None,
+        });
+        let message = move |(address, account): (Address, Account)| account_message(address, shards, &account);
+        self.stream(stream::iter(std::iter::from_fn(move || {
+            let accounts: Vec<_> = accounts.by_ref().take(ACCOUNTS_PER_MESSAGE).map(message).collect();
+            (books.is_some() || !accounts.is_empty())
+                .then(|| Ok(pb::ListHoldingsResponse { books: books.take(), accounts }))
+        })))
+    }
+}
+
+fn prove_events(history: &History, events: BTreeMap<u64, Vec<usize>>) -> Result<Vec<pb::ProvenEvents>, StoreError> {
+    let mut proofs = Vec::new();
+    for (height, indexes) in events {
+        if let Some((certified, block)) = history.certified_header(height)?.zip(history.events(height)?) {
+            let events = indexes.into_iter().map(|index| encode(&block.prove(index))).collect();
+            proofs.push(pb::ProvenEvents { certified_header: encode(&certified), events });
+        }
+    }
+    Ok(proofs)
+}
+
+fn books(state: &State) -> pb::Books {
+    pb::Books {
+        height: state.height(),
+        staked: state.validators().map(|(_, validator)| validator.stake).sum::<Amount>().0,
+        unbonding: state.validators().map(|(_, validator)| validator.unbonding()).sum::<Amount>().0,
+        reward_pool: state.treasury().reward_pool.0,
+        burned: state.treasury().burned.0,
+        channels: channel_messages(state),
+    }
+}
+
+fn channel_messages(state: &State) -> Vec<pb::ChannelSummary> {
+    let messages = state.channel_summaries().map(|channel| pb::ChannelSummary {
+        peer: channel.peer,
+        outstanding_packets: channel.outstanding_packets,
+        locked: channel.locked.0,
+        oldest_lock_height: channel.oldest_lock_height,
+        committed_total: channel.committed_total.0.to_string(),
+        credited_total: channel.credited_total.0.to_string(),
+        refunded_total: channel.refunded_total.0.to_string(),
+    });
+    messages.collect()
+}

@@ -1,0 +1,263 @@
+//! The shard as a whole: validators, blocks, slashes and channels.
+
+use axum::Json;
+use axum::extract::rejection::{PathRejection, QueryRejection};
+use axum::extract::{Path, Query, State};
+use neurochain_shared::{Address, Amount, Event, Hash, Total};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::{Answer, HttpError, Node};
+use crate::api::backend::{ApiError, validator_messages};
+use crate::store::{BlockSummary, History, View};
+
+const DEFAULT_BLOCKS: u64 = 20;
+const MAX_BLOCKS: u64 = 1_000;
+const MAX_SLASHES: usize = 1_000;
+
+fn fraction(basis_points: u32) -> f64 {
+    f64::from(basis_points) / 10_000.0
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Validators {
+    height: u64,
+    validators: Vec<Validator>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Validator {
+    address: String,
+    #[schema(value_type = String)]
+    stake: Amount,
+    /// Whether it is in the set.
+    active: bool,
+    #[schema(value_type = String)]
+    voting_power: Amount,
+    #[schema(value_type = String)]
+    unbonding: Amount,
+    jailed_until: Option<u64>,
+    /// The share of its last 100 blocks whose precommit the chain recorded, from 0 to 1.
+    trust_score: f64,
+    blocks_proposed: u64,
+    votes: u64,
+    /// Why it is not in the set, and when it will be.
+    standing: String,
+}
+
+/// Every registered validator
+#[utoipa::path(get, path = "/api/v1/validators", tag = "chain", responses((status = 200, description = "By address", body = Validators)))]
+pub async fn validators(State(backend): Node) -> Answer<Validators> {
+    let view = backend.view();
+    let messages = backend.read(&view, |_, view| Ok(validator_messages(&view.state))).await?;
+    let validators = messages.into_iter().map(|message| Validator {
+        address: message.address,
+        stake: Amount(message.stake),
+        active: message.active,
+        voting_power: Amount(message.voting_power),
+        unbonding: Amount(message.unbonding),
+        jailed_until: message.jailed_until,
+        trust_score: fraction(message.trust_score_bps),
+        blocks_proposed: message.blocks_proposed,
+        votes: message.votes,
+        standing: message.standing,
+    });
+    Ok(Json(Validators { height: view.height(), validators: validators.collect() }))
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Blocks {
+    blocks: Vec<Block>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Block {
+    height: u64,
+    /// The round in which its proposer built it.
+    round: u32,
+    #[schema(value_type = String)]
+    hash: Hash,
+    #[schema(value_type = String)]
+    proposer: Address,
+    /// Unix milliseconds.
+    time_ms: u64,
+    tx_count: u32,
+    #[schema(value_type = String)]
+    tx_root: Hash,
+    #[schema(value_type = String)]
+    prev_state_root: Hash,
+    #[schema(value_type = String)]
+    state_root: Hash,
+    /// The trust scores at this block.
+    oracle_decisions: Vec<Score>,
+    /// Their ids. Left out of lists of blocks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Vec<String>>)]
+    transactions: Option<Vec<Hash>>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Score {
+    #[schema(value_type = String)]
+    validator: Address,
+    trust_score: f64,
+}
+
+impl From<BlockSummary> for Block {
+    fn from(BlockSummary { header, state_root, transactions, trust_scores }: BlockSummary) -> Self {
+        let score = |(validator, score): (Address, u16)| Score { validator, trust_score: fraction(score.into()) };
+        Self {
+            height: header.height,
+            round: header.round,
+            hash: header.hash(),
+            proposer: header.proposer,
+            time_ms: header.time_ms,
+            tx_count: transactions,
+            tx_root: header.tx_root.hash,
+            prev_state_root: header.prev_state_root,
+            state_root,
+            oracle_decisions: trust_scores.into_iter().map(score).collect(),
+            transactions: None,
+        }
+    }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct BlocksQuery {
+    /// 20 by default, and at most 1,000.
+    limit: Option<u64>,
+    /// Only blocks below this height.
+    before: Option<u64>,
+}
+
+/// The latest blocks
+#[utoipa::path(get, path = "/api/v1/blocks", tag = "chain", params(BlocksQuery), responses(
+    (status = 200, description = "Newest first", body = Blocks),
+    (status = 400, description = "A bad parameter", body = HttpError),
+))]
+pub async fn blocks(State(backend): Node, query: Result<Query<BlocksQuery>, QueryRejection>) -> Answer<Blocks> {
+    let Query(BlocksQuery { limit, before }) = query?;
+    let limit = limit.unwrap_or(DEFAULT_BLOCKS);
+    if limit > MAX_BLOCKS {
+        return Err(ApiError::malformed(format!("limit is at most {MAX_BLOCKS}; page on with before=HEIGHT")).into());
+    }
+    let list = move |history: &History, view: &View| {
+        let heights = (1..before.unwrap_or(u64::MAX).min(view.height() + 1)).rev().take(limit as usize);
+        heights
+            .map_while(|height| history.summary(view, height).transpose())
+            .map(|summary| Ok(summary?.into()))
+            .collect()
+    };
+    Ok(Json(Blocks { blocks: backend.read(&backend.view(), list).await? }))
+}
+
+/// One block
+#[utoipa::path(get, path = "/api/v1/blocks/{height}", tag = "chain", params(("height" = u64, Path)), responses(
+    (status = 200, description = "The block", body = Block),
+    (status = 404, description = "It is not decided yet, or older than this node's snapshot", body = HttpError),
+))]
+pub async fn block(State(backend): Node, height: Result<Path<u64>, PathRejection>) -> Answer<Block> {
+    let (Path(height), view) = (height?, backend.view());
+    let find = move |history: &History, view: &View| Ok(history.summary(view, height)?.zip(history.events(height)?));
+    let unknown = || ApiError::Unknown(format!("this node has no block {height}; its last is {}", view.height()));
+    let (summary, block) = backend.read(&view, find).await?.ok_or_else(unknown)?;
+    let ids = block.events.iter().filter_map(|event| match event {
+        Event::Included { transaction, .. } => Some(*transaction),
+        _ => None,
+    });
+    Ok(Json(Block { transactions: Some(ids.collect()), ..summary.into() }))
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Slashes {
+    slashes: Vec<Slash>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Slash {
+    #[schema(value_type = String)]
+    validator: Address,
+    /// The block that applied it.
+    height: u64,
+    offence_height: u64,
+    #[schema(value_type = String)]
+    amount: Amount,
+    #[schema(value_type = String)]
+    reporter: Address,
+    #[schema(value_type = String)]
+    reward: Amount,
+    #[schema(value_type = String)]
+    burned: Amount,
+    /// The last height at which it has no power.
+    jailed_until: u64,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct SlashesQuery {
+    /// Only slashes above this height.
+    #[serde(default)]
+    after: u64,
+}
+
+/// The slashes for double signing
+#[utoipa::path(get, path = "/api/v1/slashing/history", tag = "chain", params(SlashesQuery), responses(
+    (status = 200, description = "Oldest first. A page ends with the block that holds its 1,000th", body = Slashes),
+))]
+pub async fn slashes(State(backend): Node, query: Result<Query<SlashesQuery>, QueryRejection>) -> Answer<Slashes> {
+    let after = query?.after;
+    let found =
+        backend.read(&backend.view(), move |history, view| history.slashes_after(view, after, MAX_SLASHES)).await?;
+    let slashes = found.into_iter().map(|slash| Slash {
+        validator: slash.validator,
+        height: slash.height,
+        offence_height: slash.offence_height,
+        amount: slash.amount,
+        reporter: slash.reporter,
+        reward: slash.reward,
+        burned: slash.burned,
+        jailed_until: slash.jailed_until,
+    });
+    Ok(Json(Slashes { slashes: slashes.collect() }))
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Channels {
+    channels: Vec<Channel>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Channel {
+    peer: u32,
+    /// Sent, and not yet acknowledged.
+    outstanding_packets: u64,
+    #[schema(value_type = String)]
+    locked: Amount,
+    oldest_lock_height: Option<u64>,
+    /// Ever committed from this shard to the peer.
+    #[schema(value_type = String)]
+    committed_total: Total,
+    /// Ever credited here from the peer.
+    #[schema(value_type = String)]
+    credited_total: Total,
+    /// Ever refunded here on the way to the peer.
+    #[schema(value_type = String)]
+    refunded_total: Total,
+}
+
+/// The channel to each other shard
+#[utoipa::path(get, path = "/api/v1/channels", tag = "chain", responses((status = 200, description = "By peer", body = Channels)))]
+pub async fn channels(State(backend): Node) -> Json<Channels> {
+    let view = backend.view();
+    let channels = view.state.channel_summaries().map(|channel| Channel {
+        peer: channel.peer,
+        outstanding_packets: channel.outstanding_packets,
+        locked: channel.locked,
+        oldest_lock_height: channel.oldest_lock_height,
+        committed_total: channel.committed_total,
+        credited_total: channel.credited_total,
+        refunded_total: channel.refunded_total,
+    });
+    Json(Channels { channels: channels.collect() })
+}

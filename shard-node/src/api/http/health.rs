@@ -1,0 +1,70 @@
+//! `/health`.
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use neurochain_shared::{Address, Amount};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::Node;
+use crate::replica::Condition;
+
+#[derive(Serialize, ToSchema)]
+pub struct Health {
+    /// `ok`, `syncing`, `stalled`, `stranded` or `diverged`.
+    status: &'static str,
+    /// What is wrong, unless the status is `ok`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
+    /// The network's name.
+    network: String,
+    shard: u32,
+    shards: u32,
+    /// The last committed height.
+    height: u64,
+    round: u32,
+    peers: usize,
+    validator_count: usize,
+    /// `2f + 1`, with `f = (validator_count - 1) / 3`.
+    bft_quorum: usize,
+    /// Whether the set has at least `min_validators` members.
+    bft_ready: bool,
+    /// The stake that a commit needs.
+    #[schema(value_type = String)]
+    quorum_power: Amount,
+    /// This node's address, if it is in the set.
+    #[schema(value_type = Option<String>)]
+    validator: Option<Address>,
+    /// Why it does not sign although it is in the set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    not_signing: Option<String>,
+}
+
+/// How the node is doing
+#[utoipa::path(get, path = "/health", tag = "monitoring", responses(
+    (status = 200, description = "The status is `ok`", body = Health),
+    (status = 503, description = "Any other status", body = Health),
+))]
+pub async fn health(State(backend): Node) -> (StatusCode, Json<Health>) {
+    let (health, view) = (backend.health(), backend.view());
+    let validator_count = view.state.set().members().len();
+    let status = if health.condition == Condition::Ok { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+    let body = Health {
+        status: health.condition.name(),
+        reason: health.condition.reason().map(Into::into),
+        network: backend.genesis.spec().name.clone(),
+        shard: view.state.shard(),
+        shards: view.state.network().shards,
+        height: view.height(),
+        round: health.round,
+        peers: health.peers,
+        validator_count,
+        bft_quorum: 2 * ((validator_count - 1) / 3) + 1,
+        bft_ready: validator_count >= backend.min_validators,
+        quorum_power: Amount(view.state.set().quorum_power()),
+        validator: health.validator,
+        not_signing: health.not_signing,
+    };
+    (status, Json(body))
+}

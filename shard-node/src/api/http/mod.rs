@@ -1,0 +1,83 @@
+//! The HTTP server: JSON for people and scripts, metrics for monitors, and its own description.
+
+mod accounts;
+mod chain;
+mod error;
+mod events;
+mod health;
+mod transactions;
+
+use std::sync::Arc;
+
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use utoipa::OpenApi;
+
+use self::error::HttpError;
+use super::Backend;
+use super::listener::Listener;
+
+/// Ten times the largest transaction.
+const MAX_BODY_BYTES: usize = 1 << 20;
+
+type Node = State<Arc<Backend>>;
+type Answer<T> = Result<Json<T>, HttpError>;
+
+#[derive(OpenApi)]
+#[openapi(
+    info(
+        title = "NeuroChain node",
+        description = "One shard's public API. An amount is a decimal string of uNRO, and a hash is lower-case hex."
+    ),
+    paths(
+        health::health,
+        chain::validators,
+        chain::blocks,
+        chain::block,
+        chain::slashes,
+        chain::channels,
+        accounts::account,
+        accounts::fees,
+        transactions::transaction,
+        transactions::submit,
+        events::events,
+        metrics,
+    )
+)]
+struct Description;
+
+pub(super) async fn serve(listener: Listener, backend: Arc<Backend>) {
+    let routes = Router::new()
+        .route("/health", get(health::health))
+        .route("/api/v1/validators", get(chain::validators))
+        .route("/api/v1/blocks", get(chain::blocks))
+        .route("/api/v1/blocks/{height}", get(chain::block))
+        .route("/api/v1/slashing/history", get(chain::slashes))
+        .route("/api/v1/channels", get(chain::channels))
+        .route("/api/v1/accounts/{address}", get(accounts::account))
+        .route("/api/v1/fees", get(accounts::fees))
+        .route("/api/v1/transactions/{id}", get(transactions::transaction))
+        .route("/api/v1/transactions", post(transactions::submit))
+        .route("/api/v1/events", get(events::events))
+        .route("/metrics", get(metrics))
+        .route("/openapi.json", get(async || Json(Description::openapi())))
+        .fallback(async || HttpError::new(StatusCode::NOT_FOUND, "not_found", "no such path; /openapi.json lists them"))
+        .method_not_allowed_fallback(async || {
+            HttpError::new(StatusCode::METHOD_NOT_ALLOWED, "wrong_method", "this path takes another method")
+        })
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .with_state(backend);
+    if let Err(error) = axum::serve(listener, routes).await {
+        tracing::error!("the HTTP server failed: {error}");
+    }
+}
+
+/// Prometheus metrics
+#[utoipa::path(get, path = "/metrics", tag = "monitoring", responses((status = 200, description = "OpenMetrics text", body = String)))]
+async fn metrics(State(backend): Node) -> impl IntoResponse {
+    let text = backend.metrics.render(&backend.health(), &backend.view().state, backend.min_validators);
+    ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
+}

@@ -1,0 +1,142 @@
+//! Prometheus metrics. All but a few counts are read from the state at each scrape.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::AtomicU64;
+
+use neurochain_ledger::{Committed, State};
+use neurochain_shared::{Event, ShardId};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+
+use crate::replica::{Condition, Decided, Health};
+
+type Labels = Vec<(&'static str, String)>;
+type Gauges = Family<Labels, Gauge<u64, AtomicU64>>;
+
+pub(crate) struct Metrics {
+    transactions: Counter,
+    failed_rounds: Counter,
+    refunds: Family<Labels, Counter>,
+    block_seconds: Histogram,
+    blocks_left: Histogram,
+}
+
+fn refund_labels(peer: ShardId, reason: &str) -> Labels {
+    vec![("peer", peer.to_string()), ("reason", reason.into())]
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        Self {
+            transactions: Counter::default(),
+            failed_rounds: Counter::default(),
+            refunds: Family::default(),
+            block_seconds: Histogram::new(exponential_buckets(0.05, 2.0, 10)),
+            blocks_left: Histogram::new([0.0, 1.0, 2.0, 3.0, 5.0, 7.0, 9.0, 30.0, 100.0]),
+        }
+    }
+
+    pub fn count_block(&self, Decided { committed, certificate }: &Decided) {
+        let Committed { block, parent, events, .. } = committed;
+        self.transactions.inc_by(block.body.transactions.len() as u64);
+        self.failed_rounds.inc_by(certificate.round.into());
+        if parent.height() > 0 {
+            self.block_seconds.observe(block.header.time_ms.saturating_sub(parent.tip().time_ms) as f64 / 1e3);
+        }
+        let mut committed_peers = BTreeSet::new();
+        for event in events {
+            match *event {
+                Event::Refunded { peer, .. } => _ = self.refunds.get_or_create(&refund_labels(peer, "timeout")).inc(),
+                Event::Bounced { peer, .. } => _ = self.refunds.get_or_create(&refund_labels(peer, "backlog")).inc(),
+                Event::Committed { peer, .. } => _ = committed_peers.insert(peer),
+                _ => {}
+            }
+        }
+        let answered = parent.channel_summaries().filter(|channel| committed_peers.contains(&channel.peer));
+        for lock_height in answered.filter_map(|channel| channel.oldest_lock_height) {
+            let deadline = lock_height + parent.parameters().relay_timeout_blocks;
+            self.blocks_left.observe(deadline.saturating_sub(block.header.height) as f64);
+        }
+    }
+
+    pub fn render(&self, health: &Health, state: &State, min_validators: usize) -> String {
+        let shard = [("shard".into(), state.shard().to_string().into())];
+        let mut registry = Registry::with_prefix_and_labels("neurochain", shard.into_iter());
+        // A counter that first appears at 1 shows no increase.
+        for (peer, reason) in state.peers().flat_map(|peer| [(peer, "timeout"), (peer, "backlog")]) {
+            self.refunds.get_or_create(&refund_labels(peer, reason)).inc_by(0);
+        }
+        registry.register("transactions", "Transactions committed", self.transactions.clone());
+        registry.register("failed_rounds", "Rounds that ended with no block", self.failed_rounds.clone());
+        registry.register("refunds", "Outputs refunded, by destination and reason", self.refunds.clone());
+        registry.register("block_interval_seconds", "Time between blocks", self.block_seconds.clone());
+        let help = "Blocks left until the refund when the oldest lock of a channel committed";
+        registry.register("delivery_blocks_left", help, self.blocks_left.clone());
+        node_gauges(&mut registry, health, state, min_validators);
+        validator_gauges(&mut registry, state);
+        channel_gauges(&mut registry, state);
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &registry).expect("writing to memory cannot fail");
+        text
+    }
+}
+
+fn labelled(registry: &mut Registry, name: &str, help: &str, values: impl IntoIterator<Item = (Labels, u64)>) {
+    let family = Gauges::default();
+    values.into_iter().for_each(|(labels, value)| _ = family.get_or_create(&labels).set(value));
+    registry.register(name, help, family);
+}
+
+fn node_gauges(registry: &mut Registry, health: &Health, state: &State, min_validators: usize) {
+    let validators = state.set().members().len();
+    let not_signing = health.not_signing.is_some();
+    for (name, help, value) in [
+        ("height", "The last committed height", state.height()),
+        ("round", "The round of the height being decided", health.round.into()),
+        ("last_block_timestamp_seconds", "The time in the last header", state.tip().time_ms / 1_000),
+        ("peers", "Connected peers", health.peers as u64),
+        ("validators", "Validators in the set", validators as u64),
+        ("bft_ready", "1 if the set has at least min_validators", (validators >= min_validators).into()),
+        ("in_set", "1 if this node has a key of the set", health.validator.is_some().into()),
+        ("not_signing", "1 if this node is in the set and holds back its votes", not_signing.into()),
+        ("mempool_transactions", "Waiting transactions", health.mempool_transactions as u64),
+        ("mempool_bytes", "The size of the waiting transactions", health.mempool_bytes as u64),
+        (
+            "sync_blocks_behind",
+            "Blocks left to catch up",
+            health.sync_target.unwrap_or(0).saturating_sub(state.height()),
+        ),
+    ] {
+        let gauge = Gauge::<u64, AtomicU64>::default();
+        gauge.set(value);
+        registry.register(name, help, gauge);
+    }
+    let statuses =
+        Condition::NAMES.map(|name| (vec![("status", name.into())], (name == health.condition.name()).into()));
+    labelled(registry, "status", "1 for the status that /health gives", statuses);
+}
+
+fn validator_gauges(registry: &mut Registry, state: &State) {
+    let missed = Family::<Labels, Counter>::default();
+    let of = |address: neurochain_shared::Address| vec![("validator", address.to_string())];
+    for member in state.set().members() {
+        missed.get_or_create(&of(member.address)).inc_by(state.participation_of(&member.address).missed);
+    }
+    registry.register("missed_votes", "Blocks that record no precommit of a validator in the set", missed);
+    let jailed = state.validators().filter(|(_, validator)| validator.jailed_until.is_some());
+    labelled(registry, "jailed", "1 for each validator in jail", jailed.map(|(address, _)| (of(address), 1)));
+}
+
+fn channel_gauges(registry: &mut Registry, state: &State) {
+    let channels = || state.channel_summaries().map(|channel| (vec![("peer", channel.peer.to_string())], channel));
+    let backlog = channels().map(|(peer, channel)| (peer, channel.outstanding_packets));
+    labelled(registry, "channel_outstanding_packets", "Packets that the peer has not acknowledged", backlog);
+    let locked = channels().map(|(peer, channel)| (peer, channel.locked.0));
+    labelled(registry, "channel_locked_unro", "Locked on its way to the peer", locked);
+    let age = |lock_height: Option<u64>| lock_height.map_or(0, |lock_height| state.height() - lock_height);
+    let ages = channels().map(|(peer, channel)| (peer, age(channel.oldest_lock_height)));
+    labelled(registry, "channel_oldest_lock_blocks", "The age of the oldest lock, or 0", ages);
+}

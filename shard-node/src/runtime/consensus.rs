@@ -1,0 +1,99 @@
+//! The thread that owns the replica: it feeds it jobs and the time, and passes its effects on.
+
+use std::sync::mpsc::SyncSender;
+use std::time::{Duration, Instant, SystemTime};
+
+use tokio::runtime::Handle;
+use tokio::sync::watch;
+
+use super::inbox::{Job, Queues};
+use crate::clock::Now;
+use crate::replica::{Condition, Effects, Health, Replica};
+
+/// How long one queue is served before the timers and the other get their turn.
+const TURN: Duration = Duration::from_millis(5);
+const SYNC_REPORT_INTERVAL: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy)]
+pub(super) struct Clock(Instant);
+
+impl Clock {
+    pub fn start() -> Self {
+        Self(Instant::now())
+    }
+
+    pub fn now(self) -> Now {
+        let unix_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
+        Now { elapsed: self.0.elapsed(), unix_ms }
+    }
+}
+
+pub(super) struct Thread {
+    pub replica: Replica,
+    pub clock: Clock,
+    pub queues: Queues,
+    pub effects: SyncSender<Effects>,
+    pub health: watch::Sender<Health>,
+    /// Closes when the node is to stop.
+    pub stopped: watch::Receiver<()>,
+}
+
+impl Thread {
+    pub fn run(mut self) {
+        let (runtime, mut last_report) = (Handle::current(), Duration::ZERO);
+        while let Some(job) = runtime.block_on(self.wait()) {
+            job(&mut self.replica, self.clock.now());
+            for queue in [&mut self.queues.urgent, &mut self.queues.bulk] {
+                let turn_ends = Instant::now() + TURN;
+                while Instant::now() < turn_ends
+                    && let Ok(job) = queue.try_recv()
+                {
+                    job(&mut self.replica, self.clock.now());
+                }
+            }
+            let effects = self.replica.advance(self.clock.now());
+            if !effects.is_empty() && self.effects.send(effects).is_err() {
+                return;
+            }
+            self.report(&mut last_report);
+        }
+    }
+
+    /// The next job, which does nothing if only a deadline has come. `None` when it is time to stop.
+    async fn wait(&mut self) -> Option<Job> {
+        let deadline = self.clock.0 + self.replica.deadline();
+        tokio::select! {
+            biased;
+            _ = self.stopped.changed() => None,
+            job = self.queues.urgent.recv() => job,
+            job = self.queues.bulk.recv() => job,
+            () = async {
+                // A timer would round up to the next millisecond.
+                if Instant::now() < deadline {
+                    tokio::time::sleep_until(deadline.into()).await;
+                }
+            } => Some(Box::new(|_, _| {})),
+        }
+    }
+
+    /// Publishes the health, and logs each change of condition and the progress of catching up.
+    fn report(&self, last_report: &mut Duration) {
+        let (health, now) = (self.replica.health(), self.clock.0.elapsed());
+        let has_changed = health.condition.name() != self.health.borrow().condition.name();
+        match &health.condition {
+            Condition::Syncing(progress) if has_changed || health.sync_target.is_some() => {
+                if has_changed || now >= *last_report + SYNC_REPORT_INTERVAL {
+                    *last_report = now;
+                    tracing::info!("syncing: {progress}");
+                }
+            }
+            _ if !has_changed => {}
+            Condition::Ok => tracing::info!("ok at height {}", health.height),
+            condition => tracing::warn!("{}: {}", condition.name(), condition.reason().unwrap_or_default()),
+        }
+        self.health.send_if_modified(|published| {
+            *published = health;
+            has_changed
+        });
+    }
+}

@@ -1,0 +1,87 @@
+//! The two threads that write: one makes effects durable and sends them, the other files decided blocks.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, SyncSender};
+use std::thread::{Scope, ScopedJoinHandle};
+
+use bytes::Bytes;
+use neurochain_shared::{Hash, encode};
+use tokio::sync::watch;
+
+use crate::api::Backend;
+use crate::p2p::Transport;
+use crate::replica::{Decided, Effects};
+use crate::store::{Archive, Snapshot, Snapshots, StoreError, View, Writer};
+
+/// Past these, a slow disk slows consensus rather than filling memory.
+pub(super) const QUEUED_EFFECTS: usize = 16;
+pub(super) const QUEUED_BLOCKS: usize = 8;
+
+pub(super) fn write(
+    mut writer: Writer,
+    queue: &Receiver<Effects>,
+    transport: &Transport,
+    archive: &SyncSender<Arc<Decided>>,
+) -> Result<(), StoreError> {
+    while let Ok(mut effects) = queue.recv() {
+        queue.try_iter().take(QUEUED_EFFECTS).for_each(|later| effects.extend(later));
+        let (messages, decisions) = writer.persist(effects)?;
+        for (peers, message) in messages.into_iter().filter(|(peers, _)| !peers.is_empty()) {
+            let bytes = Bytes::from(encode(&message));
+            peers.into_iter().for_each(|peer| transport.send(peer, message.lane(), bytes.clone()));
+        }
+        if decisions.into_iter().any(|decided| archive.send(decided).is_err()) {
+            break;
+        }
+    }
+    Ok(())
+}
+
+pub(super) struct Filing {
+    pub archive: Archive,
+    pub snapshots: Snapshots,
+    pub backend: Arc<Backend>,
+    pub view: watch::Sender<Arc<View>>,
+    pub validator_keys: watch::Sender<BTreeSet<Hash>>,
+}
+
+type Saving<'scope> = ScopedJoinHandle<'scope, Result<(), StoreError>>;
+
+impl Filing {
+    pub fn run(mut self, queue: &Receiver<Arc<Decided>>) -> Result<(), StoreError> {
+        std::thread::scope(|scope| {
+            let mut saving = None;
+            while let Ok(first) = queue.recv() {
+                let blocks: Vec<_> = std::iter::once(first).chain(queue.try_iter().take(QUEUED_BLOCKS)).collect();
+                self.archive.append(&blocks)?;
+                self.publish(&blocks);
+                saving.take_if(|saving: &mut Saving| saving.is_finished()).map(finish).transpose()?;
+                saving = saving.or_else(|| self.save_snapshot_if_due(scope));
+            }
+            saving.map_or(Ok(()), finish)
+        })
+    }
+
+    fn publish(&self, blocks: &[Arc<Decided>]) {
+        let view = self.archive.view();
+        blocks.iter().for_each(|decided| self.backend.metrics.count_block(decided));
+        if blocks.iter().any(|decided| decided.committed.block.header.changes_set()) {
+            self.validator_keys.send_replace(super::validator_keys(&view.state));
+            if view.state.set().members().len() != self.view.borrow().state.set().members().len() {
+                super::warn_if_few(&view.state, self.backend.min_validators);
+            }
+        }
+        self.view.send_replace(view);
+    }
+
+    fn save_snapshot_if_due<'scope>(&self, scope: &'scope Scope<'scope, '_>) -> Option<Saving<'scope>> {
+        let view = Some(self.archive.view()).filter(|view| self.snapshots.is_due(view))?;
+        let (history, snapshots) = (self.backend.history.clone(), self.snapshots.clone());
+        Some(scope.spawn(move || Snapshot::of(&view, &history)?.map_or(Ok(()), |snapshot| snapshots.save(snapshot))))
+    }
+}
+
+fn finish(saving: Saving) -> Result<(), StoreError> {
+    saving.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}

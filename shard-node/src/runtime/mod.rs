@@ -1,0 +1,175 @@
+//! A running node: the replica on its thread, the disk on two more, and the network on tokio's.
+//!
+//! ```text
+//! peers, clients -> checks -> consensus -> writer -> peers
+//!                                            '-> archive -> what clients are told
+//! ```
+
+mod consensus;
+mod disk;
+#[cfg(feature = "fault-injection")]
+mod faults;
+mod inbox;
+mod peers;
+mod workers;
+
+use std::collections::BTreeSet;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use neurochain_ledger::State;
+use neurochain_shared::{Hash, SecretKey};
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
+
+use self::consensus::Clock;
+pub(crate) use self::inbox::{Inbox, Priority};
+use self::peers::PeerHandler;
+pub(crate) use self::workers::Workers;
+use crate::api::{self, Backend, Metrics};
+use crate::config::Config;
+use crate::mempool::Screen;
+use crate::p2p::{self, P2pError, Transport};
+use crate::replica::{Replica, Settings};
+use crate::store::{DataDir, Disk, Store, StoreError};
+
+#[derive(Debug, thiserror::Error)]
+pub enum NodeError {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    P2p(#[from] P2pError),
+    #[error("cannot listen for {service} on {address}: {cause}")]
+    Listen { service: &'static str, address: SocketAddr, cause: io::Error },
+    #[error("the node stopped on a fault of its own: {0}")]
+    Panicked(#[from] tokio::task::JoinError),
+}
+
+/// Runs the node until `shutdown` resolves or its disk fails. Needs a multi-threaded tokio runtime.
+pub async fn run(config: Config, shutdown: impl Future<Output = ()>) -> Result<(), NodeError> {
+    let disk: Arc<dyn Disk> = Arc::new(DataDir::lock(&config.data_dir())?);
+    let listeners = api::Listeners::bind(&config).await?;
+    let (Store { writer, archive, history, snapshots }, recovered) =
+        tokio::task::block_in_place(|| Store::open(&disk, &config.genesis, config.shard, config.sync_history_blocks))?;
+
+    let (validator_keys_sender, validator_keys) = watch::channel(validator_keys(&recovered.state));
+    let transport = Transport::bind(p2p::Options {
+        key: identity(&config, &recovered.state),
+        domain: recovered.state.domain(),
+        listen: config.quic_listen,
+        advertise: config.quic_advertise.clone(),
+        seeds: config.peers.clone(),
+        max_frame_bytes: recovered.state.network().limits().message_bytes,
+        validator_keys: validator_keys.clone(),
+    })?;
+
+    let (clock, screen) = (Clock::start(), Screen::default());
+    let replica = Replica::new(replica_settings(&config), recovered, screen.clone(), clock.now());
+    let (inbox, queues) = Inbox::new();
+    let (view_sender, view) = watch::channel(archive.view());
+    let (health_sender, health) = watch::channel(replica.health());
+    let (damage_sender, mut damage) = mpsc::channel(1);
+    let backend = Arc::new(Backend {
+        view,
+        health,
+        history: history.clone(),
+        inbox,
+        workers: Workers::new(),
+        screen,
+        damage: damage_sender,
+        metrics: Metrics::new(),
+        genesis: config.genesis.clone(),
+        min_validators: config.min_validators,
+    });
+    announce(&config, &replica, transport.local_addr(), &listeners);
+
+    let handler = Arc::new(PeerHandler::new(backend.clone(), transport.clone(), validator_keys));
+    let mut tasks = JoinSet::new();
+    #[cfg(feature = "fault-injection")]
+    let handler = faults::Filter::wrap(handler, backend.clone(), &config.home, &mut tasks);
+    transport.start(handler);
+    listeners.serve(&backend, &mut tasks);
+
+    // Each thread ends when the one before it has, so that all that was decided is filed.
+    let mut threads = JoinSet::new();
+    let (stop, stopped) = watch::channel(());
+    let (effects_sender, effects) = std::sync::mpsc::sync_channel(disk::QUEUED_EFFECTS);
+    let (decided_sender, decided) = std::sync::mpsc::sync_channel(disk::QUEUED_BLOCKS);
+    let thread = consensus::Thread { replica, clock, queues, effects: effects_sender, health: health_sender, stopped };
+    threads.spawn_blocking(move || {
+        thread.run();
+        Ok(())
+    });
+    let sender = transport.clone();
+    threads.spawn_blocking(move || disk::write(writer, &effects, &sender, &decided_sender));
+    let filing = disk::Filing { archive, snapshots, backend, view: view_sender, validator_keys: validator_keys_sender };
+    threads.spawn_blocking(move || filing.run(&decided));
+
+    let mut outcome = tokio::select! {
+        () = shutdown => Ok(()),
+        Some(error) = damage.recv() => Err(error.into()),
+        Some(ended) = threads.join_next() => flatten(ended),
+    };
+    drop(stop);
+    tasks.shutdown().await;
+    while let Some(ended) = threads.join_next().await {
+        outcome = outcome.and(flatten(ended));
+    }
+    transport.close().await;
+    if outcome.is_ok() {
+        tracing::info!("stopped");
+    }
+    outcome
+}
+
+fn flatten(ended: Result<Result<(), StoreError>, tokio::task::JoinError>) -> Result<(), NodeError> {
+    Ok(ended??)
+}
+
+fn replica_settings(config: &Config) -> Settings {
+    Settings {
+        keys: if config.observer { Vec::new() } else { config.keys.clone() },
+        block_wait: config.block_wait,
+        empty_block_wait: config.empty_block_wait,
+        sync_history_blocks: config.sync_history_blocks,
+        halt_height: config.halt_height,
+    }
+}
+
+/// The key that peers know us by. An observer must not take a validator's place among them.
+fn identity(config: &Config, state: &State) -> SecretKey {
+    let registered = config.keys.iter().find(|key| state.key_owner(&key.public_key().hash()).is_some());
+    let key = registered.or(config.keys.first()).filter(|_| !config.observer);
+    key.cloned().unwrap_or_else(SecretKey::generate)
+}
+
+/// Every key, present or past, of the validators in the set. A node keeps its identity when it changes keys.
+fn validator_keys(state: &State) -> BTreeSet<Hash> {
+    let keys = state.key_owners().filter(|(_, owner)| state.set().member(owner).is_some());
+    keys.map(|(key_hash, _)| key_hash).collect()
+}
+
+fn announce(config: &Config, replica: &Replica, quic: SocketAddr, listeners: &api::Listeners) {
+    let (state, role) = (replica.state(), replica.health().validator);
+    let role = role.map_or_else(|| "an observer".into(), |address| format!("validator {address}"));
+    tracing::info!(
+        %quic,
+        grpc = %listeners.grpc_address,
+        http = %listeners.http_address,
+        "running shard {} of {:?} from height {} as {role}",
+        config.shard,
+        config.genesis.spec().name,
+        state.height(),
+    );
+    warn_if_few(state, config.min_validators);
+}
+
+fn warn_if_few(state: &State, min_validators: usize) {
+    let count = state.set().members().len();
+    if count < min_validators {
+        tracing::warn!(
+            "the shard has {count} validators, fewer than min_validators ({min_validators}): bft_ready is false"
+        );
+    }
+}
