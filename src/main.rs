@@ -6,6 +6,8 @@ mod config;
 mod context;
 mod demo;
 mod devnet;
+mod genesis;
+mod init;
 mod logging;
 mod node;
 mod outcome;
@@ -13,6 +15,7 @@ mod output;
 mod relayer;
 mod shutdown;
 mod snapshot;
+mod status;
 mod validator;
 mod wallet;
 
@@ -52,7 +55,10 @@ enum Command {
     Demo(demo::Args),
     Devnet(devnet::Args),
     Node(node::Args),
+    Init(init::Args),
+    Genesis(genesis::Args),
     Relayer(relayer::Args),
+    Status(status::Args),
     Wallet(wallet::Args),
     Audit(audit::Args),
     Validator(validator::Args),
@@ -68,7 +74,10 @@ impl Command {
             Self::Demo(args) => args.run(context).await,
             Self::Devnet(args) => args.run(context).await,
             Self::Node(args) => args.run().await,
+            Self::Init(args) => args.run(context),
+            Self::Genesis(args) => args.run(context),
             Self::Relayer(args) => args.run(context).await,
+            Self::Status(args) => args.run(context).await,
             Self::Wallet(args) => args.run(context).await,
             Self::Audit(args) => args.run(context).await,
             Self::Validator(args) => args.run(context).await,

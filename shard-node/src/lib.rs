@@ -6,6 +6,7 @@ mod api;
 pub mod clock;
 pub mod config;
 pub mod consensus;
+pub mod home;
 pub mod mempool;
 pub mod message;
 pub mod p2p;

@@ -6,6 +6,7 @@ mod account;
 mod address;
 mod amount;
 mod block;
+pub mod ceremony;
 mod certificate;
 mod crypto;
 mod delivery;

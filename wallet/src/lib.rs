@@ -11,6 +11,7 @@ mod error;
 mod history;
 pub mod keys;
 pub mod list;
+pub mod overview;
 mod pay;
 mod reports;
 pub mod signed;

@@ -1,5 +1,6 @@
 //! The files that nodes, relayers and wallets all read: genesis, network file and plain keys.
 
+mod entry;
 mod key;
 mod network;
 
@@ -11,6 +12,7 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+pub use entry::{read_entry, write_entry};
 pub use key::{read_key, read_secret, write_key};
 pub use network::{NetworkFile, ShardEndpoints, check_host_port};
 

@@ -1,0 +1,201 @@
+//! Setting up a node's home. Each step can be repeated, and none replaces a key, a genesis or a setting.
+
+use std::fs::{self, DirBuilder};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use neurochain_shared::ceremony::{Entry, SignedEntry};
+use neurochain_shared::files::{
+    FileError, NetworkFile, read_entry, read_genesis, read_key, read_text, read_toml, write_entry, write_genesis,
+    write_key,
+};
+use neurochain_shared::{Genesis, SecretKey, ShardId};
+
+use crate::config::{CONFIG_FILE, KEYS_DIR, Settings};
+
+const CONSENSUS_KEY_FILE: &str = "consensus.key";
+const ENTRY_FILE: &str = "entry.json";
+const GENESIS_FILE: &str = "genesis.json";
+
+/// A folder that is, or is to become, a node's home.
+pub struct NewHome(pub PathBuf);
+
+#[derive(Debug, thiserror::Error)]
+pub enum HomeError {
+    #[error(transparent)]
+    File(#[from] FileError),
+    #[error("the network has {0} shards: choose one with --shard")]
+    NoShard(u32),
+    #[error("there is no shard {shard}: the network has shards 0 to {}", shards - 1)]
+    NoSuchShard { shard: ShardId, shards: u32 },
+    #[error("the network file lists no peers for shard {0}: name a node of that shard with --peers HOST:PORT")]
+    NoPeers(ShardId),
+}
+
+/// What a home is after it has joined a network.
+pub struct Joined {
+    pub shard: ShardId,
+    /// Its entry, which the genesis was found to hold.
+    pub entry: Option<Entry>,
+}
+
+/// The shard that a node is to run. Only a network of one leaves no choice.
+pub fn choose_shard(shard: Option<ShardId>, shards: u32) -> Result<ShardId, HomeError> {
+    match shard.or((shards == 1).then_some(0)) {
+        None => Err(HomeError::NoShard(shards)),
+        Some(shard) if shard >= shards => Err(HomeError::NoSuchShard { shard, shards }),
+        Some(shard) => Ok(shard),
+    }
+}
+
+/// Where to listen so as to be reached at a `host:port`: on every interface, unless the host is loopback.
+pub fn listen_address(host_port: &str) -> Option<SocketAddr> {
+    let (host, port) = host_port.rsplit_once(':')?;
+    let ip = match host_port.parse::<SocketAddr>() {
+        Ok(socket) if socket.ip().is_loopback() => socket.ip(),
+        Ok(SocketAddr::V6(_)) => Ipv6Addr::UNSPECIFIED.into(),
+        _ if host.eq_ignore_ascii_case("localhost") => Ipv4Addr::LOCALHOST.into(),
+        _ => Ipv4Addr::UNSPECIFIED.into(),
+    };
+    Some(SocketAddr::new(ip, port.parse().ok()?))
+}
+
+impl NewHome {
+    pub fn consensus_key_path(&self) -> PathBuf {
+        self.0.join(KEYS_DIR).join(CONSENSUS_KEY_FILE)
+    }
+
+    pub fn entry_path(&self) -> PathBuf {
+        self.0.join(ENTRY_FILE)
+    }
+
+    /// Readies the home for a ceremony, and returns its consensus key.
+    pub fn prepare(&self, settings: &Settings) -> Result<SecretKey, FileError> {
+        if self.genesis_path()?.exists() {
+            return Err(FileError::new(&self.0, "it has already joined a network: use another folder for a new one"));
+        }
+        self.add_settings(settings)?;
+        self.consensus_key()
+    }
+
+    pub fn keep_entry(&self, entry: &SignedEntry) -> Result<(), FileError> {
+        write_entry(&self.entry_path(), entry)
+    }
+
+    /// Gives the home the network's genesis, its shard's peers, and a key if it has none.
+    pub fn join(&self, network: &NetworkFile, mut settings: Settings) -> Result<Joined, HomeError> {
+        let (genesis, genesis_path, present) = (&network.genesis, self.genesis_path()?, self.settings()?);
+        let held = genesis_path.exists().then(|| read_genesis(&genesis_path)).transpose()?.map(|held| held.hash());
+        if let Some(held) = held.filter(|held| *held != genesis.hash()) {
+            let problem = format!("it is of another network (genesis {held:.12}, not {:.12})", genesis.hash());
+            return Err(FileError::new(&genesis_path, problem).into());
+        }
+        let entry = self.entry_within(genesis)?;
+        let shard = choose_shard(settings.shard_id.or(present.shard_id), genesis.spec().shards)?;
+        settings.shard_id = Some(shard);
+        if settings.peers.is_none() && present.peers.is_none() {
+            let mut peers = network.shards[shard as usize].peers.clone();
+            if peers.is_empty() {
+                return Err(HomeError::NoPeers(shard));
+            }
+            let own = settings.quic_advertise.as_ref().or(present.quic_advertise.as_ref());
+            peers.retain(|peer| Some(peer) != own);
+            settings.peers = Some(peers);
+        }
+        self.add_settings(&settings)?;
+        self.consensus_key()?;
+        if held.is_none() {
+            write_genesis(&genesis_path, genesis)?;
+        }
+        Ok(Joined { shard, entry })
+    }
+
+    /// A coordinator could change or drop an entry, so its operator checks.
+    fn entry_within(&self, genesis: &Genesis) -> Result<Option<Entry>, FileError> {
+        let (path, spec) = (self.entry_path(), genesis.spec());
+        if !path.exists() {
+            return Ok(None);
+        }
+        let entry = read_entry(&path)?;
+        let listed = spec.validators.iter().find(|validator| validator.address == entry.address);
+        let difference = match listed {
+            _ if (&spec.name, spec.shards) != (&entry.network, entry.shards) => {
+                format!("is for network {:?} with shards = {}", spec.name, spec.shards)
+            }
+            None => "leaves this validator out".into(),
+            Some(listed) if listed.stake != entry.stake => format!("has a stake of {}", listed.stake),
+            Some(listed) if listed.consensus_key != entry.consensus_key => "has another consensus key".into(),
+            Some(_) => return Ok(Some(entry)),
+        };
+        let advice = "ask the coordinator, or remove this file to join anyway";
+        Err(FileError::new(&path, format!("the genesis does not match this entry, since it {difference}: {advice}")))
+    }
+
+    fn settings(&self) -> Result<Settings, FileError> {
+        if self.0.join(CONFIG_FILE).exists() { Settings::read(&self.0) } else { Ok(Settings::default()) }
+    }
+
+    fn genesis_path(&self) -> Result<PathBuf, FileError> {
+        Ok(self.0.join(self.settings()?.genesis.unwrap_or(GENESIS_FILE.into())))
+    }
+
+    /// Puts new settings above the file's text, which keeps its comments and stays clear of its tables.
+    fn add_settings(&self, settings: &Settings) -> Result<(), FileError> {
+        let path = self.0.join(CONFIG_FILE);
+        let (present, text) = match path.exists() {
+            true => (read_toml::<toml::Table>(&path)?, read_text(&path)?),
+            false => Default::default(),
+        };
+        let mut added = String::new();
+        for (name, wanted) in toml::Table::try_from(settings).map_err(|cause| FileError::new(&path, cause))? {
+            match present.get(&name) {
+                None => added += &format!("{name} = {wanted}\n"),
+                Some(value) if *value == wanted => {}
+                Some(value) => {
+                    let problem = format!("it has {name} = {value}, not {wanted}: change or remove that line first");
+                    return Err(FileError::new(&path, problem));
+                }
+            }
+        }
+        if added.is_empty() {
+            return Ok(());
+        }
+        create_private(&self.0)?;
+        // By way of a rename, so that a full disk cannot cost the operator's text.
+        let draft = path.with_extension("new");
+        let written = fs::write(&draft, added + &text).and_then(|()| fs::rename(&draft, &path));
+        written.map_err(|cause| FileError::new(&path, cause))
+    }
+
+    fn consensus_key(&self) -> Result<SecretKey, FileError> {
+        let path = self.consensus_key_path();
+        if !path.exists() {
+            create_private(&self.0.join(KEYS_DIR))?;
+            write_key(&path, &SecretKey::generate())?;
+        }
+        read_key(&path)
+    }
+}
+
+fn create_private(dir: &Path) -> Result<(), FileError> {
+    let parents = dir.parent().map_or(Ok(()), fs::create_dir_all);
+    let created = parents.and_then(|()| DirBuilder::new().recursive(true).mode(0o700).create(dir));
+    created.map_err(|cause| FileError::new(dir, cause))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_a_loopback_endpoint_stays_on_loopback() {
+        for (endpoint, listen) in [
+            ("a.example.org:1", "0.0.0.0:1"),
+            ("192.0.2.1:2", "0.0.0.0:2"),
+            ("[2001:db8::1]:3", "[::]:3"),
+            ("127.0.0.2:4", "127.0.0.2:4"),
+            ("localhost:5", "127.0.0.1:5"),
+        ] {
+            assert_eq!(super::listen_address(endpoint), listen.parse().ok());
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! What one operator hands to the coordinator. It holds nothing secret.
+
+use std::fmt;
+use std::str::FromStr;
+
+use borsh::{BorshSerialize, io};
+use serde::{Deserialize, Serialize};
+
+use crate::encoding::{serde_as_text, tagged};
+use crate::files::check_host_port;
+use crate::limits::MAX_SHARDS;
+use crate::{
+    Address, Amount, DecodeError, GenesisValidator, MlDsa65, PublicKey, Scheme, SecretKey, ShardId, Signature,
+};
+
+/// An offer to validate from the first block. There is no genesis hash yet, so it names the network.
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Entry {
+    pub network: String,
+    pub shards: u32,
+    pub address: Address,
+    pub stake: Amount,
+    /// The `host:port` of its QUIC endpoint.
+    pub peer: String,
+    /// Set if it serves wallets and relayers.
+    pub grpc: Option<GrpcUrl>,
+    pub owner_key: PublicKey,
+    pub consensus_key: PublicKey,
+}
+
+/// Both keys sign the whole entry, so nobody can enter another's key as their own.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SignedEntry {
+    pub entry: Entry,
+    #[serde(with = "hex")]
+    owner_signature: Vec<u8>,
+    #[serde(with = "hex")]
+    consensus_signature: Vec<u8>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum EntryError {
+    #[error(
+        "the {0} key's signature does not match, so it was changed after signing: its operator must make a new one"
+    )]
+    Signature(&'static str),
+    #[error("{0} is not the validator address of its owner key")]
+    Address(Address),
+    #[error("its owner key is also its consensus key, which would leave the stake's key on the node")]
+    OneKey,
+    #[error("a network has 1 to {MAX_SHARDS} shards, not {0}")]
+    Shards(u32),
+    #[error("its peer endpoint {0}")]
+    Peer(String),
+}
+
+impl Entry {
+    pub fn shard(&self) -> ShardId {
+        self.address.shard(self.shards)
+    }
+
+    pub fn validator(&self) -> GenesisValidator {
+        GenesisValidator { address: self.address, stake: self.stake, consensus_key: self.consensus_key.clone() }
+    }
+
+    pub fn sign(self, owner: &SecretKey, consensus: &SecretKey) -> SignedEntry {
+        let sign = |key| MlDsa65.sign(key, &self.signing_bytes()).as_bytes().to_vec();
+        SignedEntry { owner_signature: sign(owner), consensus_signature: sign(consensus), entry: self }
+    }
+
+    fn signing_bytes(&self) -> Vec<u8> {
+        tagged("neuro-genesis-entry|", self)
+    }
+}
+
+impl SignedEntry {
+    pub fn verify(self) -> Result<Entry, EntryError> {
+        let Self { entry, owner_signature, consensus_signature } = self;
+        let message = entry.signing_bytes();
+        let signers =
+            [("owner", &entry.owner_key, owner_signature), ("consensus", &entry.consensus_key, consensus_signature)];
+        for (role, key, signature) in signers {
+            if !Signature::try_from(&*signature).is_ok_and(|signature| MlDsa65.verify(key, &message, &signature)) {
+                return Err(EntryError::Signature(role));
+            }
+        }
+        if entry.address != entry.owner_key.address().validator() {
+            return Err(EntryError::Address(entry.address));
+        }
+        if entry.owner_key == entry.consensus_key {
+            return Err(EntryError::OneKey);
+        }
+        if !(1..=MAX_SHARDS).contains(&entry.shards) {
+            return Err(EntryError::Shards(entry.shards));
+        }
+        check_host_port(&entry.peer).map_err(EntryError::Peer)?;
+        Ok(entry)
+    }
+}
+
+/// A gRPC endpoint in one spelling: lower case, with its port and without a path.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct GrpcUrl {
+    pub tls: bool,
+    pub host_port: String,
+}
+
+impl FromStr for GrpcUrl {
+    type Err = DecodeError;
+
+    fn from_str(text: &str) -> Result<Self, DecodeError> {
+        let refuse = || DecodeError(format!("{text:?} is not a gRPC endpoint like https://a.example.org:26701"));
+        let url = text.trim().trim_end_matches('/').to_ascii_lowercase();
+        let (tls, default_port, host) = match url.split_once("://") {
+            Some(("https", host)) => (true, 443, host),
+            Some(("http", host)) => (false, 80, host),
+            _ => return Err(refuse()),
+        };
+        let mut spellings = [host.to_owned(), format!("{host}:{default_port}")].into_iter();
+        let host_port = spellings.find(|host_port| check_host_port(host_port).is_ok()).ok_or_else(refuse)?;
+        Ok(Self { tls, host_port })
+    }
+}
+
+impl fmt::Display for GrpcUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}://{}", if self.tls { "https" } else { "http" }, self.host_port)
+    }
+}
+
+impl BorshSerialize for GrpcUrl {
+    fn serialize<W: io::Write>(&self, writer: &mut W) -> io::Result<()> {
+        BorshSerialize::serialize(&self.to_string(), writer)
+    }
+}
+
+serde_as_text!(GrpcUrl);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn entry(owner: &SecretKey, consensus: &SecretKey) -> Entry {
+        Entry {
+            network: "pilot".into(),
+            shards: 2,
+            address: owner.address().validator(),
+            stake: Amount::from_nro(10_000),
+            peer: "a.example.org:26700".into(),
+            grpc: None,
+            owner_key: owner.public_key().clone(),
+            consensus_key: consensus.public_key().clone(),
+        }
+    }
+
+    #[test]
+    fn nobody_can_enter_a_key_or_an_address_that_they_do_not_hold() {
+        let [owner, consensus, thief] = [1, 2, 3].map(|byte| SecretKey::from_seed(&[byte; 32]));
+        let honest = entry(&owner, &consensus);
+        assert_eq!(honest.clone().sign(&owner, &consensus).verify(), Ok(honest.clone()));
+        assert_eq!(honest.clone().sign(&thief, &consensus).verify(), Err(EntryError::Signature("owner")));
+        assert_eq!(entry(&thief, &consensus).sign(&thief, &thief).verify(), Err(EntryError::Signature("consensus")));
+        let borrowed = Entry { address: honest.address, ..entry(&thief, &consensus) };
+        assert_eq!(borrowed.sign(&thief, &consensus).verify(), Err(EntryError::Address(honest.address)));
+        assert_eq!(entry(&owner, &owner).sign(&owner, &owner).verify(), Err(EntryError::OneKey));
+        assert_eq!(Entry { shards: 0, ..honest }.sign(&owner, &consensus).verify(), Err(EntryError::Shards(0)));
+    }
+
+    #[test]
+    fn a_url_has_one_spelling() {
+        for (typed, url) in [
+            ("HTTPS://A.example.org/", "https://a.example.org:443"),
+            ("http://192.0.2.1:26701", "http://192.0.2.1:26701"),
+            ("http://[2001:db8::1]", "http://[2001:db8::1]:80"),
+        ] {
+            assert_eq!(typed.parse::<GrpcUrl>().unwrap().to_string(), url);
+        }
+        for typed in ["a.example.org:26701", "ftp://a:1", "http://", "http://a:0", "http://a:1/path", "http://a\"b:1"] {
+            assert!(typed.parse::<GrpcUrl>().is_err(), "{typed}");
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! `neurochain status`.
+
+use neurochain_wallet::overview::{ChannelView, Overview, Problem, ShardView};
+
+use crate::{Context, Outcome};
+
+const EXAMPLES: &str = "\
+It exits with 1 if a shard or a channel is stuck. A channel with packets outstanding is watched
+for up to ten seconds, to see whether it moves.
+
+Examples:
+  neurochain status --network devnet/network.toml
+  neurochain status --network devnet/network.toml --json";
+
+const HEADINGS: [&str; 9] =
+    ["", "STATUS", "HEIGHT", "LAST BLOCK", "NODES OK", "PACKETS OUT", "LOCKED", "COMMITTED", "REFUNDED"];
+
+type Row = [String; HEADINGS.len()];
+
+/// Show every shard and channel, and for anything stuck the cause and the next step
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {}
+
+impl Args {
+    pub async fn run(self, context: &Context) -> anyhow::Result<Outcome> {
+        let overview = Overview::observe(&context.network_file()?).await;
+        let mut rows = vec![HEADINGS.map(String::from)];
+        for shard in &overview.shards {
+            rows.push(shard_row(shard));
+            rows.extend(overview.channels.iter().filter(|channel| channel.source == shard.shard).map(channel_row));
+        }
+        let problems = overview.problems.iter().map(|Problem { subject, cause, next_step }| {
+            format!("\n\n{subject}\n  Cause: {cause}\n  Next:  {next_step}")
+        });
+        context.print(&overview, table(&rows) + &problems.collect::<String>())?;
+        Ok(if overview.ok { Outcome::Done } else { Outcome::Failed })
+    }
+}
+
+fn shard_row(shard: &ShardView) -> Row {
+    let healthy = shard.nodes.iter().filter(|node| node.status == "ok").count();
+    let mut row = Row::default();
+    row[..5].clone_from_slice(&[
+        format!("shard {}", shard.shard),
+        shard.status.clone(),
+        shard.height.map(|height| height.to_string()).unwrap_or_default(),
+        shard.block_age_ms.map(|age| format!("{:.1} s ago", age as f64 / 1000.0)).unwrap_or_default(),
+        format!("{healthy} of {}", shard.nodes.len()),
+    ]);
+    row
+}
+
+fn channel_row(channel: &ChannelView) -> Row {
+    let mut row = Row::default();
+    row[..2]
+        .clone_from_slice(&[format!("  {} -> {}", channel.source, channel.destination), channel.status.to_string()]);
+    if let Some(load) = channel.load {
+        row[5..].clone_from_slice(&[
+            load.outstanding_packets.to_string(),
+            load.locked.to_string(),
+            load.committed_total.to_string(),
+            load.refunded_total.to_string(),
+        ]);
+    }
+    row
+}
+
+fn table(rows: &[Row]) -> String {
+    let widths: [_; HEADINGS.len()] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
+    let line = |row: &Row| {
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
+        cells.collect::<String>().trim_end().to_owned()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}

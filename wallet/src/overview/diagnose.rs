@@ -1,0 +1,168 @@
+//! From two looks at a network to what is stuck, why, and what to do.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use neurochain_shared::ShardId;
+use neurochain_shared::limits::MAX_BACKLOG_PACKETS;
+
+use super::{ChannelLoad, ChannelStatus, ChannelView, NodeView, Overview, Problem, ShardView};
+
+pub const UNREACHABLE: &str = "unreachable";
+pub const FOREIGN: &str = "foreign";
+const OK: &str = "ok";
+
+/// A channel is stuck once it has stood for this long, while each of its shards decided this many blocks.
+const STUCK_AFTER: Duration = Duration::from_secs(3);
+const STUCK_AFTER_BLOCKS: u64 = 2;
+
+#[derive(Clone, Debug, Default)]
+pub struct ShardSample {
+    pub nodes: Vec<NodeView>,
+    /// The node from which the rest comes, if any answered.
+    pub best: Option<NodeView>,
+    pub block_age_ms: Option<u64>,
+    pub loads: BTreeMap<ShardId, ChannelLoad>,
+    pub positions: BTreeMap<ShardId, Position>,
+}
+
+/// How far a shard has followed a peer.
+#[derive(Clone, Copy, Debug)]
+pub struct Position {
+    /// Of the peer's packets.
+    pub received: u64,
+    /// Of its own.
+    pub acknowledged: u64,
+}
+
+/// One shard at the start and the end of a watch.
+#[derive(Clone, Copy)]
+struct Watched<'a> {
+    id: ShardId,
+    first: &'a ShardSample,
+    last: &'a ShardSample,
+}
+
+pub fn overview(first: &[ShardSample], last: &[ShardSample], watched_for: Duration) -> Overview {
+    let shards: Vec<_> =
+        (0..).zip(first.iter().zip(last)).map(|(id, (first, last))| Watched { id, first, last }).collect();
+    let mut problems: Vec<_> = shards.iter().flat_map(Watched::problems).collect();
+    let mut channels = Vec::new();
+    for &source in &shards {
+        for &destination in shards.iter().filter(|other| other.id != source.id) {
+            let (status, trouble) = judge(source, destination, watched_for);
+            let subject = format!("channel {} -> {}", source.id, destination.id);
+            problems.extend(trouble.map(|(cause, next_step)| Problem { subject, cause, next_step }));
+            let load = source.last.loads.get(&destination.id).copied();
+            channels.push(ChannelView { source: source.id, destination: destination.id, status, load });
+        }
+    }
+    let troubled = |channel: &ChannelView| matches!(channel.status, ChannelStatus::Stuck | ChannelStatus::Refunding);
+    let ok = shards.iter().all(|shard| shard.status() == OK) && !channels.iter().any(troubled);
+    Overview { ok, shards: shards.iter().map(Watched::view).collect(), channels, problems }
+}
+
+impl Watched<'_> {
+    fn status(&self) -> &str {
+        self.last.best.as_ref().map_or(UNREACHABLE, |node| &node.status)
+    }
+
+    fn blocks_decided(&self) -> u64 {
+        self.last.height().unwrap_or(0).saturating_sub(self.first.height().unwrap_or(u64::MAX))
+    }
+
+    fn view(&self) -> ShardView {
+        let ShardSample { nodes, block_age_ms, .. } = self.last.clone();
+        ShardView { shard: self.id, status: self.status().into(), height: self.last.height(), block_age_ms, nodes }
+    }
+
+    /// Nodes that say the same are one problem.
+    fn problems(&self) -> Vec<Problem> {
+        let mut alike = BTreeMap::<_, Vec<_>>::new();
+        for node in self.last.nodes.iter().filter(|node| node.status != OK) {
+            alike.entry((node.status.as_str(), node.reason.as_deref())).or_default().push(node.url.as_str());
+        }
+        let problem = |((status, reason), urls): ((&str, Option<&str>), Vec<&str>)| Problem {
+            subject: format!("shard {} at {}", self.id, urls.join(", ")),
+            cause: reason.map_or_else(|| status.into(), |reason| format!("{status}: {reason}")),
+            next_step: cure(status, self.status() == OK).into(),
+        };
+        alike.into_iter().map(problem).collect()
+    }
+}
+
+impl ShardSample {
+    fn height(&self) -> Option<u64> {
+        self.best.as_ref()?.height
+    }
+}
+
+fn cure(status: &str, shard_is_live: bool) -> &'static str {
+    match status {
+        UNREACHABLE => "start the node, or check its grpc_listen, its certificate and the firewall",
+        FOREIGN => "correct this endpoint in the network file",
+        "syncing" => "wait for it to catch up",
+        "stalled" if shard_is_live => "the shard goes on without it: check its peers, its UDP port and its halt_height",
+        "stalled" => {
+            "validators with over 2/3 of the stake must run and reach each other over UDP: start those that are \
+             down, mend the network, or lift a halt_height"
+        }
+        "stranded" => {
+            "its peers no longer hold the blocks that it needs: restore a snapshot (`neurochain snapshot --help`)"
+        }
+        "diverged" => "stop it, keep its data, run `neurochain verify`, and compare its version with the other nodes'",
+        _ => "read the node's log",
+    }
+}
+
+/// A channel's status and, if that is bad, the cause and the next step.
+fn judge(source: Watched, destination: Watched, watched_for: Duration) -> (ChannelStatus, Option<(String, String)>) {
+    let (from, to) = (source.id, destination.id);
+    let (Some(before), Some(load)) = (source.first.loads.get(&to), source.last.loads.get(&to)) else {
+        return (ChannelStatus::Unknown, None);
+    };
+    if load.outstanding_packets == 0 {
+        return (ChannelStatus::Idle, None);
+    }
+    let stuck = |cause: String, next_step: String| {
+        let full = match load.outstanding_packets >= MAX_BACKLOG_PACKETS {
+            true => "; its backlog is full, so new transfers are refunded at once",
+            false => "",
+        };
+        (ChannelStatus::Stuck, Some((cause + full, next_step)))
+    };
+    let stopped = [source, destination].into_iter().find(|shard| shard.status() != OK);
+    if let Some(shard) = stopped {
+        let effect = match shard.id == from {
+            true => "its locks neither commit nor expire",
+            false => "transfers to it are refunded at their deadline, and committed ones wait for it",
+        };
+        let cause = format!("shard {} is {}: {effect}", shard.id, shard.status());
+        return stuck(cause, format!("bring shard {} back; the channel then clears by itself", shard.id));
+    }
+
+    let acknowledged = |sample: &ShardSample| sample.positions.get(&to).map(|position| position.acknowledged);
+    if before.outstanding_packets == 0 {
+        return (ChannelStatus::Moving, None);
+    }
+    let Some((then, now)) = acknowledged(source.first).zip(acknowledged(source.last)) else {
+        return (ChannelStatus::Waiting, None);
+    };
+    if now > then && load.refunded_total > before.refunded_total {
+        let cause = format!("shard {to}'s answers reach shard {from} after the deadline");
+        let next_step =
+            format!("run a relayer nearer to both shards, and check that shard {to} keeps shard {from}'s pace");
+        return (ChannelStatus::Refunding, Some((cause, next_step)));
+    }
+    if now > then {
+        return (ChannelStatus::Moving, None);
+    }
+    if watched_for < STUCK_AFTER || source.blocks_decided().min(destination.blocks_decided()) < STUCK_AFTER_BLOCKS {
+        return (ChannelStatus::Waiting, None);
+    }
+    let cause = match destination.last.positions.get(&from).is_some_and(|position| position.received > now) {
+        true => format!("both shards are live, but no relayer brings shard {to}'s answers back to shard {from}"),
+        false => format!("both shards are live, but no relayer brings shard {from}'s packets to shard {to}"),
+    };
+    stuck(cause, "start `neurochain relayer`, or read the log of the one that runs".into())
+}

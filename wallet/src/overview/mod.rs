@@ -1,0 +1,85 @@
+//! Every shard and channel of a network at a glance, with the cause and cure of whatever is stuck.
+//! It rests on the nodes' word: nothing here is proven.
+
+mod diagnose;
+mod observe;
+#[cfg(test)]
+mod tests;
+
+use neurochain_shared::{Amount, ShardId, Total};
+use serde::Serialize;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Overview {
+    /// Whether every shard decides blocks and every channel moves. One dead node need not end that.
+    pub ok: bool,
+    pub shards: Vec<ShardView>,
+    pub channels: Vec<ChannelView>,
+    pub problems: Vec<Problem>,
+}
+
+/// A shard as its best node sees it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct ShardView {
+    pub shard: ShardId,
+    pub status: String,
+    pub height: Option<u64>,
+    pub block_age_ms: Option<u64>,
+    pub nodes: Vec<NodeView>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct NodeView {
+    pub url: String,
+    /// A node's own status, or `unreachable`, or `foreign` if it serves another network or shard.
+    pub status: String,
+    pub height: Option<u64>,
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct ChannelView {
+    pub source: ShardId,
+    pub destination: ShardId,
+    pub status: ChannelStatus,
+    /// Absent when no node of the source answers.
+    #[serde(flatten)]
+    pub load: Option<ChannelLoad>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct ChannelLoad {
+    pub outstanding_packets: u64,
+    pub locked: Amount,
+    pub oldest_lock_height: Option<u64>,
+    pub committed_total: Total,
+    pub refunded_total: Total,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ChannelStatus {
+    /// Nothing is outstanding.
+    Idle,
+    Moving,
+    /// It moves, but too late for some transfers.
+    Refunding,
+    /// Something is outstanding, and too few blocks passed to tell whether it moves.
+    Waiting,
+    Stuck,
+    /// No node of the source answers.
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Problem {
+    pub subject: String,
+    pub cause: String,
+    pub next_step: String,
+}
+
+impl std::fmt::Display for ChannelStatus {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}

@@ -1,0 +1,171 @@
+//! Asking every endpoint, and watching the channels for as long as it takes to see whether they move.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant, SystemTime};
+
+use futures::future::join_all;
+use neurochain_proto as pb;
+use neurochain_proto::relay_client::RelayClient;
+use neurochain_proto::shard_client::ShardClient;
+use neurochain_shared::files::NetworkFile;
+use neurochain_shared::{Amount, Domain, Hash, ShardId, wire};
+use tokio::time::{sleep, timeout};
+use tonic::transport::Channel;
+
+use super::diagnose::{self, Position, ShardSample};
+use super::{ChannelLoad, ChannelStatus, NodeView, Overview};
+use crate::error::Fault;
+use crate::printable;
+
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(4);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+const LONGEST_WATCH: Duration = Duration::from_secs(10);
+
+/// One endpoint and what it last said. One that has failed is not asked again.
+struct Probe {
+    url: String,
+    domain: Domain,
+    connection: Result<Channel, Failure>,
+    answer: Answer,
+}
+
+#[derive(Clone)]
+struct Failure {
+    status: &'static str,
+    reason: String,
+}
+
+#[derive(Default)]
+struct Answer {
+    status: pb::GetStatusResponse,
+    loads: BTreeMap<ShardId, ChannelLoad>,
+}
+
+impl Overview {
+    /// Returns at once if nothing is outstanding, and otherwise watches for up to ten seconds.
+    pub async fn observe(network: &NetworkFile) -> Self {
+        let probe = |shard, url| Probe::new(network.genesis.network().domain(shard), url);
+        let mut shards: Vec<Vec<_>> =
+            network.shards.iter().map(|shard| shard.grpc.iter().map(|url| probe(shard.id, url)).collect()).collect();
+        let mut watched = None;
+        let first = sample(&mut shards, &mut watched).await;
+        let (start, mut last) = (Instant::now(), first.clone());
+        loop {
+            let overview = diagnose::overview(&first, &last, start.elapsed());
+            let undecided = overview.channels.iter().any(|channel| channel.status == ChannelStatus::Waiting);
+            if !undecided || start.elapsed() >= LONGEST_WATCH {
+                return overview;
+            }
+            sleep(POLL_INTERVAL).await;
+            last = sample(&mut shards, &mut watched).await;
+        }
+    }
+}
+
+/// The first sample settles which ends of channels are `watched`: both ends of each that has packets out.
+async fn sample(shards: &mut [Vec<Probe>], watched: &mut Option<BTreeSet<(ShardId, ShardId)>>) -> Vec<ShardSample> {
+    join_all(shards.iter_mut().flatten().map(Probe::refresh)).await;
+    let watched = &*watched.get_or_insert_with(|| {
+        let busy = shards.iter().filter_map(|probes| best(probes)).flat_map(|probe| {
+            let busy = probe.answer.loads.iter().filter(|(_, load)| load.outstanding_packets > 0);
+            busy.flat_map(|(peer, _)| [(probe.domain.shard, *peer), (*peer, probe.domain.shard)])
+        });
+        busy.collect()
+    });
+    let samples = shards.iter().map(|probes| async move {
+        let nodes = probes.iter().map(Probe::view).collect();
+        let Some(probe) = best(probes) else { return ShardSample { nodes, ..ShardSample::default() } };
+        let peers = watched.iter().filter(|(shard, _)| *shard == probe.domain.shard);
+        let positions = join_all(peers.map(|&(_, peer)| async move { Some((peer, probe.position(peer).await?)) }));
+        ShardSample {
+            nodes,
+            best: Some(probe.view()),
+            block_age_ms: probe.block_age_ms(),
+            loads: probe.answer.loads.clone(),
+            positions: positions.await.into_iter().flatten().collect(),
+        }
+    });
+    join_all(samples).await
+}
+
+/// A healthy node if there is one, and of those the highest.
+fn best(probes: &[Probe]) -> Option<&Probe> {
+    let answering = probes.iter().filter(|probe| probe.connection.is_ok());
+    answering.max_by_key(|probe| (probe.answer.status.status == "ok", probe.answer.status.height))
+}
+
+async fn promptly<T>(call: impl Future<Output = Result<tonic::Response<T>, tonic::Status>>) -> Result<T, Fault> {
+    Ok(timeout(ANSWER_TIMEOUT, call).await.map_err(|_| Fault::Silent)??.into_inner())
+}
+
+/// A node's words, made short and safe to print.
+fn quoted(text: &str) -> String {
+    printable(&format!("{text:.300}"))
+}
+
+impl Probe {
+    fn new(domain: Domain, url: &str) -> Self {
+        let unusable = |cause: tonic::transport::Error| Failure {
+            status: diagnose::UNREACHABLE,
+            reason: std::error::Error::source(&cause).unwrap_or(&cause).to_string(),
+        };
+        Self { url: quoted(url), domain, connection: pb::connect(url).map_err(unusable), answer: Answer::default() }
+    }
+
+    async fn refresh(&mut self) {
+        let Ok(connection) = self.connection.clone() else { return };
+        match self.ask(connection).await {
+            Ok(answer) => self.answer = answer,
+            Err(fault) => {
+                let foreign = matches!(fault, Fault::Foreign { .. });
+                let status = if foreign { diagnose::FOREIGN } else { diagnose::UNREACHABLE };
+                self.connection = Err(Failure { status, reason: quoted(&fault.to_string()) });
+            }
+        }
+    }
+
+    async fn ask(&self, connection: Channel) -> Result<Answer, Fault> {
+        let status = promptly(ShardClient::new(connection).get_status(pb::GetStatusRequest {})).await?;
+        let (genesis, shard) = (Hash::try_from(status.genesis_hash.as_slice())?, status.shard);
+        if (Domain { genesis_hash: genesis, shard }) != self.domain {
+            return Err(Fault::Foreign { genesis, shard });
+        }
+        let load = |channel: &pb::ChannelSummary| {
+            let load = ChannelLoad {
+                outstanding_packets: channel.outstanding_packets,
+                locked: Amount(channel.locked),
+                oldest_lock_height: channel.oldest_lock_height,
+                committed_total: wire::total("committed_total", &channel.committed_total)?,
+                refunded_total: wire::total("refunded_total", &channel.refunded_total)?,
+            };
+            Ok::<_, Fault>((channel.peer, load))
+        };
+        Ok(Answer { loads: status.channels.iter().map(load).collect::<Result<_, _>>()?, status })
+    }
+
+    async fn position(&self, peer: ShardId) -> Option<Position> {
+        let mut relay = RelayClient::new(self.connection.clone().ok()?);
+        let position = promptly(relay.get_channel(pb::GetChannelRequest { peer })).await.ok()?.position?;
+        Some(Position { received: position.received, acknowledged: position.acknowledged })
+    }
+
+    fn block_age_ms(&self) -> Option<u64> {
+        let now_ms = SystemTime::UNIX_EPOCH.elapsed().ok()?.as_millis() as u64;
+        (self.answer.status.height > 0).then(|| now_ms.saturating_sub(self.answer.status.block_time_ms))
+    }
+
+    fn view(&self) -> NodeView {
+        let (url, said) = (self.url.clone(), &self.answer.status);
+        match self.connection.clone() {
+            Err(Failure { status, reason }) => {
+                NodeView { url, status: status.into(), height: None, reason: Some(reason) }
+            }
+            Ok(_) => NodeView {
+                url,
+                status: quoted(&said.status),
+                height: Some(said.height),
+                reason: (!said.reason.is_empty()).then(|| quoted(&said.reason)),
+            },
+        }
+    }
+}

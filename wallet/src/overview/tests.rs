@@ -1,0 +1,81 @@
+use std::time::Duration;
+
+use neurochain_shared::{Amount, Total};
+
+use super::ChannelStatus::{self, *};
+use super::diagnose::{Position, ShardSample, overview};
+use super::{ChannelLoad, NodeView, Overview};
+
+fn node(status: &str, height: u64) -> NodeView {
+    NodeView { url: format!("http://{status}"), status: status.into(), height: Some(height), reason: None }
+}
+
+/// Two live shards, of which shard 0 has `outstanding` packets out.
+fn network(height: u64, outstanding: u64, acknowledged: u64, received: u64) -> [ShardSample; 2] {
+    let shard = |peer, outstanding_packets, position| {
+        let (committed_total, refunded_total) = (Total(0), Total(0));
+        let load = ChannelLoad {
+            outstanding_packets,
+            locked: Amount(0),
+            oldest_lock_height: None,
+            committed_total,
+            refunded_total,
+        };
+        ShardSample {
+            nodes: vec![node("ok", height)],
+            best: Some(node("ok", height)),
+            block_age_ms: Some(0),
+            loads: [(peer, load)].into(),
+            positions: [(peer, position)].into(),
+        }
+    };
+    [shard(1, outstanding, Position { received: 0, acknowledged }), shard(0, 0, Position { received, acknowledged: 0 })]
+}
+
+fn after(seconds: u64, first: &[ShardSample], last: &[ShardSample]) -> (ChannelStatus, Overview) {
+    let overview = overview(first, last, Duration::from_secs(seconds));
+    (overview.channels[0].status, overview)
+}
+
+#[test]
+fn a_channel_is_stuck_only_after_both_time_and_blocks_have_passed() {
+    let first = network(10, 2, 5, 5);
+    assert_eq!(after(1, &first, &network(30, 2, 5, 5)).0, Waiting);
+    assert_eq!(after(9, &first, &network(11, 2, 5, 5)).0, Waiting);
+    assert_eq!(after(9, &first, &network(30, 2, 6, 6)).0, Moving);
+    assert_eq!(after(9, &first, &network(30, 0, 7, 7)).0, Idle);
+    assert_eq!(after(9, &network(10, 0, 5, 5), &network(30, 1, 5, 5)).0, Moving);
+    assert_eq!(after(9, &first, &network(30, 2, 5, 5)).0, Stuck);
+}
+
+#[test]
+fn the_cause_names_the_direction_that_is_not_relayed() {
+    let first = network(10, 2, 5, 5);
+    let cause = |last: [ShardSample; 2]| after(9, &first, &last).1.problems[0].cause.clone();
+    assert!(cause(network(30, 2, 5, 5)).ends_with("shard 0's packets to shard 1"));
+    assert!(cause(network(30, 2, 5, 7)).ends_with("shard 1's answers back to shard 0"));
+    assert!(cause(network(30, 64, 5, 5)).ends_with("refunded at once"));
+}
+
+#[test]
+fn a_channel_that_moves_too_late_is_not_ok() {
+    let mut last = network(30, 2, 6, 6);
+    last[0].loads.get_mut(&1).unwrap().refunded_total = Total(1);
+    let (status, overview) = after(1, &network(10, 2, 5, 5), &last);
+    assert_eq!((status, overview.ok), (Refunding, false));
+}
+
+#[test]
+fn a_dead_shard_is_blamed_for_its_channels_and_a_dead_node_only_for_itself() {
+    let mut shards = network(10, 2, 5, 5);
+    shards[1] = ShardSample { nodes: vec![node("unreachable", 0)], ..ShardSample::default() };
+    let (status, overview) = after(0, &shards, &shards);
+    assert_eq!((status, overview.channels[1].status, overview.ok), (Stuck, Unknown, false));
+    assert!(overview.problems[1].cause.starts_with("shard 1 is unreachable"));
+
+    let mut shards = network(10, 0, 5, 5);
+    shards[1].nodes.push(node("stalled", 3));
+    let (_, overview) = after(0, &shards, &shards);
+    assert!(overview.ok);
+    assert!(overview.problems[0].next_step.starts_with("the shard goes on without it"));
+}
