@@ -1,0 +1,118 @@
+# Prometheus alert rules. Name this file under `rule_files`, and scrape /metrics of every node and
+# relayer in jobs whose names start with "neurochain".
+groups:
+  - name: neurochain-nodes
+    rules:
+      - alert: NeurochainProcessDown
+        expr: up{job=~"neurochain.*"} == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} does not answer. Read its log and start it."
+
+      - alert: NeurochainNodeDiverged
+        expr: neurochain_status{status="diverged"} == 1
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot reproduce a certified block. Stop it, keep its data and run neurochain verify."
+
+      - alert: NeurochainNodeStranded
+        expr: neurochain_status{status="stranded"} == 1
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} is further behind than its peers' history. Run neurochain snapshot fetch."
+
+      - alert: NeurochainNodeStalled
+        expr: neurochain_status{status="stalled"} == 1
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} sees no new block of shard {{ $labels.shard }}. Its /health names the missing votes."
+
+      - alert: NeurochainNodeNotCatchingUp
+        expr: neurochain_status{status="syncing"} == 1 and ignoring (status) delta(neurochain_sync_blocks_behind[5m]) >= 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} is behind and does not gain on its peers. Check its peers, disk and processor."
+
+      - alert: NeurochainNodeHasNoPeers
+        expr: neurochain_peers == 0 and neurochain_validators > 1
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} has no peers. Check its peers setting and its UDP port."
+
+      # Traffic that fits one block is gone in the next, so a mempool that never empties is a queue.
+      - alert: NeurochainMempoolNotDraining
+        expr: min_over_time(neurochain_mempool_transactions[5m]) > 2000
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Transactions reach {{ $labels.instance }} faster than shard {{ $labels.shard }} includes them."
+
+  - name: neurochain-validators
+    rules:
+      - alert: NeurochainValidatorNotSigning
+        expr: neurochain_not_signing == 1
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} is in the set and holds back its votes. Its /health says why."
+
+      - alert: NeurochainValidatorMissesVotes
+        expr: >-
+          min by (shard, validator) (
+            increase(neurochain_missed_votes_total[5m]) / ignoring (validator) group_left () (delta(neurochain_height[5m]) > 0)
+          ) > 0.5
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.validator }} is missing from most blocks of shard {{ $labels.shard }}. Tell its operator."
+
+      - alert: NeurochainValidatorJailed
+        expr: max by (shard, validator) (neurochain_jailed) == 1
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.validator }} signed twice and is in jail. Make sure that one process holds its key."
+
+      - alert: NeurochainTooFewValidators
+        expr: max by (shard) (neurochain_bft_ready) == 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Shard {{ $labels.shard }} has fewer validators than min_validators."
+
+  - name: neurochain-channels
+    rules:
+      - alert: NeurochainTransfersRefunded
+        expr: max by (shard, peer, reason) (increase(neurochain_refunds_total[5m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "Transfers from shard {{ $labels.shard }} to {{ $labels.peer }} are refunded ({{ $labels.reason }}). Run neurochain status."
+
+      # At 64, new transfers are refunded at once.
+      - alert: NeurochainChannelBacklog
+        expr: min by (shard, peer) (neurochain_channel_outstanding_packets) >= 32
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "Shard {{ $labels.peer }} does not acknowledge shard {{ $labels.shard }}'s packets. Run neurochain status."
+
+      - alert: NeurochainTransfersNearDeadline
+        expr: >-
+          max by (shard) (
+            rate(neurochain_delivery_blocks_left_sum[10m]) / rate(neurochain_delivery_blocks_left_count[10m])
+          ) < 3
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Transfers from shard {{ $labels.shard }} commit with under 3 blocks to spare. Run a relayer nearer to the nodes."
+
+      - alert: NeurochainRouteStalled
+        expr: neurochain_relayer_route_stalled == 1
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "The relayer {{ $labels.instance }} moves nothing from shard {{ $labels.source }} to {{ $labels.destination }}. Its /health says why."

@@ -1,0 +1,41 @@
+# For `promtool test rules`: the rules that join series fire when they should, and nothing fires when all is well.
+rule_files: [../config/alerts.yml]
+evaluation_interval: 1m
+tests:
+  - name: a healthy network
+    interval: 1m
+    input_series:
+      - { series: 'up{job="neurochain", instance="a"}', values: 1+0x30 }
+      - { series: 'neurochain_height{shard="0", instance="a"}', values: 0+30x30 }
+      - { series: 'neurochain_status{shard="0", instance="a", status="syncing"}', values: 0+0x30 }
+      - { series: 'neurochain_sync_blocks_behind{shard="0", instance="a"}', values: 0+0x30 }
+      - { series: 'neurochain_peers{shard="0", instance="a"}', values: 0+0x30 }
+      - { series: 'neurochain_validators{shard="0", instance="a"}', values: 1+0x30 }
+      - { series: 'neurochain_missed_votes_total{shard="0", instance="a", validator="v"}', values: 0+1x30 }
+      - { series: 'neurochain_refunds_total{shard="0", instance="a", peer="1", reason="timeout"}', values: 7+0x30 }
+      - { series: 'neurochain_delivery_blocks_left_sum{shard="0", instance="a"}', values: 0+0x30 }
+      - { series: 'neurochain_delivery_blocks_left_count{shard="0", instance="a"}', values: 0+0x30 }
+    promql_expr_test:
+      - { expr: ALERTS, eval_time: 30m, exp_samples: [] }
+
+  - name: a troubled network
+    interval: 1m
+    input_series:
+      - { series: 'neurochain_height{shard="0", instance="a"}', values: 0+30x30 }
+      - { series: 'neurochain_status{shard="0", instance="b", status="syncing"}', values: 1+0x30 }
+      - { series: 'neurochain_sync_blocks_behind{shard="0", instance="b"}', values: 50+5x30 }
+      - { series: 'neurochain_peers{shard="0", instance="c"}', values: 0+0x30 }
+      - { series: 'neurochain_validators{shard="0", instance="c"}', values: 4+0x30 }
+      - { series: 'neurochain_missed_votes_total{shard="0", instance="a", validator="v"}', values: 0+29x30 }
+      - { series: 'neurochain_refunds_total{shard="0", instance="a", peer="1", reason="timeout"}', values: 0+1x30 }
+      - { series: 'neurochain_delivery_blocks_left_sum{shard="0", instance="a"}', values: 0+10x30 }
+      - { series: 'neurochain_delivery_blocks_left_count{shard="0", instance="a"}', values: 0+10x30 }
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - { labels: '{alertname="NeurochainNodeNotCatchingUp"}', value: 1 }
+          - { labels: '{alertname="NeurochainNodeHasNoPeers"}', value: 1 }
+          - { labels: '{alertname="NeurochainValidatorMissesVotes"}', value: 1 }
+          - { labels: '{alertname="NeurochainTransfersRefunded"}', value: 1 }
+          - { labels: '{alertname="NeurochainTransfersNearDeadline"}', value: 1 }
