@@ -14,6 +14,7 @@ mod outcome;
 mod output;
 mod relayer;
 mod shutdown;
+mod simulate;
 mod snapshot;
 mod status;
 mod validator;
@@ -64,6 +65,7 @@ enum Command {
     Validator(validator::Args),
     Snapshot(snapshot::Args),
     Verify(node::VerifyArgs),
+    Simulate(simulate::Args),
     Config(config::Args),
     Completions(completions::Args),
 }
@@ -83,6 +85,7 @@ impl Command {
             Self::Validator(args) => args.run(context).await,
             Self::Snapshot(args) => args.run(context).await,
             Self::Verify(args) => args.run(context),
+            Self::Simulate(args) => args.run(context),
             Self::Config(args) => args.run(context),
             Self::Completions(args) => args.run(context),
         }

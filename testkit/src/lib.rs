@@ -4,6 +4,8 @@
 pub mod devnet;
 pub mod fixture;
 mod local;
+#[cfg(feature = "sim")]
+pub mod sim;
 
 pub use local::{Audit, LocalNetwork};
 pub use neurochain_ledger::Rejection;

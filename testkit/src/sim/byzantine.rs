@@ -1,0 +1,148 @@
+//! Validators that cheat. Each runs an honest replica, whose messages are changed on their way.
+
+use std::collections::BTreeMap;
+
+use neurochain_node::message::{Message, ProposalMessage, Status};
+use neurochain_shared::{Address, Hash, Proposal, Scheme, SecretKey, Vote};
+
+use super::dice::Dice;
+use super::node::NodeId;
+use super::world::World;
+
+const AN_HOUR_MS: u64 = 3_600_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Conduct {
+    Honest,
+    /// One key in two processes, each of which votes to its own audience.
+    Twin,
+    /// Shows one block and one vote to some peers, and another to the rest.
+    Equivocate,
+    /// Sends wrong bodies, invalid blocks, junk votes and false heights.
+    BadBodies,
+    /// Says nothing, or nothing to some.
+    Silent,
+}
+
+impl Conduct {
+    pub const BYZANTINE: [Self; 4] = [Self::Twin, Self::Equivocate, Self::BadBodies, Self::Silent];
+}
+
+pub struct Adversary {
+    conduct: Conduct,
+    /// A bit for each node that it treats well.
+    favoured: u64,
+    /// The second block that it proposed beside each true one.
+    doubles: BTreeMap<Hash, Hash>,
+}
+
+struct Pen<'a> {
+    address: Address,
+    key: &'a SecretKey,
+    scheme: &'a dyn Scheme,
+}
+
+impl Pen<'_> {
+    fn vote(&self, vote: Vote) -> Message {
+        Message::Vote(vote.sign(self.address, self.key, self.scheme))
+    }
+
+    /// Signs for the header as it now stands.
+    fn propose(&self, message: &mut ProposalMessage) {
+        let proposal = Proposal { block: message.header.hash(), ..message.signed.proposal };
+        message.signed = proposal.sign(self.key, self.scheme);
+    }
+}
+
+impl World {
+    /// What arrives in place of a message to or from a Byzantine node.
+    pub fn tamper(&mut self, from: NodeId, to: NodeId, message: &Message) -> Vec<Message> {
+        if let Some(receiver) = &self.nodes[to].adversary {
+            match message {
+                // It does not want to be kept from double signing.
+                Message::LastVotes(_) => return vec![Message::LastVotes(Vec::new())],
+                Message::Proposal(_) if receiver.conduct == Conduct::Twin && !receiver.favours(from) => return vec![],
+                _ => {}
+            }
+        }
+        let node = &mut self.nodes[from];
+        let (Some(adversary), Some(owner)) = (&mut node.adversary, &node.owner) else { return vec![message.clone()] };
+        let pen = Pen { address: owner.address, key: &node.keys[0], scheme: self.genesis.network().scheme };
+        let is_consensus = matches!(message, Message::Vote(_) | Message::Proposal(_) | Message::Proof(_));
+        match adversary.conduct {
+            Conduct::Twin if is_consensus && !adversary.favours(to) => Vec::new(),
+            Conduct::Silent if adversary.favoured >> 63 == 0 || !adversary.favours(to) => Vec::new(),
+            Conduct::Equivocate if !adversary.favours(to) => adversary.equivocate(message, &pen, &mut self.dice),
+            Conduct::BadBodies if self.dice.chance(60) => vec![spoil(message.clone(), &pen, &mut self.dice)],
+            _ => vec![message.clone()],
+        }
+    }
+}
+
+impl Adversary {
+    /// `None` for an honest validator.
+    pub fn new(conduct: Conduct, favoured: u64) -> Option<Self> {
+        (conduct != Conduct::Honest).then(|| Self { conduct, favoured, doubles: BTreeMap::new() })
+    }
+
+    fn favours(&self, id: NodeId) -> bool {
+        self.favoured >> id & 1 == 1
+    }
+
+    fn equivocate(&mut self, message: &Message, pen: &Pen, dice: &mut Dice) -> Vec<Message> {
+        let double = match message {
+            Message::Proposal(proposal) => {
+                let mut double = proposal.clone();
+                double.header.time_ms += 1;
+                pen.propose(&mut double);
+                self.doubles.insert(proposal.signed.proposal.block, double.signed.proposal.block);
+                Message::Proposal(double)
+            }
+            Message::Vote(signed) => match signed.vote.block.map(|block| self.doubles.get(&block)) {
+                Some(Some(double)) => pen.vote(Vote { block: Some(*double), ..signed.vote }),
+                // Not every time, or it would be jailed before its turn to propose.
+                _ if dice.chance(75) => return vec![message.clone()],
+                Some(None) => pen.vote(Vote { block: None, ..signed.vote }),
+                None => pen.vote(Vote { block: Some(dice.hash()), ..signed.vote }),
+            },
+            _ => return vec![message.clone()],
+        };
+        if dice.chance(25) { vec![double, message.clone()] } else { vec![double] }
+    }
+}
+
+fn spoil(mut message: Message, pen: &Pen, dice: &mut Dice) -> Message {
+    match &mut message {
+        Message::Proposal(proposal) if dice.chance(50) => proposal.outline.transactions.push(dice.hash()),
+        Message::Proposal(proposal) => {
+            match dice.index(4) {
+                0 => proposal.header.prev_state_root = dice.hash(),
+                1 => proposal.header.outbox_root.hash = dice.hash(),
+                2 => proposal.header.time_ms += AN_HOUR_MS,
+                _ => {
+                    proposal.outline.transactions.push(dice.hash());
+                    proposal.header.tx_root = proposal.outline.root();
+                }
+            }
+            pen.propose(proposal);
+        }
+        Message::Block(certified) => match dice.index(4) {
+            0 => certified.block.body.last_commit = None,
+            1 => certified.block.header.time_ms += 1,
+            2 => certified.certificate.endorsements.truncate(1),
+            _ => return Message::NoBlock(certified.block.header.height),
+        },
+        Message::BlockTransactions(transactions) => transactions.clear(),
+        Message::Proof(proof) => proof.round += 1,
+        Message::Status(Status { height, earliest, .. }) => {
+            *height += dice.pick(&[1, 3, 1_000]);
+            *earliest = dice.pick(&[1, *height]);
+        }
+        Message::Vote(signed) if dice.chance(30) => {
+            let (height, round) = (signed.vote.height + dice.within(0..=1), dice.pick(&[1, 9, u32::MAX]));
+            return pen.vote(Vote { height, round, block: Some(dice.hash()), ..signed.vote });
+        }
+        _ => {}
+    }
+    message
+}

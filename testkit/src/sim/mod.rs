@@ -1,0 +1,50 @@
+//! A whole network in one thread: the production node, store and relayer on a virtual clock,
+//! network and disk, under faults that a seed draws.
+//!
+//! ```
+//! let run = neurochain_testkit::sim::run(7);
+//! assert_eq!(run.violation, None);
+//! assert!(run.tally.blocks > 0);
+//! ```
+
+mod agenda;
+mod byzantine;
+mod dice;
+mod disk;
+mod faults;
+mod forger;
+mod judge;
+mod links;
+mod node;
+mod operator;
+mod owners;
+mod plan;
+mod relayers;
+mod report;
+mod settle;
+mod stand_in;
+mod wallets;
+mod world;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+pub use self::plan::uses_real_signatures;
+pub use self::report::{Check, Failure, Run, Summary, Tally, Violation};
+use self::world::World;
+
+/// Runs one seed. The same seed always gives the same result.
+pub fn run(seed: u64) -> Run {
+    let mut world = World::new(seed);
+    let outcome = catch_unwind(AssertUnwindSafe(|| world.run())).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Err(Check::Panic.broken(text.unwrap_or("it left no message")))
+    });
+    world.finish(seed, outcome.err())
+}
+
+/// Runs each seed in turn. A failure does not stop the rest.
+pub fn run_all(seeds: impl IntoIterator<Item = u64>) -> Summary {
+    let mut summary = Summary::default();
+    seeds.into_iter().for_each(|seed| summary.add(run(seed)));
+    summary
+}

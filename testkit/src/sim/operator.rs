@@ -1,0 +1,58 @@
+//! What an operator does: read each node's health, and follow its advice. Nothing else mends a node.
+
+use neurochain_node::replica::Condition;
+use neurochain_node::store::{Snapshot, Store, StoreError};
+
+use super::agenda::Event;
+use super::node::{Halt, NodeId};
+use super::report::{Check, Checked};
+use super::world::World;
+
+impl World {
+    pub fn tend_nodes(&mut self) -> Checked {
+        for id in 0..self.nodes.len() {
+            let Some(health) = self.nodes[id].process.as_ref().map(|process| process.replica.health()) else {
+                continue;
+            };
+            match health.condition {
+                Condition::Diverged(reason) => return Err(Check::Agreement.broken(format!("node {id}: {reason}"))),
+                Condition::Stranded(_) => self.fetch_snapshot(id)?,
+                // A cheat's own node notices the double votes, and stops signing until it is restarted.
+                _ if !self.nodes[id].is_honest() && health.not_signing.is_some() && self.dice.chance(10) => {
+                    self.stop(id);
+                    self.start(id)?;
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn fetch_snapshot(&mut self, id: NodeId) -> Checked {
+        let donor = self.any_node_of(self.nodes[id].shard);
+        let Some(process) = self.nodes[donor].process.as_ref().filter(|_| donor != id) else { return Ok(()) };
+        let bytes: Vec<u8> = match Snapshot::of(&process.store.archive.view(), &process.store.history) {
+            Ok(Some(snapshot)) => snapshot.into_chunks().collect::<Vec<_>>().concat(),
+            Ok(None) => return Ok(()),
+            Err(error) => return self.survive(donor, Err(error.into())),
+        };
+        self.stop(id);
+        self.agenda.after(self.dice.millis(0..=400), Event::Start(id));
+        self.endanger_recovery(id);
+        let outcome = self.restore(id, &bytes);
+        self.survive(id, outcome)
+    }
+
+    fn restore(&mut self, id: NodeId, bytes: &[u8]) -> Result<(), Halt> {
+        let snapshot = Snapshot::read(bytes, &self.genesis, self.nodes[id].shard)
+            .map_err(|fault| Check::Durability.broken(format!("node {id} refuses a true snapshot: {fault}")))?;
+        tracing::info!("node {id} is stranded, and takes a snapshot of height {}", snapshot.height());
+        self.judge.may_skip_to(id, snapshot.height());
+        match Store::restore(&self.nodes[id].disk.shared(), snapshot) {
+            Ok(()) => self.judge.tally.snapshot_starts += 1,
+            Err(StoreError::SnapshotTooOld { .. }) => {}
+            Err(error) => return Err(error.into()),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,131 @@
+//! What a seed decides before the run starts: the network, its settings, and which faults it meets.
+
+use std::time::Duration;
+
+use neurochain_node::replica::Settings;
+use neurochain_shared::{Amount, MlDsa65, ShardId};
+
+use super::byzantine::Conduct;
+use super::dice::Dice;
+use super::faults::Fault;
+use super::stand_in::StandIn;
+use crate::fixture::{Fixture, STARTING_BALANCE, Signer};
+
+pub const USERS_PER_SHARD: usize = 3;
+const REAL_SIGNATURES_EVERY: u64 = 500;
+
+/// Such a seed signs with ML-DSA-65, and passes each message through its encoding.
+pub fn uses_real_signatures(seed: u64) -> bool {
+    seed.is_multiple_of(REAL_SIGNATURES_EVERY)
+}
+
+#[derive(Debug)]
+pub struct Plan {
+    pub is_real: bool,
+    pub shards: Vec<ShardPlan>,
+    /// Without keys.
+    pub settings: Settings,
+    /// Links keep each lane's order and close on a loss, as QUIC does. Otherwise they promise nothing.
+    pub ordered_links: bool,
+    pub relayers: usize,
+    /// No relayer starts until the faults end, and the shards go on until their channels are full.
+    pub fills_channels: bool,
+    /// Leaving some kinds out lets the others go deeper.
+    pub faults: Vec<Fault>,
+    pub heal_at: Duration,
+    /// The longest gap between two of each, in milliseconds.
+    pub fault_gap_ms: u64,
+    pub payment_gap_ms: u64,
+    pub restakes: bool,
+    pub has_forger: bool,
+}
+
+#[derive(Debug)]
+pub struct ShardPlan {
+    pub founders: Vec<(Amount, Conduct)>,
+    /// A node that follows at first, and whose owner may register it.
+    pub has_candidate: bool,
+    pub has_observer: bool,
+}
+
+impl Plan {
+    pub fn draw(seed: u64, dice: &mut Dice) -> Self {
+        let fills_channels = dice.chance(2);
+        let count = if fills_channels { 2 } else { dice.pick(&[1, 2, 2, 2, 2, 2, 2, 3]) };
+        // One shard is large enough for any fault. Its peers are mostly small, which keeps a run cheap.
+        let large = dice.index(count);
+        let shards = (0..count).map(|shard| {
+            let sizes: &[usize] = match shard == large {
+                _ if fills_channels => &[1, 2],
+                true => &[3, 4, 4, 4, 4, 4, 4, 4, 5, 6, 7],
+                false => &[1, 1, 1, 1, 2, 3, 4],
+            };
+            let size = dice.pick(sizes);
+            ShardPlan::draw(size, dice)
+        });
+        let shards = shards.collect();
+        let (block_ms, empty_block_ms) =
+            dice.pick(&[(200, 2_000), (200, 2_000), (200, 2_000), (500, 1_000), (0, 3_500), (1_000, 700)]);
+        let settings = Settings {
+            keys: Vec::new(),
+            block_wait: Duration::from_millis(if fills_channels { 200 } else { block_ms }),
+            empty_block_wait: Duration::from_millis(empty_block_ms),
+            sync_history_blocks: dice.pick(&[2, 5, 12, 1_000]),
+            halt_height: None,
+        };
+        Self {
+            is_real: uses_real_signatures(seed),
+            shards,
+            settings,
+            ordered_links: dice.chance(50),
+            relayers: dice.pick(&[1, 1, 1, 2]),
+            fills_channels,
+            faults: Fault::ALL.into_iter().filter(|_| dice.chance(60)).collect(),
+            heal_at: dice.millis(if fills_channels { 40_000..=50_000 } else { 6_000..=24_000 }),
+            fault_gap_ms: if fills_channels { 15_000 } else { dice.pick(&[600, 2_000, 4_000]) },
+            payment_gap_ms: if fills_channels { 300 } else { dice.pick(&[1_000, 3_000, 5_000]) },
+            restakes: dice.chance(60),
+            has_forger: dice.chance(50),
+        }
+    }
+
+    pub fn fixture(&self, dice: &mut Dice) -> Fixture {
+        let mut builder = Fixture::builder()
+            .shards(self.shards.len() as u32)
+            .users(USERS_PER_SHARD)
+            .reward_pool(Amount::from_nro(1_000))
+            .scheme(if self.is_real { &MlDsa65 } else { &StandIn })
+            .parameters(|rules| {
+                rules.relay_timeout_blocks = dice.pick(&[4, 6, 10, 10]);
+                rules.epoch_blocks = dice.within(2..=9);
+                rules.jail_blocks = dice.within(2..=12);
+                rules.unbonding_blocks = dice.within(6..=30);
+            });
+        for (shard, plan) in (0..).zip(&self.shards) {
+            builder = builder.stakes_on(shard, plan.founders.iter().map(|founder| founder.0));
+            builder = builder.fund(self.candidate(shard).address, STARTING_BALANCE);
+        }
+        builder.build()
+    }
+
+    pub fn candidate(&self, shard: ShardId) -> Signer {
+        Signer::validator("candidate", shard, self.shards.len() as u32)
+    }
+}
+
+impl ShardPlan {
+    fn draw(size: usize, dice: &mut Dice) -> Self {
+        let stakes: &[u32] = if dice.chance(60) { &[20_000] } else { &[10_000, 20_000, 20_000, 30_000] };
+        let mut founders: Vec<_> = (0..size).map(|_| (Amount::from_nro(dice.pick(stakes)), Conduct::Honest)).collect();
+        let (total, mut byzantine) = (founders.iter().map(|founder| founder.0.0).sum::<u64>(), 0);
+        if dice.chance(60) {
+            for (stake, conduct) in &mut founders {
+                if 3 * (byzantine + stake.0) < total {
+                    byzantine += stake.0;
+                    *conduct = dice.pick(&Conduct::BYZANTINE);
+                }
+            }
+        }
+        Self { founders, has_candidate: dice.chance(25), has_observer: dice.chance(10) }
+    }
+}

@@ -1,0 +1,106 @@
+//! After the faults: everything must come to rest, and the network must carry new transfers.
+
+use std::time::Duration;
+
+use neurochain_node::replica::Condition;
+use neurochain_node::store::verify;
+use neurochain_shared::{Action, Amount, Hash, Output, ShardId, TransferState};
+
+use super::node::NodeId;
+use super::report::{Check, Checked, require};
+use super::world::World;
+
+/// Byzantine proposers still cost rounds, and each round's timeouts are longer than the last's.
+const TIME_TO_SETTLE: Duration = Duration::from_secs(240);
+
+/// By shard.
+pub struct Healed(Vec<Goal>);
+
+struct Goal {
+    /// When the faults ended.
+    height: u64,
+    set: u64,
+    /// A payment to the next shard, made since then.
+    probe: Option<Hash>,
+}
+
+impl World {
+    pub fn begin_settling(&mut self) {
+        let states = self.shards().map(|shard| self.judge.state(shard));
+        let goals = states.map(|state| Goal { height: state.height(), set: state.set().id().number, probe: None });
+        self.healed = Some(Healed(goals.collect()));
+    }
+
+    pub fn has_settled(&mut self) -> Checked<bool> {
+        let Some(Healed(mut goals)) = self.healed.take() else { return Ok(false) };
+        for (shard, goal) in (0..).zip(&mut goals) {
+            goal.probe = Some(goal.probe.filter(|probe| self.may_arrive(*probe)).unwrap_or_else(|| self.probe(shard)));
+        }
+        let unrest = (0..).zip(&goals).try_for_each(|(shard, goal)| self.is_at_rest(shard, goal));
+        self.healed = Some(Healed(goals));
+        match unrest {
+            Ok(()) => self.verify_a_disk().map(|()| true),
+            Err(_) if self.agenda.now < self.plan.heal_at + TIME_TO_SETTLE => Ok(false),
+            Err(violation) => Err(violation),
+        }
+    }
+
+    fn probe(&mut self, shard: ShardId) -> Hash {
+        let (sender, to) = (self.any_user(shard), self.wallets.first_user((shard + 1) % self.shards().end));
+        self.submit(&sender, Action::Pay(vec![Output::new(to, Amount(1))]), None)
+    }
+
+    fn may_arrive(&self, probe: Hash) -> bool {
+        match self.judge.state_of(probe) {
+            Some(state) => state != TransferState::Refunded,
+            None => self.wallets.waiting().any(|waiting| waiting.id() == probe),
+        }
+    }
+
+    fn is_at_rest(&self, shard: ShardId, goal: &Goal) -> Checked {
+        self.nodes_of(shard).filter(|id| self.nodes[*id].is_honest()).try_for_each(|id| self.takes_part(id, goal))?;
+        let state = self.judge.state(shard);
+        let waiting = self.wallets.waiting().filter(|waiting| waiting.domain.shard == shard).count();
+        require!(Liveness, waiting == 0, "shard {shard} leaves {waiting} transactions waiting");
+        for summary in state.channel_summaries() {
+            let (peer, outstanding) = (summary.peer, summary.outstanding_packets);
+            let trusted = self.judge.state(peer).position(shard).unwrap_or_default().trusted_set;
+            require!(Liveness, outstanding == 0, "shard {shard} still has {outstanding} packets for shard {peer}");
+            require!(Liveness, trusted >= goal.set, "shard {peer} still trusts set {trusted} of shard {shard}");
+        }
+        let probe = goal.probe.and_then(|probe| self.judge.state_of(probe));
+        require!(Liveness, probe == Some(TransferState::Credited), "no new transfer from shard {shard} is credited");
+        self.judge.has_no_open_transfer(shard)
+    }
+
+    fn takes_part(&self, id: NodeId, goal: &Goal) -> Checked {
+        let node = &self.nodes[id];
+        let replica =
+            &node.process.as_ref().ok_or_else(|| Check::Liveness.broken(format!("node {id} is down")))?.replica;
+        let (health, tip) = (replica.health(), self.judge.state(node.shard).height());
+        let is_well = health.condition == Condition::Ok && health.not_signing.is_none();
+        let keeps_up = health.height > goal.height && health.height + 1 >= tip;
+        require!(
+            Liveness,
+            is_well && keeps_up,
+            "shard {} is at height {tip}, and node {id} has {health:?}",
+            node.shard
+        );
+        if let Some(address) = health.validator {
+            require!(Liveness, self.judge.last_signed_height(address) > goal.height, "node {id} does not vote again");
+            require!(
+                Liveness,
+                replica.mempool().evidence().count() == 0,
+                "node {id} holds evidence that no block takes"
+            );
+        }
+        Ok(())
+    }
+
+    /// As `neurochain verify` would.
+    fn verify_a_disk(&mut self) -> Checked {
+        let id = self.dice.index(self.nodes.len());
+        let verified = verify(&self.nodes[id].disk.shared(), &self.genesis, self.nodes[id].shard);
+        self.survive(id, verified.map(drop).map_err(Into::into))
+    }
+}

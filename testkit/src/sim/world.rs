@@ -1,0 +1,158 @@
+//! All the parts of one run, and the loop that gives each event to its part.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use neurochain_shared::{Genesis, Hash, SecretKey, ShardId};
+
+use super::agenda::{Agenda, Event};
+use super::byzantine::{Adversary, Conduct};
+use super::dice::Dice;
+use super::forger::Forger;
+use super::judge::Judge;
+use super::links::Links;
+use super::node::{Node, NodeId};
+use super::plan::Plan;
+use super::relayers::Relayers;
+use super::report::{Checked, Run, Violation};
+use super::settle::Healed;
+use super::wallets::Wallets;
+use crate::fixture::{self, Signer};
+
+const PATROL_EVERY: Duration = Duration::from_millis(500);
+
+pub struct World {
+    pub plan: Plan,
+    pub genesis: Genesis,
+    pub dice: Dice,
+    pub agenda: Agenda,
+    /// Ordered by shard.
+    pub nodes: Vec<Node>,
+    pub links: Links,
+    pub relayers: Relayers,
+    pub forger: Forger,
+    pub wallets: Wallets,
+    pub judge: Judge,
+    pub healed: Option<Healed>,
+    /// The time and serial number of every event so far, folded together.
+    trace: u64,
+}
+
+impl World {
+    pub fn new(seed: u64) -> Self {
+        let mut dice = Dice::new(seed);
+        let plan = Plan::draw(seed, &mut dice);
+        let fixture = plan.fixture(&mut dice);
+        let mut nodes = Vec::new();
+        for (shard, shard_plan) in (0..).zip(&plan.shards) {
+            let key = |name: &str| fixture::key(&format!("{name} of shard {shard}"));
+            let mut add = |owner: Option<Signer>, keys: Vec<SecretKey>, adversary: Option<Adversary>| {
+                let identity = keys.first().cloned().unwrap_or_else(|| key("observer")).public_key().hash();
+                nodes.push(Node::new(shard, owner, keys, identity, adversary));
+            };
+            for (index, (founder, &(_, conduct))) in
+                fixture.validators(shard).iter().zip(&shard_plan.founders).enumerate()
+            {
+                let keys = vec![founder.consensus_key.clone(), key(&format!("spare key {index}"))];
+                let favoured = dice.bits();
+                add(Some(founder.owner.clone()), keys.clone(), Adversary::new(conduct, favoured));
+                if conduct == Conduct::Twin {
+                    add(Some(founder.owner.clone()), keys, Adversary::new(conduct, !favoured | dice.bits()));
+                }
+            }
+            if shard_plan.has_candidate {
+                add(Some(plan.candidate(shard)), vec![key("candidate's key"), key("candidate's spare key")], None);
+            }
+            if shard_plan.has_observer {
+                add(None, Vec::new(), None);
+            }
+        }
+        let byzantine = nodes.iter().filter(|node| !node.is_honest()).filter_map(Node::address).collect();
+        Self {
+            judge: Judge::new(&fixture.genesis, byzantine),
+            wallets: Wallets::new(&fixture),
+            links: Links::new(plan.shards.len()),
+            relayers: Relayers::new(plan.relayers),
+            forger: Forger::default(),
+            agenda: Agenda::default(),
+            genesis: fixture.genesis,
+            healed: None,
+            trace: seed,
+            nodes,
+            plan,
+            dice,
+        }
+    }
+
+    pub fn run(&mut self) -> Checked {
+        tracing::info!("{:?} under {:?}", self.plan, self.genesis.spec().parameters);
+        self.fill_agenda();
+        loop {
+            let (serial, event) = self.agenda.next();
+            let _span = tracing::error_span!("at", ms = self.agenda.now.as_millis() as u64).entered();
+            for word in [serial, self.agenda.now.as_micros() as u64] {
+                self.trace = (self.trace ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
+            }
+            match event {
+                Event::Start(id) => self.start(id)?,
+                Event::Input(id, input) => self.hand_to(id, input),
+                Event::Wake(id) => self.wake(id)?,
+                Event::Dial(one, other) => self.dial(one, other),
+                Event::Relayer(caller, event) => self.tell_relayer(caller, event),
+                Event::TickRelayer(index) => self.tick_relayer(index),
+                Event::StartRelayer(index) => self.start_relayer(index),
+                Event::Pay | Event::Restake | Event::Fault if self.healed.is_some() => {}
+                Event::Pay => self.pay(),
+                Event::Restake => self.restake(),
+                Event::Fault => self.strike(),
+                Event::Forge => self.forge(),
+                Event::Heal => self.heal(),
+                Event::Patrol => {
+                    self.tend_nodes()?;
+                    self.tend_wallets()?;
+                    if self.has_settled()? {
+                        return Ok(());
+                    }
+                    self.agenda.after(PATROL_EVERY, Event::Patrol);
+                }
+            }
+        }
+    }
+
+    fn fill_agenda(&mut self) {
+        let Self { agenda, dice, plan, .. } = self;
+        let nodes = (0..self.nodes.len()).map(Event::Start);
+        let relayers = (0..plan.relayers).filter(|_| !plan.fills_channels).map(Event::StartRelayer);
+        let optional =
+            [(!plan.faults.is_empty(), Event::Fault), (plan.restakes, Event::Restake), (plan.has_forger, Event::Forge)];
+        let optional = optional.into_iter().filter_map(|(is_planned, event)| is_planned.then_some(event));
+        for event in nodes.chain(relayers).chain(optional).chain([Event::Pay, Event::Patrol]) {
+            agenda.at(dice.millis(0..=400), event);
+        }
+        agenda.at(plan.heal_at, Event::Heal);
+    }
+
+    pub fn finish(self, seed: u64, violation: Option<Violation>) -> Run {
+        let digest = Hash::of_parts(&[&self.trace.to_le_bytes(), &self.judge.digest().0]);
+        let mut tally = self.judge.tally;
+        tally.real_signature_runs = self.plan.is_real.into();
+        Run { seed, digest, elapsed: self.agenda.now, violation, tally }
+    }
+
+    pub fn shards(&self) -> Range<ShardId> {
+        0..self.plan.shards.len() as ShardId
+    }
+
+    pub fn any_shard(&mut self) -> ShardId {
+        self.dice.index(self.plan.shards.len()) as ShardId
+    }
+
+    pub fn nodes_of(&self, shard: ShardId) -> Range<NodeId> {
+        self.nodes.partition_point(|node| node.shard < shard)..self.nodes.partition_point(|node| node.shard <= shard)
+    }
+
+    pub fn any_node_of(&mut self, shard: ShardId) -> NodeId {
+        let nodes = self.nodes_of(shard);
+        nodes.start + self.dice.index(nodes.len())
+    }
+}
