@@ -34,7 +34,8 @@ impl Probe {
         match *self {
             Self::Node { peers: wanted, .. } => match response.body_mut().read_json().map_err(silent)? {
                 Health { peers, .. } if peers < wanted => Err(format!("it has met {peers} of {wanted} peers")),
-                Health { status, .. } if status == "syncing" => Err("it is still catching up".into()),
+                // Alone, it has nobody to catch up with.
+                Health { status, .. } if status == "syncing" && wanted > 0 => Err("it is still catching up".into()),
                 _ => Ok(()),
             },
             Self::Relayer { must_be_healthy: true, .. } if !response.status().is_success() => {

@@ -153,6 +153,14 @@ impl Network {
         wait_until(&format!("{name} to log {text:?}"), async || self.log(name).contains(text)).await;
     }
 
+    /// Replaces the `faults.json` of a running node, and waits until it is in force.
+    pub async fn set_faults(&self, name: &str, faults: serde_json::Value) {
+        let line = format!("faults in force: {faults}");
+        let before = self.log(name).matches(&line).count();
+        std::fs::write(self.node(name).home.join("faults.json"), faults.to_string()).unwrap();
+        wait_until(&format!("{name} to log {line:?}"), async || self.log(name).matches(&line).count() > before).await;
+    }
+
     /// The binary, in the network's folder and with its network file, for [`run`] or [`Background`].
     pub fn command(&self, arguments: &[&str]) -> tokio::process::Command {
         let mut command = neurochain(arguments);
