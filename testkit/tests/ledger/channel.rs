@@ -226,3 +226,13 @@ fn a_delivery_needs_a_quorum_but_one_that_advances_nothing_costs_no_signature() 
     deliver(&mut destination, &delivery);
     assert_eq!(refused_delivery(&destination, &thin), DeliveryError::NothingNew);
 }
+
+#[test]
+fn a_late_proof_for_a_refunded_packet_commits_no_later_one() {
+    let ([mut source, mut destination], alice, bob) = locked(&Fixture::new(2, 1));
+    relay(&source, &mut destination);
+    source.advance(10);
+    pay(&mut source, &alice, bob.address, nro(7));
+    assert_eq!(relay(&destination, &mut source).events, []);
+    assert_eq!(source.state().account(&alice.address).locked, nro(7));
+}

@@ -108,3 +108,14 @@ fn only_the_set_that_the_header_names_takes_over() {
     delivery.set_changes[2].next = ValidatorSet::new(3, false, usurpers).unwrap();
     assert_eq!(refused_delivery(&destination, &delivery), TrustError::WrongNextSet.into());
 }
+
+#[test]
+fn not_even_a_quorum_can_skip_a_sets_number() {
+    let ([source, destination], mut delivery) = after_three_changes();
+    let signers = delivery.set_changes[1].next.members().to_vec();
+    let last = &mut delivery.set_changes[2];
+    last.next = ValidatorSet::new(u64::MAX, false, signers.clone()).unwrap();
+    let header = Header { next_set: last.next.id(), ..last.certified.header.clone() };
+    last.certified = certify(source.state().network(), &header, &signers);
+    assert_eq!(refused_delivery(&destination, &Delivery { outbox: None, ..delivery }), TrustError::WrongNextSet.into());
+}

@@ -1,5 +1,6 @@
 //! A peer's quorum has gone bad and signs anything. It can forge transfers, but never halt us.
 
+use neurochain_ledger::BlockError;
 use neurochain_shared::merkle::{Hashed, Leaf, Tree};
 use neurochain_shared::{
     Action, Amount, Cursor, Delivery, DeliveryError, Hash, Header, OutboxProof, Packet, Transfer, Verdict,
@@ -115,12 +116,26 @@ fn a_shards_holdings_can_reach_the_supply_and_never_pass_it() {
     deliver(&mut victim, &everything);
     assert_eq!(balance(&victim, lock(elsewhere).to), elsewhere);
     assert_eq!(fault(&victim, [locks(&[Amount(1)]), commits(&[3])]), DeliveryError::AboveSupply);
+    let dropped = (vec![Verdict { sequence: 3, commit: false }], vec![]);
+    assert!(victim.state().check_delivery(&forge(&victim, 0, [locks(&[Amount(1)]), dropped])).is_ok());
 
     // What has left makes room again.
     pay(&mut victim, &fixture.user(0, 0), fixture.user(1, 0).address, Amount(1));
     let acknowledgement = forge(&victim, 1, []);
     deliver(&mut victim, &acknowledgement);
     assert!(victim.state().check_delivery(&forge(&victim, 1, [locks(&[Amount(1)]), commits(&[3])])).is_ok());
+}
+
+#[test]
+fn a_block_takes_256_deliveries_however_small() {
+    let victim = Fixture::builder().validators(1).scheme(&Digest).build().chain(0);
+    let (mut ahead, mut block) = (victim.clone(), victim.begin());
+    let mut outcomes = (0..300).map(|_| {
+        let next = forge(&ahead, 0, [Contents::default()]);
+        deliver(&mut ahead, &next);
+        block.add_delivery(Hashed::new(next))
+    });
+    assert_eq!(outcomes.position(|outcome| outcome == Err(BlockError::TooLarge("deliveries"))), Some(256));
 }
 
 #[test]

@@ -3,8 +3,8 @@
 use neurochain_ledger::{BlockError, Committed, Standing};
 use neurochain_shared::merkle::Hashed;
 use neurochain_shared::{
-    Action, Amount, Domain, DomainError, Event, Evidence, EvidenceError, Hash, Member, SignedVote, Slash, Vote,
-    VoteError, VoteKind,
+    Action, Amount, Domain, DomainError, Event, Evidence, EvidenceError, Governed, Hash, Member, SignedVote, Slash,
+    Vote, VoteError, VoteKind,
 };
 use neurochain_testkit::fixture::{self, Chain, Fixture, STARTING_BALANCE, Signer, cast, double_sign};
 
@@ -217,7 +217,8 @@ fn unbonding_does_not_escape_until_the_evidence_is_too_old() {
 
 #[test]
 fn changing_the_key_does_not_escape_and_a_retired_key_cannot_offend() {
-    let fixture = brisk().build();
+    // The old key last votes at height 5, so block 16, just after an epoch's end, is the last chance.
+    let fixture = brisk().parameters(|rules| rules.unbonding_blocks = 11).build();
     let (mut chain, network, offender) = (fixture.chain(0), fixture.network(), owner(&fixture, 0));
     let (old, replace) = (member(&chain, &offender), replacement(&chain, &offender, "second key"));
     act(&mut chain, &offender, replace);
@@ -252,4 +253,42 @@ fn a_jailing_brings_no_other_change_forward() {
     act(&mut chain, &grower, Action::Stake(nro(1)));
     slash(&mut chain, &evidence);
     assert_eq!((chain.state().set().members().len(), member(&chain, &grower)), (3, before));
+}
+
+#[test]
+fn a_return_within_the_epoch_has_only_the_power_that_is_left() {
+    let fixture = brisk().parameters(|rules| rules.jail_blocks = 1).build();
+    let (mut chain, offender) = (fixture.chain(0), owner(&fixture, 0));
+    let evidence = offence(&chain, &offender);
+    slash(&mut chain, &evidence);
+    chain.advance(1);
+    assert_eq!(power(&chain, &offender), nro(19_500));
+}
+
+#[test]
+fn taking_out_the_stake_and_coming_back_does_not_shorten_the_jail() {
+    let fixture = brisk().parameters(|rules| rules.jail_blocks = 30).build();
+    let (mut chain, offender) = (fixture.chain(0), owner(&fixture, 0));
+    let evidence = offence(&chain, &offender);
+    slash(&mut chain, &evidence);
+    act(&mut chain, &offender, Action::Unbond(nro(19_500)));
+    advance_to(&mut chain, 20);
+    assert_eq!(chain.state().validator(&offender.address).unwrap().unbonding(), Amount::ZERO);
+    act(&mut chain, &offender, Action::Stake(nro(10_000)));
+    advance_to(&mut chain, 30);
+    assert_eq!(power(&chain, &offender), Amount::ZERO);
+    chain.advance(1);
+    assert_eq!(power(&chain, &offender), nro(10_000));
+}
+
+#[test]
+fn a_second_slash_never_shortens_the_jail() {
+    let fixture = brisk().validators(1).parameters(|rules| rules.jail_blocks = 30).build();
+    let (mut chain, offender) = (fixture.chain(0), owner(&fixture, 0));
+    act(&mut chain, &offender, Action::Vote { parameter: Governed::JailBlocks, value: 1 });
+    for height in [1, 6] {
+        advance_to(&mut chain, height);
+        let evidence = offence(&chain, &offender);
+        assert_eq!(slash_in(&slash(&mut chain, &evidence)).jailed_until, 32);
+    }
 }

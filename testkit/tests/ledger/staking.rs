@@ -176,3 +176,17 @@ fn with_no_one_qualified_the_last_set_takes_turns_and_stays_bonded() {
     chain.advance(1);
     assert_eq!(unbonding(&chain), Amount::ZERO);
 }
+
+#[test]
+fn a_set_that_carries_on_holds_back_nobody_elses_stake() {
+    let new = newcomer("new");
+    let fixture = brisk().validators(1).fund(new.address, nro(30_000)).build();
+    let mut chain = fixture.chain(0);
+    let register = registration(&chain, &new, nro(10_000));
+    act(&mut chain, &new, register);
+    act(&mut chain, &new, Action::Unbond(nro(10_000)));
+    act(&mut chain, &owner(&fixture, 0), Action::Unbond(nro(20_000)));
+    advance_to(&mut chain, 5 + 11);
+    assert!(chain.state().set().is_round_robin());
+    assert_eq!(idle(&mut chain).events, [Event::Unbonded { validator: new.address, amount: nro(10_000) }]);
+}
