@@ -80,9 +80,10 @@ impl Thread {
     fn report(&self, last_report: &mut Duration) {
         let (health, now) = (self.replica.health(), self.clock.0.elapsed());
         let has_changed = health.condition.name() != self.health.borrow().condition.name();
+        let was_catching_up = self.health.borrow().sync_target.is_some();
         match &health.condition {
-            Condition::Syncing(progress) if has_changed || health.sync_target.is_some() => {
-                if has_changed || now >= *last_report + SYNC_REPORT_INTERVAL {
+            Condition::Syncing(progress) if health.sync_target.is_some() => {
+                if !was_catching_up || now >= *last_report + SYNC_REPORT_INTERVAL {
                     *last_report = now;
                     tracing::info!("syncing: {progress}");
                 }
