@@ -5,6 +5,7 @@
 
 mod api;
 mod command;
+mod nodes;
 mod payments;
 mod traffic;
 mod wait;
@@ -23,6 +24,7 @@ use tokio::sync::{Mutex, MutexGuard};
 pub use api::{Reply, http_get};
 pub use command::{Background, Family, Ran, neurochain, program, run};
 pub use neurochain_testkit::devnet::{Plan, STARTING_BALANCE};
+pub use nodes::{NEVER_MS, copy_folder};
 pub use traffic::{Tally, Traffic};
 pub use wait::{PATIENCE, wait_for, wait_for_within, wait_until};
 

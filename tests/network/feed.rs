@@ -1,0 +1,132 @@
+//! What an exchange reads: the event feed, and the descriptions of both APIs.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use neurochain_proto as pb;
+use neurochain_shared::{Action, Amount, Output, TransferState};
+use serde_json::{Value, json};
+use tonic_health::pb::HealthCheckRequest;
+use tonic_health::pb::health_check_response::ServingStatus;
+use tonic_health::pb::health_client::HealthClient;
+use tonic_reflection::pb::v1::ServerReflectionRequest;
+use tonic_reflection::pb::v1::server_reflection_client::ServerReflectionClient;
+use tonic_reflection::pb::v1::server_reflection_request::MessageRequest;
+use tonic_reflection::pb::v1::server_reflection_response::MessageResponse;
+
+use crate::harness::{Network, Plan, wait_until};
+
+const NODES: [&str; 2] = ["shard-0-node-0", "shard-1-node-0"];
+
+async fn all_events(network: &Network, name: &str, query: &str) -> Vec<Value> {
+    let (mut events, mut cursor) = (Vec::new(), String::new());
+    loop {
+        let page = network.get(name, &format!("/api/v1/events?after={cursor}&{query}")).await;
+        events.extend(page["events"].as_array().unwrap().iter().cloned());
+        cursor = page["cursor"].as_str().unwrap().into();
+        if page["more"] == false {
+            return events;
+        }
+    }
+}
+
+#[tokio::test]
+async fn each_accounts_events_sum_to_its_balance_and_only_a_credit_is_a_deposit() {
+    let plan = Plan::new(2, 1).pace(200, 200).parameters(|rules| rules.epoch_blocks = 1_000_000);
+    let network = Network::launch(plan).await;
+    let (alice, carol, bob) = (network.user(0, 0), network.stranger("carol", 0), network.stranger("bob", 1));
+    let memo = "<b>order</b> 7 \"é\"";
+    let outputs = vec![Output { memo: memo.into(), ..Output::new(bob, Amount(30)) }, Output::new(carol, Amount(4))];
+    let credited = network.act(&alice, Action::Pay(outputs)).await;
+    assert_eq!(network.ended(&credited).await.state, TransferState::Credited);
+
+    // Prepared at the destination, twice over, and then refunded.
+    network.stop("relayer").await;
+    let refunded = network.send(&alice, bob, Amount(500)).await;
+    network.included(&refunded).await;
+    let lock = neurochain_shared::encode(&network.outbox(NODES[0], 1).await);
+    network.deliver(NODES[1], lock.clone()).await.unwrap();
+    wait_until("the hold", async || network.account(bob).await.incoming.0 == 500).await;
+    assert_eq!(network.deliver(NODES[1], lock).await.unwrap_err().code, "nothing_new");
+    assert_eq!(network.ended(&refunded).await.state, TransferState::Refunded);
+    network.start("relayer").await;
+    network.assert_settled().await;
+
+    for name in NODES {
+        let events = all_events(&network, name, "").await;
+        assert_eq!(all_events(&network, name, "limit=1").await, events);
+        assert_eq!(events.iter().map(|event| event["id"].as_str()).collect::<BTreeSet<_>>().len(), events.len());
+        let mut sums = BTreeMap::<_, i64>::new();
+        for event in &events {
+            *sums.entry(event["address"].as_str().unwrap()).or_default() +=
+                event["change"].as_str().unwrap().parse::<i64>().unwrap();
+        }
+        for (address, sum) in sums {
+            assert_eq!(network.get(name, &format!("/api/v1/accounts/{address}")).await["balance"], sum.to_string());
+        }
+    }
+    let deposits = all_events(&network, NODES[1], &format!("address={bob}")).await;
+    let told = ["kind", "change", "counterparty", "transaction_id", "memo"].map(|field| &deposits[0][field]);
+    assert_eq!((deposits.len(), json!(told)), (1, json!(["deposit", "30", alice.address, credited.id(), memo])));
+    let history = all_events(&network, NODES[0], &format!("address={}", alice.address)).await;
+    let kinds: Vec<_> = history.iter().map(|event| &event["kind"]).collect();
+    assert_eq!(kinds, ["genesis", "fee", "payment", "payment", "fee", "payment", "refund"]);
+
+    // The stream resumes after an id, and goes on with what is new.
+    let request = pb::WatchEventsRequest {
+        after: history[5]["id"].as_str().unwrap().into(),
+        addresses: vec![alice.address.to_string()],
+    };
+    let mut stream = network.shard_rpc(NODES[0]).watch_events(request).await.unwrap().into_inner();
+    let mut streamed = stream.message().await.unwrap().unwrap().events;
+    network.send(&alice, carol, Amount(1)).await;
+    while streamed.len() < 3 {
+        streamed.extend(stream.message().await.unwrap().unwrap().events);
+    }
+    let changes: Vec<_> = streamed.iter().map(|event| (event.kind.as_str(), event.change)).collect();
+    assert_eq!(changes, [("refund", 500), ("fee", -1_000), ("payment", -1)]);
+    assert_eq!(streamed[0].id, history[6]["id"]);
+
+    let wrong_shard = format!("address={bob}");
+    for (query, cause) in
+        [("after=x", "a cursor is"), ("adress=x", "adress"), ("limit=0", "limit"), (&wrong_shard, "shard 1")]
+    {
+        network.try_get(NODES[0], &format!("/api/v1/events?{query}")).await.unwrap().refused(400, cause);
+    }
+}
+
+#[tokio::test]
+async fn both_apis_describe_themselves() {
+    let network = Network::launch(Plan::new(1, 1).pace(20, 50)).await;
+    let (name, alice) = (NODES[0], network.user(0, 0));
+    let payment = network.send(&alice, alice.address, Amount(1)).await;
+    network.ended(&payment).await;
+
+    let description = network.get(name, "/openapi.json").await;
+    let paths = description["paths"].as_object().unwrap();
+    assert_eq!(paths.len(), 12);
+    for (path, operation) in paths.iter().filter_map(|(path, methods)| Some((path, methods.get("get")?))) {
+        let filled = (path.replace("{height}", "1").replace("{id}", &payment.id().to_string()))
+            .replace("{address}", &alice.address.to_string());
+        let body = network.get(name, &filled).await;
+        let Some(schema) = operation["responses"]["200"]["content"]["application/json"]["schema"]["$ref"].as_str()
+        else {
+            continue;
+        };
+        let properties = &description.pointer(&schema[1..]).unwrap()["properties"];
+        assert!(body.as_object().unwrap().keys().all(|field| properties.get(field).is_some()), "{path}: {body}");
+    }
+    network.try_get(name, "/api/v2").await.unwrap().refused(404, "/openapi.json");
+
+    let channel = pb::connect(&network.node(name).grpc).unwrap();
+    let health = HealthClient::new(channel.clone()).check(HealthCheckRequest::default()).await.unwrap();
+    assert_eq!(health.into_inner().status(), ServingStatus::Serving);
+    let request = ServerReflectionRequest {
+        host: String::new(),
+        message_request: Some(MessageRequest::ListServices(String::new())),
+    };
+    let answers = ServerReflectionClient::new(channel).server_reflection_info(tokio_stream::once(request)).await;
+    let answer = answers.unwrap().into_inner().message().await.unwrap().unwrap();
+    let Some(MessageResponse::ListServicesResponse(list)) = answer.message_response else { panic!("{answer:?}") };
+    let services: BTreeSet<_> = list.service.iter().map(|service| service.name.as_str()).collect();
+    assert!(services.is_superset(&["neurochain.v1.Shard", "neurochain.v1.Relay", "grpc.health.v1.Health"].into()));
+}

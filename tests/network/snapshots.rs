@@ -1,0 +1,169 @@
+//! Nodes that are far behind, new, or wrong.
+
+use std::fs;
+
+use neurochain_shared::files::{NetworkFile, ShardEndpoints};
+use neurochain_shared::{Amount, TransferState};
+use serde_json::json;
+
+use crate::harness::{NEVER_MS, Network, Plan};
+
+#[tokio::test]
+async fn a_node_catches_up_within_the_history_and_past_it_is_stranded_until_it_fetches_a_snapshot() {
+    let mut plan = Plan { observers: 1, ..Plan::new(1, 4).pace(0, 10) };
+    plan.settings.sync_history_blocks = Some(30);
+    let network = Network::launch(plan).await;
+    let (steady, absent) = ("shard-0-node-0", ["shard-0-node-3", "shard-0-observer-0"]);
+    let (alice, bob) = (network.user(0, 0), network.stranger("bob", 0));
+    let early = network.send(&alice, bob, Amount(1)).await;
+    network.ended(&early).await;
+    network.assert_agreement(0).await;
+
+    for name in absent {
+        network.kill(name).await;
+    }
+    let skipped = network.send(&alice, bob, Amount(2)).await;
+    network.wait_for_blocks(steady, 40).await;
+    for name in absent {
+        network.start(name).await;
+        let stranded = network.wait_for_status(name, "stranded").await;
+        assert!(stranded["reason"].as_str().unwrap().contains("neurochain snapshot fetch --home"), "{stranded}");
+        network.stop(name).await;
+    }
+    // The chain waits, so that a slow machine cannot leave a fresh snapshot behind the history too.
+    network.stop("shard-0-node-2").await;
+    for name in absent {
+        let fetched = network.run(&["snapshot", "fetch", "--home", network.home(name), "--json"]).await.ok().json();
+        let block = network.get(steady, &format!("/api/v1/blocks/{}", fetched["height"])).await;
+        assert_eq!(fetched["state_root"], block["state_root"]);
+    }
+    for name in absent.into_iter().rev() {
+        network.start(name).await;
+    }
+    network.wait_until_voting(absent[0]).await;
+    network.assert_agreement(0).await;
+
+    for name in absent {
+        assert_eq!(network.get(name, &format!("/api/v1/accounts/{bob}")).await["balance"], "3");
+        assert_eq!(network.get(name, &format!("/api/v1/transactions/{}", early.id())).await["state"], "credited");
+        let path = format!("/api/v1/transactions/{}", skipped.id());
+        network.try_get(name, &path).await.unwrap().refused(404, "does not mean that it is unpaid");
+        let before_gap = network.get(name, "/api/v1/events").await;
+        let path = format!("/api/v1/events?after={}", before_gap["cursor"].as_str().unwrap());
+        network.try_get(name, &path).await.unwrap().refused(410, "earliest cursor");
+    }
+    network.assert_no_double_signing(0).await;
+}
+
+#[tokio::test]
+async fn a_new_observer_catches_up_from_the_genesis_and_shows_its_progress() {
+    let network = Network::prepare(Plan { observers: 1, ..Plan::new(1, 4).pace(0, 0) }).await;
+    let (validator, observer) = ("shard-0-node-0", "shard-0-observer-0");
+    (0..4).for_each(|index| network.devnet.spawn(&format!("shard-0-node-{index}")).unwrap());
+    network.wait_for_height(validator, 50).await;
+    network.start(observer).await;
+    network.assert_agreement(0).await;
+    assert!(network.log(observer).contains("syncing: at height"));
+    assert_eq!(network.health(observer).await["validator"], json!(null));
+    assert_eq!(network.get(observer, "/api/v1/blocks/1").await, network.get(validator, "/api/v1/blocks/1").await);
+}
+
+#[tokio::test]
+async fn transfers_in_flight_settle_through_nodes_that_started_from_snapshot_files() {
+    let plan = Plan::new(2, 1).pace(20, 100).parameters(|rules| rules.relay_timeout_blocks = 1_000);
+    let network = Network::prepare(Plan { observers: 1, ..plan }).await;
+    for name in ["shard-0-node-0", "shard-1-node-0"] {
+        network.start(name).await;
+    }
+    let bob = network.stranger("bob", 1);
+    let payment = network.send(&network.user(0, 0), bob, Amount(5)).await;
+    assert_eq!(network.included(&payment).await.state, TransferState::Locked);
+
+    for shard in 0..2 {
+        let [validator, observer] = ["node", "observer"].map(|role| format!("shard-{shard}-{role}-0"));
+        let file = format!("{shard}.snapshot");
+        network.wait_for_blocks(&validator, 2).await;
+        // One is exported while it runs, and one while it is stopped.
+        if shard == 1 {
+            network.stop(&validator).await;
+        }
+        let export = ["snapshot", "export", "--home", network.home(&validator), "--out", &file];
+        network.run(&export).await.ok();
+        network.run(&export).await.refused("exists");
+        network.start(&validator).await;
+
+        let restore =
+            async |file: &str| network.run(&["snapshot", "restore", "--home", network.home(&observer), file]).await;
+        let whole = fs::read(network.dir().join(&file)).unwrap();
+        let mut altered = whole.clone();
+        altered[whole.len() / 2] ^= 1;
+        for bad in [&whole[..whole.len() - 1], &altered] {
+            fs::write(network.dir().join("bad"), bad).unwrap();
+            restore("bad").await.refused("is refused");
+        }
+        if shard == 1 {
+            restore("0.snapshot").await.refused("it is of shard 0");
+        }
+        restore(&file).await.ok();
+        network.start(&observer).await;
+        network.try_get(&observer, "/api/v1/blocks/1").await.unwrap().refused(404, "no block 1");
+    }
+
+    let observers = (0..2).map(|id| ShardEndpoints {
+        id,
+        grpc: vec![network.node(&format!("shard-{id}-observer-0")).grpc.clone()],
+        peers: Vec::new(),
+    });
+    let file = network.dir().join("observers.toml");
+    NetworkFile::write(&file, "genesis.json".as_ref(), observers.collect()).unwrap();
+    network.run(&["relayer", "--once", "--network", file.to_str().unwrap()]).await.ok();
+    assert_eq!(network.ended(&payment).await.state, TransferState::Credited);
+    network.assert_settled().await;
+    assert_eq!(network.account(bob).await.balance, Amount(5));
+}
+
+#[tokio::test]
+async fn a_node_with_a_different_state_reports_it_while_the_rest_go_on_also_when_it_proposes() {
+    let network = Network::launch(Plan::new(1, 4).pace(0, NEVER_MS)).await;
+    let (alice, bob) = (network.user(0, 0), network.stranger("bob", 0));
+    network.ended(&network.send(&alice, bob, Amount(1)).await).await;
+    network.assert_agreement(0).await;
+    let nodes = network.proposer_first(0, 2);
+    let (wrong, rest) = (nodes[0], &nodes[1..]);
+
+    network.set_faults(wrong, json!({"corrupt_state": true})).await;
+    let second = network.payment(&alice, 1, bob, Amount(1));
+    network.submit_to(rest[0], &second).await.unwrap();
+    let diverged = network.wait_for_status(wrong, "diverged").await;
+    assert_eq!(diverged["height"], 1);
+    assert!(network.log(wrong).contains("STATE DIVERGENCE"));
+    for name in rest {
+        network.wait_for_height(name, 2).await;
+        network.wait_for_status(name, "ok").await;
+        network.wait_for_log(name, "STATE DIVERGENCE").await;
+        assert_ne!(network.get(name, "/api/v1/blocks/2").await["proposer"], json!(network.node(wrong).address));
+    }
+
+    network.stop(wrong).await;
+    fs::remove_file(network.node(wrong).home.join("faults.json")).unwrap();
+    network.run(&["snapshot", "fetch", "--home", network.home(wrong)]).await.ok();
+    network.start(wrong).await;
+    network.assert_agreement(0).await;
+    network.wait_for_status(wrong, "ok").await;
+}
+
+#[tokio::test]
+async fn a_shard_without_a_quorum_is_stalled_and_names_who_has_not_voted() {
+    let network = Network::launch(Plan::new(1, 4).pace(20, 50)).await;
+    let name = |index| format!("shard-0-node-{index}");
+    for index in [2, 3] {
+        network.stop(&name(index)).await;
+    }
+    let stalled = network.wait_for_status(&name(0), "stalled").await;
+    let is_named =
+        |index| stalled["reason"].as_str().unwrap().contains(&network.node(&name(index)).address.to_string());
+    // One that stopped may have voted in this round first, but not both: the round would have ended.
+    assert!(!is_named(0) && !is_named(1) && (is_named(2) || is_named(3)), "{stalled}");
+    network.start(&name(2)).await;
+    network.wait_for_status(&name(0), "ok").await;
+}
