@@ -17,3 +17,4 @@ mod shapes;
 mod slashing;
 mod snapshots;
 mod transfers;
+mod relaying;

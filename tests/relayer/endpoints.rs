@@ -72,6 +72,20 @@ fn a_lag_or_forged_heights_are_found_out_on_an_idle_channel() {
 }
 
 #[test]
+fn a_slow_shards_endpoint_that_falls_silent_is_doubted_as_soon_as_a_delivery_is_late() {
+    let mut world = World::new(2, 2);
+    // One block in 4 s, after which a pause of 5 s would not be odd.
+    world.halted = Some(1);
+    world.run(20);
+    world.halted = None;
+    world.run(1);
+    world.conduct[1][0] = Silent;
+    world.pay(0, 1, 1);
+    world.run(14);
+    assert_eq!((world.endings(), world.left()), ((1, 0), vec![(1, 0, "behind")]));
+}
+
+#[test]
 fn the_one_honest_endpoint_is_found_among_many() {
     let mut world = World::new(2, 7);
     world.conduct[0] = vec![Silent, Dead, StuckAt(0), SwallowsDeliveries, ForgesPackets, WithholdsPackets, Honest];

@@ -85,6 +85,7 @@ fn a_halted_destination_stalls_the_route_and_the_backlog_is_not_fetched_over_and
     let mut world = World::new(2, 2);
     world.run(1);
     world.halted = Some(1);
+    world.conduct[1][1] = Conduct::Dead;
     world.pay(0, 1, 20);
     world.run_for(STALLED_AFTER + Duration::from_secs(1));
     let status = &world.relayer.statuses()[0];

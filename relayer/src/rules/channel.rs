@@ -45,7 +45,10 @@ impl Channel {
         self.feeds.iter_mut().for_each(|feed| feed.review(turn));
         let arrived = DIRECTIONS.map(|(from, to)| self.couriers[from].check_arrival(&mut self.feeds[to], turn));
         for (from, to) in DIRECTIONS {
-            self.couriers[from].submit(&self.feeds[from], &self.feeds[to], turn);
+            let [source, destination] = self.feeds.get_disjoint_mut([from, to]).expect("the two differ");
+            self.couriers[from].submit(source, destination, turn);
+        }
+        for (from, to) in DIRECTIONS {
             let position = self.feeds[to].view.as_ref().map(|view| view.position);
             let is_blocked = position.is_none() || self.couriers[from].is_busy();
             self.feeds[from].watch(position, is_blocked && self.progress[from].stalled && !arrived[from], turn);

@@ -23,7 +23,7 @@ pub(super) struct Courier {
     detour: usize,
     errand: Option<Errand>,
     /// The last refusal since a delivery arrived.
-    pub refusal: Option<String>,
+    refusal: Option<String>,
 }
 
 /// Deliveries that were submitted and have not arrived.
@@ -33,6 +33,8 @@ struct Errand {
     newest: ChannelPosition,
     /// The endpoint that first answered for the oldest, and the destination's height then.
     taken: Option<(usize, u64)>,
+    /// By any endpoint.
+    accepted: bool,
     in_flight: Option<Call>,
     refused: bool,
     retries: u32,
@@ -46,6 +48,11 @@ impl Courier {
 
     pub fn is_busy(&self) -> bool {
         self.errand.is_some()
+    }
+
+    /// Once one endpoint has the delivery, another's refusal does not explain the wait.
+    pub fn refusal(&self) -> Option<&str> {
+        self.refusal.as_deref().filter(|_| !self.errand.as_ref().is_some_and(|errand| errand.accepted))
     }
 
     pub fn deadline(&self) -> Option<Duration> {
@@ -69,6 +76,8 @@ impl Courier {
             self.refusal = Some(format!("{}: {code}: {message}", destination.urls[call.endpoint]));
             errand.refused = true;
             errand.retry_at = turn.now + backed_off(RETRY_AFTER_REFUSAL, errand.retries);
+        } else {
+            errand.accepted = true;
         }
     }
 
@@ -81,7 +90,7 @@ impl Courier {
             if covers(view.position, errand.newest) {
                 self.errand = None;
             } else {
-                errand.oldest = errand.newest;
+                (errand.oldest, errand.accepted) = (errand.newest, !errand.refused);
                 errand.taken = errand.taken.filter(|_| errand.in_flight.is_none()).map(|(by, _)| (by, view.height));
                 if !errand.refused {
                     (errand.retries, errand.retry_at) = (0, turn.now + RETRY);
@@ -103,7 +112,7 @@ impl Courier {
     }
 
     /// Submits the source's offer if it goes further than all before it, or if a retry is due.
-    pub fn submit(&mut self, source: &Feed, destination: &Feed, turn: &mut Turn) {
+    pub fn submit(&mut self, source: &Feed, destination: &mut Feed, turn: &mut Turn) {
         let Some(position) = destination.view.as_ref().map(|view| view.position) else {
             (self.errand, self.detour) = (None, 0);
             return;
@@ -114,6 +123,10 @@ impl Courier {
         };
         let errand = match &mut self.errand {
             Some(errand) if errand.retry_at <= turn.now => {
+                if !errand.refused {
+                    // It may have arrived unseen.
+                    destination.doubt(turn.now);
+                }
                 self.detour = (self.detour + 1) % destination.urls.len();
                 errand.retries = errand.retries.saturating_add(1);
                 errand.retry_at = turn.now + backed_off(RETRY, errand.retries);
@@ -125,6 +138,7 @@ impl Courier {
                 oldest: reach,
                 newest: reach,
                 taken: None,
+                accepted: false,
                 in_flight: None,
                 refused: false,
                 retries: 0,

@@ -160,6 +160,13 @@ impl Feed {
         self.faults[endpoint] = Some((turn.now, fault));
     }
 
+    /// Brings the next second opinion forward.
+    pub fn doubt(&mut self, now: Duration) {
+        if let Some(stream) = &mut self.stream {
+            stream.probes.hasten(now);
+        }
+    }
+
     /// Leaves the endpoint if it is silent, or if another has shown it up.
     pub fn review(&mut self, turn: &mut Turn) {
         let Some(stream) = &mut self.stream else { return };

@@ -70,6 +70,10 @@ impl Probes {
         self.overdue_at = now + self.patience;
     }
 
+    pub fn hasten(&mut self, now: Duration) {
+        self.overdue_at = now;
+    }
+
     pub fn deadline(&self) -> Duration {
         let asked = self.asked.iter().map(|asked| asked.until);
         let answered = self.answered.iter().map(|answered| answered.grace_until);

@@ -100,7 +100,7 @@ impl Progress {
 impl Parts<'_> {
     fn obstacle(self) -> String {
         let Route { source, destination } = self.source.route;
-        match (&self.source.view, &self.destination.view, &self.courier.refusal) {
+        match (&self.source.view, &self.destination.view, self.courier.refusal()) {
             (None, _, _) => self.source.trouble(),
             (_, None, _) => self.destination.trouble(),
             _ if !self.courier.is_busy() => format!("no endpoint of shard {source} shows all of its outbox"),
