@@ -4,6 +4,7 @@
 //! make the node sign.
 
 mod backend;
+mod explorer;
 mod feed;
 mod grpc;
 mod http;

@@ -64,6 +64,7 @@ pub(super) async fn serve(listener: Listener, backend: Arc<Backend>) {
         .route("/api/v1/events", get(events::events))
         .route("/metrics", get(metrics))
         .route("/openapi.json", get(async || Json(Description::openapi())))
+        .merge(super::explorer::routes())
         .fallback(async || HttpError::new(StatusCode::NOT_FOUND, "not_found", "no such path; /openapi.json lists them"))
         .method_not_allowed_fallback(async || {
             HttpError::new(StatusCode::METHOD_NOT_ALLOWED, "wrong_method", "this path takes another method")
