@@ -126,8 +126,10 @@ fn validator_gauges(registry: &mut Registry, state: &State) {
         missed.get_or_create(&of(member.address)).inc_by(state.participation_of(&member.address).missed);
     }
     registry.register("missed_votes", "Blocks that record no precommit of a validator in the set", missed);
+    let in_set = state.set().members().iter().map(|member| (of(member.address), 0));
     let jailed = state.validators().filter(|(_, validator)| validator.jailed_until.is_some());
-    labelled(registry, "jailed", "1 for each validator in jail", jailed.map(|(address, _)| (of(address), 1)));
+    let jailed = in_set.chain(jailed.map(|(address, _)| (of(address), 1)));
+    labelled(registry, "jailed", "1 for each validator in jail, and 0 for each in the set", jailed);
 }
 
 fn channel_gauges(registry: &mut Registry, state: &State) {

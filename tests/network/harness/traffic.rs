@@ -1,16 +1,22 @@
 //! Payments on every route, and the proof that each ended exactly once.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
+use futures::future::join_all;
 use neurochain_shared::{Account, Amount, RefundReason, ShardId, Transaction, TransferState};
+use tokio::time::timeout;
 
-use super::{Network, STARTING_BALANCE};
+use super::{Network, STARTING_BALANCE, wait_until};
+
+const RESEND_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Each shard's first user sends, and must send nothing else. Every payment has a recipient of its own.
 pub struct Traffic<'a> {
     network: &'a Network,
     sent: Vec<Transaction>,
     rounds: u64,
+    resends: bool,
 }
 
 /// How many were credited and how many refunded, by source and destination.
@@ -19,7 +25,25 @@ pub struct Tally(pub BTreeMap<(ShardId, ShardId), (usize, usize)>);
 
 impl<'a> Traffic<'a> {
     pub fn new(network: &'a Network) -> Self {
-        Self { network, sent: Vec::new(), rounds: 0 }
+        Self { network, sent: Vec::new(), rounds: 0, resends: false }
+    }
+
+    /// Sends again what is in no block yet, as a wallet does, since a node that stops forgets its mempool.
+    pub fn resending(self) -> Self {
+        Self { resends: true, ..self }
+    }
+
+    async fn submit(&self, batch: &[Transaction]) {
+        if !self.resends {
+            return self.network.submit(batch).await;
+        }
+        let attempt = async || {
+            let results = self.network.client.submit(batch).await.unwrap();
+            assert!(results.iter().filter_map(|result| result.as_ref().err()).all(|no| no.retryable), "{results:?}");
+            let included = join_all(batch.iter().map(|transaction| self.network.included(transaction)));
+            timeout(RESEND_INTERVAL, included).await.is_ok()
+        };
+        wait_until("the payments to be in blocks", attempt).await;
     }
 
     /// In each round, every shard pays every shard, and the next begins when those payments are in blocks.
@@ -35,7 +59,7 @@ impl<'a> Traffic<'a> {
                     network.payment(&sender, nonce, recipient, Amount(1_000_000 + nonce))
                 }));
             }
-            network.submit(&batch).await;
+            self.submit(&batch).await;
             for transaction in &batch {
                 network.included(transaction).await;
             }
