@@ -1,0 +1,16 @@
+//! One real replica, with real signatures and where it matters a real store, among scripted peers.
+
+mod divergence;
+mod durability;
+mod hostile;
+mod late;
+mod mempool;
+mod pace;
+mod rig;
+mod rounds;
+mod schedules;
+mod sharding;
+mod snapshots;
+mod sync;
+mod transfers;
+mod twins;

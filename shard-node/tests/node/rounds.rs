@@ -1,0 +1,108 @@
+//! Locks, restarts within a height, and double votes.
+
+use neurochain_shared::{Block, Event, encode};
+
+use crate::rig::*;
+
+fn lock_on(shard: &Shard, node: &mut Node, block: &Block) {
+    node.hear(0, Message::Transactions { height: 1, transactions: block.body.transactions.clone() });
+    node.hear_proposal(shard.proposal(block));
+    node.hear_votes(shard.votes(&[0, 1], Prevote, 0, Some(block)));
+    assert!(node.has_cast(1, 0, Step::Precommit, Some(block)));
+}
+
+#[test]
+fn a_locked_block_is_proposed_again_unchanged_also_after_a_power_cut() {
+    let (shard, home) = (Shard::new(4), Home::new());
+    let mut node = Node::open(&home, &shard, settings(&shard, US)).among(&shard, &OTHERS);
+    let block = shard.block_with(0, &[shard.payment(0)]);
+    lock_on(&shard, &mut node, &block);
+
+    let mut node = node.reopen(&home, &shard, Home::cut_power).among(&shard, &OTHERS);
+    node.submit(&[shard.payment(1)]);
+    node.hear_votes(shard.votes(&[0, 1], Prevote, 5, None));
+    assert_eq!(node.last_proposal(), Some(shard.proposal_in(5, Some(0), &block)));
+    let is_polka = |message: &Message| matches!(message, Message::Proof(proof) if proof.kind == ProofKind::Polka);
+    assert!(node.messages().any(is_polka), "the proposal comes with the prevotes that justify it");
+    node.hear_votes(shard.votes(&OTHERS, Precommit, 5, Some(&block)));
+    assert_eq!((&node.decided[0].committed.block, node.decided[0].certificate.round), (&block, 5));
+}
+
+#[test]
+fn a_lock_yields_only_to_a_proven_later_quorum() {
+    let (shard, mut node) = four();
+    let (locked, rival) = (shard.block(0), shard.block(1));
+    lock_on(&shard, &mut node, &locked);
+    node.hear_votes(shard.votes(&[0, 1], Prevote, 1, Some(&rival)));
+    node.hear_proposal(shard.proposal(&rival));
+    assert!(node.has_cast(1, 1, Step::Prevote, None));
+
+    node.hear_votes(shard.votes(&[0, 1], Prevote, 2, None));
+    node.hear_proposal(shard.proposal_in(2, Some(1), &rival));
+    node.hear(0, shard.proof(ProofKind::Polka, shard.votes(&[0, 1], Prevote, 1, Some(&rival))));
+    assert!(!node.signed().contains(&(1, 2, Step::Prevote)), "the proposer's word is not enough");
+    node.hear(0, shard.proof(ProofKind::Polka, shard.votes(&OTHERS, Prevote, 1, Some(&rival))));
+    assert!(node.has_cast(1, 2, Step::Prevote, Some(&rival)));
+}
+
+#[test]
+fn messages_for_the_next_height_wait_and_a_peers_junk_crowds_out_only_its_own() {
+    let (mut shard, mut node) = four();
+    let first = shard.decide(&shard.block(0), &OTHERS);
+    node.hear_round(&shard, &shard.block(0), &OTHERS);
+    let mut junk = shard.vote(3, Prevote, 0, None);
+    for round in 1..500 {
+        junk.vote.round = round;
+        node.hear(3, Message::Vote(junk.clone()));
+    }
+    assert_eq!(node.height(), 0);
+    node.hear(0, first);
+    assert_eq!(node.height(), 2);
+}
+
+#[test]
+fn a_conflicting_vote_after_the_decision_is_passed_on_and_slashed() {
+    let (mut shard, mut node) = four();
+    let conflicting = shard.vote(3, Precommit, 0, None);
+    for _ in 0..2 {
+        let block = shard.block(0);
+        node.hear_round(&shard, &block, &OTHERS);
+        shard.decide(&block, &OTHERS);
+    }
+    node.hear_votes([conflicting.clone(), conflicting]);
+    assert_eq!(node.messages().filter(|message| matches!(message, Message::Evidence { .. })).count(), 1);
+
+    node.wait(BLOCK_WAIT);
+    let proposal = node.last_proposal().unwrap();
+    let block = Block { header: proposal.header, body: proposal.outline.with_transactions(Vec::new()) };
+    node.hear_votes(shard.votes(&OTHERS, Precommit, 0, Some(&block)));
+    let slashes = node.decided[2].committed.events.iter().filter_map(|event| match event {
+        Event::Slashed(slash) => Some((slash.validator, slash.offence_height, slash.reporter)),
+        _ => None,
+    });
+    assert_eq!(slashes.collect::<Vec<_>>(), [(shard.member(3).address, 1, shard.member(US).address)]);
+    assert_eq!(node.replica.mempool().evidence().count(), 0);
+}
+
+#[test]
+fn honest_pairs_of_votes_are_no_evidence() {
+    let (shard, mut node) = four();
+    let prevote = shard.vote(3, Prevote, 0, Some(&shard.block(0)));
+    let mut again = prevote.clone();
+    again.signature = shard.key(3).sign_hedged(&again.vote.signing_bytes(), &[7; 32]);
+    node.hear_votes([prevote, again, shard.vote(3, Precommit, 0, None), shard.vote(3, Prevote, 1, None)]);
+    assert_eq!(node.replica.mempool().evidence().count(), 0);
+}
+
+#[test]
+fn a_block_carries_the_precommits_that_came_late() {
+    let (mut shard, mut node) = four();
+    for late in [vec![], vec![3]] {
+        let block = shard.block(0);
+        node.hear_round(&shard, &block, &[0, 1]);
+        node.hear_votes(shard.votes(&late, Precommit, 0, Some(&block)));
+        shard.decide(&block, &[0, 1, US]);
+    }
+    node.wait(EMPTY_WAIT);
+    assert_eq!(node.last_proposal().unwrap().outline.last_commit.unwrap().endorsements.len(), 4);
+}
