@@ -88,7 +88,9 @@ impl TwinGuard {
     /// Why we may not sign at this height, if we may not.
     pub fn objection(&self, height: u64) -> Option<&str> {
         match &self.phase {
-            Phase::Asking => Some("it waits for a quorum of validators to report its key's last votes"),
+            Phase::Asking => {
+                Some("it waits for a quorum of validators to report its key's last votes, and to be level with them")
+            }
             Phase::Watching { .. } => Some("it watches for another process that used its key"),
             Phase::Stopped(reason) => Some(reason),
             Phase::Clear => (Some(height) <= self.foreign_height)

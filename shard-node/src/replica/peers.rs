@@ -16,8 +16,8 @@ pub(super) struct Peers(BTreeMap<PeerId, Peer>);
 
 pub(super) struct Peer {
     pub key_hash: Hash,
-    /// It has told us our key's last votes.
-    pub has_answered: bool,
+    /// The height that it had when it told us our key's last votes.
+    pub answered_at: Option<u64>,
     /// Its state has differed from ours, and the log has said so.
     pub has_diverged: bool,
     early: BTreeMap<Lane, VecDeque<(Message, usize)>>,
@@ -25,7 +25,7 @@ pub(super) struct Peer {
 
 impl Peers {
     pub fn insert(&mut self, id: PeerId, key_hash: Hash) {
-        self.0.insert(id, Peer { key_hash, has_answered: false, has_diverged: false, early: BTreeMap::new() });
+        self.0.insert(id, Peer { key_hash, answered_at: None, has_diverged: false, early: BTreeMap::new() });
     }
 
     pub fn remove(&mut self, id: PeerId) {

@@ -31,7 +31,8 @@ impl Replica {
     }
 
     pub(super) fn ask_for_last_votes(&mut self) {
-        let silent: Vec<_> = self.peers.iter().filter(|(_, peer)| !peer.has_answered).map(|(id, _)| id).collect();
+        let silent: Vec<_> =
+            self.peers.iter().filter(|(_, peer)| peer.answered_at.is_none()).map(|(id, _)| id).collect();
         if self.guard.is_asking() && !silent.is_empty() && !self.settings.keys.is_empty() {
             // The keys that the chain knows come first, in case there are more than may be asked about.
             let mut key_hashes: Vec<_> = self.key_hashes().collect();
@@ -49,8 +50,9 @@ impl Replica {
     }
 
     pub(super) fn on_last_votes(&mut self, peer: PeerId, votes: &[SignedVote]) {
-        let Some(known) = self.peers.get_mut(peer).filter(|known| !known.has_answered) else { return };
-        known.has_answered = true;
+        let Some(known) = self.peers.get_mut(peer).filter(|known| known.answered_at.is_none()) else { return };
+        let Some((_, status)) = self.sync.statuses().find(|(id, _)| *id == peer) else { return };
+        known.answered_at = Some(status.height);
         let scheme = self.state.network().scheme;
         for signed in votes.iter().take(MAX_KEYS_ASKED) {
             let is_ours = |key: &SecretKey| signed.verify_with(key.public_key(), scheme).is_ok();
@@ -90,7 +92,9 @@ impl Replica {
         if self.guard.is_asking()
             && let Some((me, _)) = self.seat()
         {
-            let answering = self.peers.iter().filter(|(_, peer)| peer.has_answered);
+            // A peer that has restarted no longer knows old votes, so its answer counts only from its height on.
+            let is_reached = |height| height <= self.state.height();
+            let answering = self.peers.iter().filter(|(_, peer)| peer.answered_at.is_some_and(is_reached));
             let heard: BTreeSet<_> = answering.filter_map(|(id, _)| self.validator_behind(id)).chain([me]).collect();
             let set = self.state.set();
             if set.power_of(|member| heard.contains(&member.address)) >= set.quorum_power() {

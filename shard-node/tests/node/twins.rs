@@ -63,6 +63,25 @@ fn a_restored_backup_sits_out_the_height_that_its_key_voted_at_and_then_returns(
 }
 
 #[test]
+fn a_restored_backup_signs_nothing_at_old_heights_even_if_its_peers_have_forgotten_its_votes() {
+    let mut shard = Shard::new(4);
+    shard.decide_empty(5, &WITH_US);
+    shard.decide_empty(5, &OTHERS);
+    let mut node = Node::new(&shard, settings(&shard, US));
+    for peer in OTHERS {
+        node.connect(&shard, peer);
+        node.hear(peer, Message::Status(Status { earliest: 8, ..shard.status() }));
+        node.hear(peer, Message::LastVotes(Vec::new()));
+    }
+    node.wait(secs(60));
+    assert_eq!(node.signed(), []);
+
+    node.greet(&shard, STRANGER, Vec::new());
+    node.catch_up(&shard);
+    assert!(votes_at_next_height(&mut shard, &mut node, &OTHERS), "{}", objection(&node));
+}
+
+#[test]
 fn a_node_that_starts_while_its_twin_runs_never_signs() {
     let mut shard = Shard::new(4);
     let (mut node, last) = (Node::new(&shard, settings(&shard, US)), shard.vote(US, Prevote, 0, Some(&shard.block(0))));
