@@ -11,6 +11,12 @@ pub struct JournalEntry {
     pub record: Record,
 }
 
+impl JournalEntry {
+    pub fn is_signature(&self) -> bool {
+        matches!(self.record, Record::Signed { .. })
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub enum Record {
     /// Malachite's write-ahead log. Replaying it restores the round and the lock.

@@ -75,8 +75,8 @@ pub enum BlockWrite {
     Decision(Arc<Decided>),
 }
 
-/// What to do, in this order: sync `blocks`, write `journal` and sync it if it records a
-/// signature, then send `messages`.
+/// What to do. For each height: sync its bodies, then its `journal` entries if they record a
+/// signature, then its decision. Only after all that, send `messages`.
 #[derive(Default)]
 pub struct Effects {
     pub blocks: Vec<BlockWrite>,

@@ -35,8 +35,7 @@ impl Journal {
     /// Syncs if any entry records a signature.
     pub fn write(&mut self, entries: &[JournalEntry]) -> Result<(), StoreError> {
         entries.iter().try_for_each(|entry| self.append(entry))?;
-        let has_signature = entries.iter().any(|entry| matches!(entry.record, Record::Signed { .. }));
-        if has_signature { self.log.sync() } else { Ok(()) }
+        if entries.iter().any(JournalEntry::is_signature) { self.log.sync() } else { Ok(()) }
     }
 
     fn append(&mut self, entry: &JournalEntry) -> Result<(), StoreError> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::blocks::BlockLog;
 use super::journal::Journal;
 use super::{Snapshots, StoreError};
+use crate::consensus::JournalEntry;
 use crate::message::Message;
 use crate::peer::PeerId;
 use crate::replica::{BlockWrite, Decided, Effects};
@@ -22,23 +23,36 @@ impl Writer {
     /// Returns the messages that may now be sent, and the blocks for the archive. After an error the
     /// node must stop.
     pub fn persist(&mut self, Effects { blocks, journal, messages }: Effects) -> Result<Released, StoreError> {
-        let mut decisions = Vec::new();
+        let (mut decisions, mut unwritten) = (Vec::new(), journal.as_slice());
         for write in blocks {
             match write {
                 BlockWrite::Body(block) => self.blocks.add_body(&block)?,
                 BlockWrite::Decision(decided) => {
+                    // The certificate may hold our precommit, which a restart must not take for a twin's.
+                    let height = decided.committed.state.height();
+                    let (leading, later) =
+                        unwritten.split_at(unwritten.partition_point(|entry| entry.height <= height));
+                    if leading.iter().any(JournalEntry::is_signature) {
+                        self.write_journal(leading)?;
+                        unwritten = later;
+                    }
                     self.blocks.add_decision(decided.certified_header(), self.snapshots.interval())?;
                     decisions.push(decided);
                 }
             }
         }
-        self.blocks.sync()?;
-        self.journal.write(&journal)?;
+        self.write_journal(unwritten)?;
         if let Some(height) = decisions.last().map(|decided| decided.committed.state.height()) {
             self.journal.trim(height)?;
             // A rebuild replays every block since the newest snapshot.
             self.blocks.prune(height.saturating_sub(self.history_blocks).min(self.snapshots.newest_height()))?;
         }
         Ok((messages, decisions))
+    }
+
+    /// The entries rest on the bodies and decisions before them, so those are synced first.
+    fn write_journal(&mut self, entries: &[JournalEntry]) -> Result<(), StoreError> {
+        self.blocks.sync()?;
+        self.journal.write(entries)
     }
 }

@@ -40,6 +40,24 @@ fn whichever_write_or_sync_fails_all_that_was_sent_survives_a_power_cut() {
 }
 
 #[test]
+fn a_node_killed_at_any_write_does_not_take_its_own_votes_for_a_twins() {
+    let shard = Shard::new(1);
+    for steps in 0.. {
+        let home = Home::new();
+        let mut node = Node::open(&home, &shard, settings(&shard, 0));
+        home.fail_after(Some(steps));
+        node.wait(EMPTY_WAIT);
+        if node.failure.is_none() {
+            break;
+        }
+        let mut node = node.reopen(&home, &shard, |_| {});
+        let height = node.height();
+        node.wait(EMPTY_WAIT + PROPOSE_TIMEOUT);
+        assert!(node.height() > height && !log::mentions("another process"), "step {steps}");
+    }
+}
+
+#[test]
 fn two_processes_cannot_share_a_home() {
     assert!(matches!(DataDir::lock(&Home::new().path("")), Err(StoreError::InUse(_))));
 }
