@@ -105,6 +105,8 @@ impl Replica {
         self.current.voter =
             Some(Voter { core, address, key, timers, wants_block: None, judged, polka: None, round_proof: None });
         self.carry_out(outputs);
+        // A replay sends our votes again, and not our proposal.
+        self.resend_proposal();
         for signed in self.current.votes.first_votes().cloned().collect::<Vec<_>>() {
             self.feed(Input::Vote(signed));
         }
@@ -159,8 +161,12 @@ impl Replica {
         });
         // Malachite resends only votes.
         if matches!(timer, Timer::Rebroadcast { .. }) {
-            self.own_proposal_messages().into_iter().for_each(|message| self.broadcast(message));
+            self.resend_proposal();
         }
+    }
+
+    fn resend_proposal(&mut self) {
+        self.own_proposal_messages().into_iter().for_each(|message| self.broadcast(message));
     }
 
     /// This round's proposals whose blocks are here, each with how far it lies in the future.

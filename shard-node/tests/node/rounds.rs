@@ -46,6 +46,20 @@ fn a_lock_yields_only_to_a_proven_later_quorum() {
 }
 
 #[test]
+fn a_restarted_proposer_sends_the_same_proposal_again_at_once() {
+    let (shard, home) = (Shard::new(4), Home::new());
+    let mut node = Node::open(&home, &shard, settings(&shard, 0)).among(&shard, &[1, 2, 3]);
+    node.wait(EMPTY_WAIT);
+    let proposal = node.last_proposal().unwrap();
+    node.wait(ms(10));
+
+    let mut node = node.reopen(&home, &shard, Home::cut_power).among(&shard, &[1, 2]);
+    assert_eq!(node.last_proposal(), Some(proposal.clone()));
+    node.wait(secs(10));
+    assert_eq!(node.last_proposal(), Some(proposal));
+}
+
+#[test]
 fn messages_for_the_next_height_wait_and_a_peers_junk_crowds_out_only_its_own() {
     let (mut shard, mut node) = four();
     let first = shard.decide(&shard.block(0), &OTHERS);
