@@ -59,6 +59,12 @@ impl VoteBook {
         self.reached_round
     }
 
+    pub fn proof_of_reached_round(&self) -> VoteProof {
+        let (round, mut signers) = (self.reached_round, BTreeSet::new());
+        let votes = self.first_votes().filter(|signed| signed.vote.round == round && signers.insert(signed.signer));
+        VoteProof { kind: ProofKind::RoundReached, height: self.height, round, votes: votes.cloned().collect() }
+    }
+
     fn cast_by(&self, signer: Address, round: u32, kind: VoteKind) -> &[SignedVote] {
         self.votes.get(&(round, kind, signer)).map_or(&[], Vec::as_slice)
     }

@@ -107,6 +107,10 @@ impl Replica {
         self.carry_out(outputs);
         // A replay sends our votes again, and not our proposal.
         self.resend_proposal();
+        // Malachite drops lone votes from far ahead.
+        if self.current.votes.reached_round() > self.round() {
+            self.feed(Input::Proof(self.current.votes.proof_of_reached_round()));
+        }
         for signed in self.current.votes.first_votes().cloned().collect::<Vec<_>>() {
             self.feed(Input::Vote(signed));
         }

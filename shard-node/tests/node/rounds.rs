@@ -60,6 +60,17 @@ fn a_restarted_proposer_sends_the_same_proposal_again_at_once() {
 }
 
 #[test]
+fn a_node_that_starts_far_behind_in_rounds_joins_the_round_of_its_peers() {
+    let shard = Shard::new(4);
+    let mut node = Node::new(&shard, settings(&shard, US));
+    node.connect(&shard, 0);
+    node.hear(0, shard.proof(ProofKind::RoundReached, shard.votes(&[0, 1], Prevote, 40, None)));
+    let mut node = node.among(&shard, &[0, 1]);
+    node.wait(secs(24));
+    assert_eq!(node.signed().last().map(|signed| signed.1), Some(40));
+}
+
+#[test]
 fn messages_for_the_next_height_wait_and_a_peers_junk_crowds_out_only_its_own() {
     let (mut shard, mut node) = four();
     let first = shard.decide(&shard.block(0), &OTHERS);
