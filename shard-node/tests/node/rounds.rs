@@ -131,3 +131,15 @@ fn a_block_carries_the_precommits_that_came_late() {
     node.wait(EMPTY_WAIT);
     assert_eq!(node.last_proposal().unwrap().outline.last_commit.unwrap().endorsements.len(), 4);
 }
+
+#[test]
+fn sending_a_double_vote_again_does_not_grow_the_journal() {
+    let (shard, mut node) = four();
+    let (block, nil) = (shard.block(0), shard.vote(3, Prevote, 0, None));
+    // Malachite ignores the first proof, so it and the vote book disagree on which vote came first.
+    node.hear(0, shard.proof(ProofKind::RoundReached, vec![nil.clone(), shard.vote(0, Prevote, 0, Some(&block))]));
+    node.hear(0, shard.proof(ProofKind::Polka, shard.votes(&OTHERS, Prevote, 0, Some(&block))));
+    let size = encode(&node.journal).len();
+    node.hear_votes(vec![nil; 20]);
+    assert_eq!(encode(&node.journal).len(), size);
+}

@@ -79,7 +79,11 @@ impl Core {
     }
 
     pub fn feed(&mut self, input: Input, signer: &mut Signer) -> Vec<Output> {
-        self.run(self.translator.input(input), signer)
+        match self.translator.input(input) {
+            // Malachite would not count it, yet log it each time that a peer sends it.
+            BftInput::Vote(vote) if self.state.driver.votes().conflicting_vote(&vote).is_some() => Vec::new(),
+            input => self.run(input, signer),
+        }
     }
 
     pub fn propose(&mut self, block: Hash, signer: &mut Signer) -> Vec<Output> {
