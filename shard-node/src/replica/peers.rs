@@ -18,6 +18,8 @@ pub(super) struct Peer {
     pub key_hash: Hash,
     /// The height that it had when it told us our key's last votes.
     pub answered_at: Option<u64>,
+    /// For a peer with our own key: how long we told it that we had been running.
+    pub told_running_ms: Option<u64>,
     /// Its state has differed from ours, and the log has said so.
     pub has_diverged: bool,
     early: BTreeMap<Lane, VecDeque<(Message, usize)>>,
@@ -25,7 +27,8 @@ pub(super) struct Peer {
 
 impl Peers {
     pub fn insert(&mut self, id: PeerId, key_hash: Hash) {
-        self.0.insert(id, Peer { key_hash, answered_at: None, has_diverged: false, early: BTreeMap::new() });
+        let early = BTreeMap::new();
+        self.0.insert(id, Peer { key_hash, answered_at: None, told_running_ms: None, has_diverged: false, early });
     }
 
     pub fn remove(&mut self, id: PeerId) {

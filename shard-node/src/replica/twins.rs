@@ -19,13 +19,12 @@ impl Replica {
         self.settings.keys.iter().map(|key| key.public_key().hash())
     }
 
-    fn running_ms(&self) -> u64 {
-        (self.now.elapsed - self.started).as_millis() as u64
-    }
-
     pub(super) fn greet_twin_or_ask(&mut self, peer: PeerId, key_hash: Hash) {
-        if self.key_hashes().any(|ours| ours == key_hash) && self.guard.stopped().is_none() {
-            self.send(peer, Message::SameKey { running_ms: self.running_ms() });
+        let is_twin = self.key_hashes().any(|ours| ours == key_hash) && self.guard.stopped().is_none();
+        if let Some(twin) = self.peers.get_mut(peer).filter(|_| is_twin) {
+            let running_ms = (self.now.elapsed - self.started).as_millis() as u64;
+            twin.told_running_ms = Some(running_ms);
+            self.send(peer, Message::SameKey { running_ms });
         }
         self.ask_for_last_votes();
     }
@@ -63,9 +62,8 @@ impl Replica {
     }
 
     pub(super) fn on_same_key(&mut self, peer: PeerId, running_ms: u64) {
-        let has_our_key =
-            self.peers.get(peer).is_some_and(|known| self.key_hashes().any(|ours| ours == known.key_hash));
-        if has_our_key && running_ms > self.running_ms() {
+        // Both compare the same two numbers, so they agree however long the messages took.
+        if self.peers.get(peer).and_then(|twin| twin.told_running_ms).is_some_and(|ours| running_ms > ours) {
             self.guard.stop("an older process with this node's consensus key is running");
             self.current.voter = None;
         }

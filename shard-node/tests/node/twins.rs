@@ -116,6 +116,22 @@ fn a_peer_cannot_stop_a_node_with_its_own_or_forged_votes() {
     assert!((0..2).all(|_| votes_at_next_height(&mut shard, &mut node, &OTHERS)));
 }
 
+/// Whether a node that has run for a second stops for a twin whose greeting takes 100 ms to come.
+fn stops_for_twin_aged(running_ms: u64) -> bool {
+    let (shard, mut node) = four();
+    node.wait(secs(1));
+    node.connect_as(TWIN, shard.member(US).key.hash());
+    assert!(node.messages().any(|message| *message == Message::SameKey { running_ms: 1_000 }));
+    node.wait(ms(100));
+    node.hear(TWIN, Message::SameKey { running_ms });
+    objection(&node).contains("an older process")
+}
+
+#[test]
+fn of_two_twins_that_meet_the_younger_stops_however_close_they_are() {
+    assert_eq!([0, 990, 1_010, 60_000].map(stops_for_twin_aged), [false, false, true, true]);
+}
+
 #[test]
 fn a_sole_validator_waits_for_no_one() {
     let (shard, home) = (Shard::new(1), Home::new());
