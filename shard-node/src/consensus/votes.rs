@@ -177,7 +177,14 @@ impl VoteBook {
         power >= self.set.quorum_power()
     }
 
-    pub fn has_voted_in(&self, round: u32, signer: &Address) -> bool {
-        self.present.get(&round).is_some_and(|(present, _)| present.contains(signer))
+    /// Whose votes the round waits for: their precommits once a quorum has prevoted, else any.
+    pub fn awaited_in(&self, round: u32) -> impl Iterator<Item = Address> {
+        let has_cast = move |signer, kind| !self.cast_by(signer, round, kind).is_empty();
+        let has_prevoted = move |signer| has_cast(signer, VoteKind::Prevote) || has_cast(signer, VoteKind::Precommit);
+        let is_precommitting = self.set.power_of(|member| has_prevoted(member.address)) >= self.set.quorum_power();
+        let members = self.set.members().iter().map(|member| member.address);
+        members.filter(move |signer| {
+            !has_cast(*signer, VoteKind::Precommit) && (is_precommitting || !has_prevoted(*signer))
+        })
     }
 }

@@ -140,11 +140,7 @@ impl Replica {
 
     fn holdup(&self) -> String {
         let round = self.round();
-        let members = self.state.set().members().iter().map(|member| member.address);
-        let absent: Vec<_> = members
-            .filter(|address| !self.current.votes.has_voted_in(round, address))
-            .map(|address| address.to_string())
-            .collect();
+        let absent: Vec<_> = self.current.votes.awaited_in(round).map(|address| address.to_string()).collect();
         let mut holdup = match absent.as_slice() {
             [] => format!("all validators have voted in round {round}, and do not agree"),
             _ => format!("no vote in round {round} from {}", absent.join(", ")),

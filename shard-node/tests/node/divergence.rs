@@ -86,6 +86,16 @@ fn stalled_names_who_has_not_voted_and_ends_with_the_next_block() {
 }
 
 #[test]
+fn stalled_names_who_prevoted_and_then_fell_silent() {
+    let (shard, mut node) = four();
+    let block = shard.block(0);
+    node.hear_round(&shard, &block, &[0]);
+    node.hear_votes(shard.votes(&[1, 3], Prevote, 0, Some(&block)));
+    node.wait(secs(13));
+    assert_eq!(blamed(&shard, &node), [1, 3]);
+}
+
+#[test]
 fn a_node_decides_nothing_past_its_halt_height() {
     let shard = Shard::new(1);
     let mut node = Node::new(&shard, Settings { halt_height: Some(2), ..settings(&shard, 0) });
