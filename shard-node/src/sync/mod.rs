@@ -35,6 +35,7 @@ pub struct BlockSync {
 struct Source {
     status: Status,
     is_validator: bool,
+    has_delivered: bool,
     /// Since the last good block.
     failures: u32,
     failed_at: Duration,
@@ -57,7 +58,7 @@ impl Source {
 
 impl BlockSync {
     pub fn on_status(&mut self, peer: PeerId, status: Status, is_validator: bool) {
-        let new = Source { status, is_validator, failures: 0, failed_at: Duration::ZERO };
+        let new = Source { status, is_validator, has_delivered: false, failures: 0, failed_at: Duration::ZERO };
         let source = self.sources.entry(peer).or_insert(new);
         (source.status, source.is_validator) = (status, is_validator);
     }
@@ -86,7 +87,7 @@ impl BlockSync {
 
     pub fn succeeded(&mut self, peer: PeerId) {
         if let Some(source) = self.sources.get_mut(&peer) {
-            source.failures = 0;
+            (source.has_delivered, source.failures) = (true, 0);
         }
     }
 
@@ -150,9 +151,13 @@ impl BlockSync {
         rests.chain(timeouts).chain([since + GRACE]).filter(|deadline| *deadline > now).min()
     }
 
-    /// The highest height claimed by a peer that offers `next` and has not let us down.
+    /// The highest height claimed by a peer that offers `next` and has not let us down. While a
+    /// validator is connected, a stranger must first deliver a block: it could lie anew with each key.
     pub fn target(&self, next: u64) -> Option<u64> {
-        self.offering(next).filter(|(_, source)| source.failures == 0).map(|(_, source)| source.status.height).max()
+        let has_validator = self.sources.values().any(|source| source.is_validator);
+        let is_believed =
+            |source: &&Source| source.failures == 0 && (source.is_validator || source.has_delivered || !has_validator);
+        self.offering(next).map(|(_, source)| source).filter(is_believed).map(|source| source.status.height).max()
     }
 
     pub fn statuses(&self) -> impl Iterator<Item = (PeerId, Status)> {

@@ -81,6 +81,14 @@ fn a_peer_that_serves_bad_blocks_cannot_stall_it() {
 }
 
 #[test]
+fn a_strangers_claim_does_not_make_a_node_that_keeps_up_look_behind() {
+    let (shard, mut node) = four();
+    node.connect(&shard, STRANGER);
+    node.hear(STRANGER, Message::Status(Status { height: 1_000, ..shard.status() }));
+    assert_eq!(node.replica.health().condition, Condition::Ok);
+}
+
+#[test]
 fn a_node_behind_its_peers_history_is_stranded_but_not_on_one_peers_word() {
     let (shard, mut node) = four();
     let pruned = Message::Status(Status { height: 900, earliest: 800, ..shard.status() });
