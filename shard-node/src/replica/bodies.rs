@@ -111,19 +111,18 @@ impl Replica {
         if peers.is_empty() { self.peers.ids().collect() } else { peers }
     }
 
-    pub(super) fn on_get_proposal(&mut self, peer: PeerId, height: u64, round: u32, block: Hash) {
+    pub(super) fn proposal_answer(&self, height: u64, round: u32, block: Hash) -> Option<Message> {
         if height < self.height() {
-            self.on_get_block(peer, height);
-        } else if let Some(message) = self.current.proposals.message(round, &block) {
-            self.send(peer, Message::Proposal(Box::new(message)));
+            return Some(self.block_answer(height));
         }
+        self.current.proposals.message(round, &block).map(|message| Message::Proposal(Box::new(message)))
     }
 
-    pub(super) fn on_get_transactions(&mut self, peer: PeerId, height: u64, block: Hash, wanted: &[Hash]) {
+    pub(super) fn transactions_answer(&self, height: u64, block: Hash, wanted: &[Hash]) -> Option<Message> {
         let decided = self.recent_block(height).map(|certified| &certified.block);
-        let Some(block) = decided.or_else(|| self.current.proposals.candidate(&block)?.block()) else { return };
+        let block = decided.or_else(|| self.current.proposals.candidate(&block)?.block())?;
         let wanted: BTreeSet<_> = wanted.iter().collect();
         let found = block.body.transactions.iter().filter(|transaction| wanted.contains(&transaction.leaf_hash()));
-        self.send(peer, Message::BlockTransactions(found.cloned().collect()));
+        Some(Message::BlockTransactions(found.cloned().collect()))
     }
 }

@@ -136,12 +136,9 @@ impl Replica {
     }
 
     /// Older blocks are served from the archive before the request gets here.
-    pub(super) fn on_get_block(&mut self, peer: PeerId, height: u64) {
+    pub(super) fn block_answer(&self, height: u64) -> Message {
         let served = self.recent_block(height).filter(|_| height >= self.status().earliest);
-        self.send(
-            peer,
-            served.map_or(Message::NoBlock(height), |certified| Message::Block(Box::new(certified.clone()))),
-        );
+        served.map_or(Message::NoBlock(height), |certified| Message::Block(Box::new(certified.clone())))
     }
 }
 

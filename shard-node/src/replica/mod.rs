@@ -11,6 +11,7 @@ mod health;
 mod peers;
 mod pooling;
 mod receive;
+mod serving;
 mod twins;
 mod voting;
 
@@ -23,6 +24,7 @@ use neurochain_shared::{Address, Block, Certificate, CertifiedBlock, CertifiedHe
 
 pub use self::health::{Condition, Health};
 use self::peers::Peers;
+use self::serving::Allowances;
 use self::voting::Voter;
 use crate::clock::Now;
 use crate::consensus::{JournalEntry, Pace, ProposalBook, SigningRecord, TwinGuard, VoteBook};
@@ -122,6 +124,7 @@ pub struct Replica {
     screen: Screen,
     sync: BlockSync,
     peers: Peers,
+    allowances: Allowances,
     /// Why a certified block could not be reproduced. Nothing is applied or signed after that.
     diverged: Option<String>,
     next_heartbeat: Duration,
@@ -180,6 +183,7 @@ impl Replica {
             screen,
             sync: BlockSync::default(),
             peers: Peers::default(),
+            allowances: Allowances::default(),
             diverged: None,
             next_heartbeat: now.elapsed,
             effects: Effects::default(),

@@ -16,9 +16,7 @@ impl Replica {
         self.peers.insert(peer, key_hash);
         self.send(peer, Message::Status(self.status()));
         self.greet_twin_or_ask(peer, key_hash);
-        for message in self.round_messages().into_iter().chain(self.pooled_messages()) {
-            self.send(peer, message);
-        }
+        self.serve(peer, |replica| replica.round_messages().into_iter().chain(replica.pooled_messages()));
     }
 
     pub fn disconnected(&mut self, peer: PeerId) {
@@ -39,9 +37,11 @@ impl Replica {
             Message::Vote(signed) => self.on_vote(peer, signed),
             Message::Proof(proof) => self.on_proof(peer, proof),
             Message::Proposal(proposal) => self.on_proposal(peer, *proposal),
-            Message::GetProposal { height, round, block } => self.on_get_proposal(peer, height, round, block),
+            Message::GetProposal { height, round, block } => {
+                self.serve(peer, |replica| replica.proposal_answer(height, round, block))
+            }
             Message::GetTransactions { height, block, wanted } => {
-                self.on_get_transactions(peer, height, block, &wanted)
+                self.serve(peer, |replica| replica.transactions_answer(height, block, &wanted))
             }
             Message::BlockTransactions(transactions) => {
                 transactions.iter().for_each(|transaction| self.current.proposals.offer(transaction));
@@ -49,11 +49,11 @@ impl Replica {
             Message::Transactions { transactions, .. } => self.on_transactions(&transactions),
             Message::Delivery { delivery, .. } => self.on_delivery(&delivery),
             Message::Evidence { evidence, .. } => self.add_evidence(evidence),
-            Message::GetBlock(height) => self.on_get_block(peer, height),
+            Message::GetBlock(height) => self.serve(peer, |replica| [replica.block_answer(height)]),
             Message::Block(certified) => self.on_block(peer, *certified),
             Message::NoBlock(height) if self.sync.was_asked(peer, height) => self.sync.failed(peer, now.elapsed),
             Message::NoBlock(_) => {}
-            Message::GetLastVotes(key_hashes) => self.on_get_last_votes(peer, &key_hashes),
+            Message::GetLastVotes(key_hashes) => self.serve(peer, |replica| [replica.last_votes_answer(&key_hashes)]),
             Message::LastVotes(votes) => self.on_last_votes(peer, &votes),
             Message::SameKey { running_ms } => self.on_same_key(peer, running_ms),
         }

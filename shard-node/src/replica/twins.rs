@@ -41,11 +41,10 @@ impl Replica {
         }
     }
 
-    pub(super) fn on_get_last_votes(&mut self, peer: PeerId, key_hashes: &[Hash]) {
+    pub(super) fn last_votes_answer(&self, key_hashes: &[Hash]) -> Message {
         let owners: BTreeSet<_> =
             key_hashes.iter().take(MAX_KEYS_ASKED).filter_map(|hash| self.state.key_owner(hash)).collect();
-        let votes = owners.iter().filter_map(|owner| self.last_votes.get(owner)).cloned().collect();
-        self.send(peer, Message::LastVotes(votes));
+        Message::LastVotes(owners.iter().filter_map(|owner| self.last_votes.get(owner)).cloned().collect())
     }
 
     pub(super) fn on_last_votes(&mut self, peer: PeerId, votes: &[SignedVote]) {

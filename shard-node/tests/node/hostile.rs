@@ -46,3 +46,36 @@ fn no_altered_message_panics_or_keeps_the_node_from_the_true_block() {
     node.hear_round(&shard, &block, &[0, 1]);
     assert_eq!(node.decided[0].committed.block, block);
 }
+
+fn bytes_sent_to(node: &Node, peer: usize) -> usize {
+    let to_peer = node.sent.iter().filter(|(peers, _)| *peers == [PeerId(peer as u64)]);
+    to_peer.map(|(_, message)| encoded_len(message)).sum()
+}
+
+#[test]
+fn small_requests_cannot_make_a_node_send_without_limit() {
+    let (mut shard, mut node) = four();
+    let output = Output { memo: "m".repeat(MAX_MEMO_BYTES), ..Output::new(shard.member(0).address, Amount(1)) };
+    let largest = |user| shard.fixture.user(0, user).act(&shard.state, Action::Pay(vec![output.clone(); MAX_OUTPUTS]));
+    let block = shard.block_with(0, &[0, 1, 2, 3].map(largest));
+    node.hear(0, shard.decide(&block, &OTHERS));
+    let (hash, wanted) = (block.header.hash(), block.body.transactions.iter().map(Leaf::leaf_hash).collect());
+    let requests = [
+        Message::GetTransactions { height: 1, block: hash, wanted },
+        Message::GetProposal { height: 1, round: 0, block: hash },
+    ];
+
+    // Strangers share one allowance, since anyone can make keys.
+    let strangers = STRANGER..STRANGER + 10;
+    for peer in strangers.clone() {
+        node.connect(&shard, peer);
+        requests.iter().cycle().take(100).for_each(|request| node.hear(peer, request.clone()));
+    }
+    assert!((60 << 20..66 << 20).contains(&strangers.map(|peer| bytes_sent_to(&node, peer)).sum::<usize>()));
+    node.sent.clear();
+    node.hear(1, requests[0].clone());
+    assert!(bytes_sent_to(&node, 1) > 0, "a validator has an allowance of its own");
+    node.wait(secs(1));
+    node.hear(STRANGER, requests[0].clone());
+    assert!(bytes_sent_to(&node, STRANGER) > 100_000, "an allowance refills");
+}
