@@ -14,7 +14,7 @@ groups:
         expr: neurochain_status{status="diverged"} == 1
         labels: { severity: critical }
         annotations:
-          summary: "{{ $labels.instance }} cannot reproduce a certified block. Stop it, keep its data and run neurochain verify."
+          summary: "{{ $labels.instance }} cannot reproduce a certified block. Check its version, then run neurochain snapshot fetch."
 
       - alert: NeurochainNodeStranded
         expr: neurochain_status{status="stranded"} == 1

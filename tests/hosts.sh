@@ -11,7 +11,7 @@ readonly PATIENCE_SECONDS=90
 declare -A SHARD_OF=([a]=0 [b]=0 [c]=0 [d]=0 [e]=1 [f]=1 [g]=1 [h]=1)
 
 fail() {
-    tail -n 8 ./*/node.log relayer.log >&2 || true
+    tail -n 8 ./*/node.log relayer.log wallet.log >&2 || true
     echo "FAILED: $*. The files are kept in $PWD" >&2
     exit 1
 }
@@ -35,7 +35,7 @@ start_node() { on "$1" neurochain node --home node >"$1/node.log" 2>&1 & }
 balance_is() { [[ $(neurochain wallet balance "$1" --json | jq -r .balance) == "$2" ]]; }
 
 # pay KEY ADDRESS NRO: prints how it ended.
-pay() { { neurochain wallet send --key "$1" --to "$2" --amount "$3" --json || (($? == 3)); } | jq -r .state; }
+pay() { { neurochain wallet send --key "$1" --to "$2" --amount "$3" --json 2>>wallet.log || (($? == 3)); } | jq -r .state; }
 
 # move BRIDGE HOST...: hosts on different bridges cannot reach each other.
 move() { for host in "${@:2}"; do ip link set dev "to-$host" master "$1"; done; }

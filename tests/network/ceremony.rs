@@ -145,7 +145,7 @@ async fn an_operator_adopts_only_a_genesis_that_holds_their_entry() {
     desk.run("init --home c --network without/network.toml").await.refused("leaves this validator out");
 
     let hash = desk.genesis("c/entry.json --out all").await.ok().json()["genesis_hash"].clone();
-    desk.run("genesis a/entry.json b/entry.json c/entry.json --out cut").await.ok();
+    desk.genesis("c/entry.json --out cut").await.ok();
     desk.write("cut/genesis.json", &desk.read("all/genesis.json").replace("12500500000", "12000000000"));
     desk.run("init --home b --network cut/network.toml").await.refused("has a stake of 12000 NRO");
     assert!(!desk.has("b/genesis.json"));

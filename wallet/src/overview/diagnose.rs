@@ -107,10 +107,8 @@ fn cure(status: &str, shard_is_live: bool) -> &'static str {
             "validators with over 2/3 of the stake must run and reach each other over UDP: start those that are \
              down, mend the network, or lift a halt_height"
         }
-        "stranded" => {
-            "its peers no longer hold the blocks that it needs: restore a snapshot (`neurochain snapshot --help`)"
-        }
-        "diverged" => "stop it, keep its data, run `neurochain verify`, and compare its version with the other nodes'",
+        "stranded" => "stop it, and run `neurochain snapshot fetch` on its home",
+        "diverged" => "give it the other nodes' version, then run `neurochain snapshot fetch` on its home",
         _ => "read the node's log",
     }
 }

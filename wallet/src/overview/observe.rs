@@ -39,6 +39,8 @@ struct Failure {
 struct Answer {
     status: pb::GetStatusResponse,
     loads: BTreeMap<ShardId, ChannelLoad>,
+    /// When it answered, since a dead endpoint can hold up the rest.
+    block_age_ms: Option<u64>,
 }
 
 impl Overview {
@@ -80,7 +82,7 @@ async fn sample(shards: &mut [Vec<Probe>], watched: &mut Option<BTreeSet<(ShardI
         ShardSample {
             nodes,
             best: Some(probe.view()),
-            block_age_ms: probe.block_age_ms(),
+            block_age_ms: probe.answer.block_age_ms,
             loads: probe.answer.loads.clone(),
             positions: positions.await.into_iter().flatten().collect(),
         }
@@ -96,6 +98,11 @@ fn best(probes: &[Probe]) -> Option<&Probe> {
 
 async fn promptly<T>(call: impl Future<Output = Result<tonic::Response<T>, tonic::Status>>) -> Result<T, Fault> {
     Ok(timeout(ANSWER_TIMEOUT, call).await.map_err(|_| Fault::Silent)??.into_inner())
+}
+
+fn block_age_ms(status: &pb::GetStatusResponse) -> Option<u64> {
+    let now_ms = SystemTime::UNIX_EPOCH.elapsed().ok()?.as_millis() as u64;
+    (status.height > 0).then(|| now_ms.saturating_sub(status.block_time_ms))
 }
 
 /// A node's words, made short and safe to print.
@@ -140,18 +147,14 @@ impl Probe {
             };
             Ok::<_, Fault>((channel.peer, load))
         };
-        Ok(Answer { loads: status.channels.iter().map(load).collect::<Result<_, _>>()?, status })
+        let loads = status.channels.iter().map(load).collect::<Result<_, _>>()?;
+        Ok(Answer { loads, block_age_ms: block_age_ms(&status), status })
     }
 
     async fn position(&self, peer: ShardId) -> Option<Position> {
         let mut relay = RelayClient::new(self.connection.clone().ok()?);
         let position = promptly(relay.get_channel(pb::GetChannelRequest { peer })).await.ok()?.position?;
         Some(Position { received: position.received, acknowledged: position.acknowledged })
-    }
-
-    fn block_age_ms(&self) -> Option<u64> {
-        let now_ms = SystemTime::UNIX_EPOCH.elapsed().ok()?.as_millis() as u64;
-        (self.answer.status.height > 0).then(|| now_ms.saturating_sub(self.answer.status.block_time_ms))
     }
 
     fn view(&self) -> NodeView {

@@ -7,6 +7,7 @@ import { badge, blockLink, card, count, duration, note, nro, shortLink, table } 
 /** @import { Block, Channel, Health, Validator } from "./api.js" */
 
 const CHARTED_BLOCKS = 60;
+const MIN_CHART_SLOTS = 20;
 const LISTED_BLOCKS = 8;
 
 /** @param {Health} health */
@@ -43,7 +44,7 @@ const tile = (name, value, detail) => card(name, html("p", { class: "figure" }, 
 function chart(timed) {
   if (timed.length === 0) return note("It takes two blocks to have a block time.");
   const longest = Math.max(...timed.map(({ ms }) => ms), 1);
-  const slot = 100 / CHARTED_BLOCKS;
+  const slot = 100 / Math.max(timed.length, MIN_CHART_SLOTS);
   const bars = timed.map(({ block, ms }, index) => {
     const height = Math.max((100 * ms) / longest, 3);
     const shape = { x: `${100 - slot * (index + 0.85)}%`, y: `${100 - height}%`, width: `${slot * 0.7}%` };
@@ -68,7 +69,7 @@ function blockCard(blocks) {
     Height: (block) => blockLink(block.height),
     Time: (block) => new Date(block.time_ms).toLocaleTimeString("en-GB"),
     Proposer: (block) => shortLink(block.proposer),
-    Transactions: (block) => count(block.tx_count),
+    Txs: (block) => count(block.tx_count),
   };
   return card("Recent blocks", table(blocks, columns, "No block has been decided yet."));
 }

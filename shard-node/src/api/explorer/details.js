@@ -5,21 +5,22 @@ import { html } from "./dom.js";
 import { timeline } from "./timeline.js";
 import { badge, blockLink, card, code, count, factList, link, note, nro } from "./widgets.js";
 
-/** @import { Account, Block, Output, Transaction } from "./api.js" */
+/** @import { Account, Block, Health, Output, Transaction } from "./api.js" */
 
 /**
  * @param {string} query
- * @param {number} height the shard's newest
+ * @param {Health} health
  */
-export async function details(query, height) {
+export async function details(query, health) {
   const text = query.toLowerCase();
   try {
-    if (/^(0x)?[0-9a-f]{64}$/.test(text)) return transactionCard(await api.transaction(text.slice(-64)), height);
+    if (/^(0x)?[0-9a-f]{64}$/.test(text)) return transactionCard(await api.transaction(text.slice(-64)), health.height);
     if (/^#?\d[\d,]*$/.test(text)) return blockCard(await api.block(text.replace(/\D/g, "")));
     if (text.startsWith("nro1")) return accountCard(await api.account(text));
     return notFound(query, "Search for an address (nro1…), a block height, or a transaction id of 64 hex digits.");
   } catch (error) {
-    if (error instanceof api.Refusal) return notFound(query, error.message);
+    if (error instanceof api.Refusal)
+      return notFound(query, `${error.message}. This node knows only shard ${health.shard}.`);
     throw error;
   }
 }

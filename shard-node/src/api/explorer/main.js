@@ -18,7 +18,7 @@ async function refresh() {
   const [turn, query] = [++newestRefresh, searched()];
   try {
     const health = await api.health();
-    const [overview, found] = await Promise.all([dashboard(health), query && details(query, health.height)]);
+    const [overview, found] = await Promise.all([dashboard(health), query && details(query, health)]);
     if (turn !== newestRefresh) return;
     document.title = `Shard ${health.shard} · NeuroChain`;
     show("node", html("bdi", {}, health.network), ` · shard ${health.shard} `, badge(health.status));
