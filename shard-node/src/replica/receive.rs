@@ -97,8 +97,13 @@ impl Replica {
             self.note_vote(signed.clone());
         }
         // Also when it is known: Malachite may have found it too far ahead the first time.
+        self.feed_vote(&signed);
+    }
+
+    /// Gives Malachite the signer's first vote in that step, if the book has one.
+    fn feed_vote(&mut self, signed: &SignedVote) {
         if signed.vote.height == self.height()
-            && let Some(first) = self.current.votes.first_like(&signed).cloned()
+            && let Some(first) = self.current.votes.first_like(signed).cloned()
         {
             self.feed(Input::Vote(first));
         }
@@ -112,7 +117,10 @@ impl Replica {
             return tracing::debug!("dropped a proof from peer {peer}: {error}");
         }
         proof.votes.iter().for_each(|signed| self.note_vote(signed.clone()));
-        self.feed(Input::Proof(proof));
+        self.feed(Input::Proof(proof.clone()));
+        // Malachite skips a proof that is no news. Yet its votes may end the round in our book, and
+        // Malachite needs them to prove that to the others.
+        proof.votes.iter().for_each(|signed| self.feed_vote(signed));
     }
 
     /// Files a verified vote, whichever way it came.

@@ -143,3 +143,15 @@ fn sending_a_double_vote_again_does_not_grow_the_journal() {
     node.hear_votes(vec![nil; 20]);
     assert_eq!(encode(&node.journal).len(), size);
 }
+
+#[test]
+fn a_node_that_leaves_a_round_early_can_always_prove_that_it_ended() {
+    let (shard, mut node) = four();
+    node.hear_votes(shard.votes(&OTHERS, Prevote, 0, None));
+    node.hear_votes(shard.votes(&[0, 1], Precommit, 0, None));
+    // Validator 3 shows its precommit to us alone. Without our proof, the other two would wait for good.
+    node.hear(3, shard.proof(ProofKind::RoundReached, shard.votes(&[0, 3], Precommit, 0, None)));
+    assert_eq!(node.replica.round(), 1);
+    let proof = shard.proof(ProofKind::RoundEnded, shard.votes(&OTHERS, Precommit, 0, None));
+    assert!(node.messages().any(|message| *message == proof));
+}
