@@ -50,9 +50,10 @@ impl Source {
         self.failed_at + per_failure * self.failures
     }
 
-    /// Lower is better. Anyone can connect under many keys, but not as a validator.
-    fn rank(&self, now: Duration) -> (bool, bool) {
-        (now < self.until(SHUN_AFTER_FAILURE), !self.is_validator)
+    /// Lower is better. Anyone can connect under many keys, but not as a validator. A validator
+    /// can shed its failures by connecting again, so it has no preference once a block is overdue.
+    fn rank(&self, now: Duration, is_overdue: bool) -> (bool, bool) {
+        (now < self.until(SHUN_AFTER_FAILURE), !(self.is_validator || self.has_delivered || is_overdue))
     }
 }
 
@@ -121,7 +122,7 @@ impl BlockSync {
             if self.requests.contains_key(&height) || self.blocks.contains_key(&height) {
                 continue;
             }
-            let Some((peer, failures)) = self.choose(height, now) else { break };
+            let Some((peer, failures)) = self.choose(height, now, now >= since + REQUEST_TIMEOUT) else { break };
             self.requests.insert(height, (peer, now + REQUEST_TIMEOUT * (failures + 1)));
             planned.push((peer, height));
         }
@@ -133,11 +134,11 @@ impl BlockSync {
     }
 
     /// The least busy of the best-ranked peers that offer the height.
-    fn choose(&self, height: u64, now: Duration) -> Option<(PeerId, u32)> {
-        let best = self.offering(height).map(|(_, source)| source.rank(now)).min()?;
+    fn choose(&self, height: u64, now: Duration, is_overdue: bool) -> Option<(PeerId, u32)> {
+        let best = self.offering(height).map(|(_, source)| source.rank(now, is_overdue)).min()?;
         let load = |peer: &PeerId| self.requests.values().filter(|request| request.0 == *peer).count();
         self.offering(height)
-            .filter(|(_, source)| source.rank(now) == best && now >= source.until(REST_AFTER_FAILURE))
+            .filter(|(_, source)| source.rank(now, is_overdue) == best && now >= source.until(REST_AFTER_FAILURE))
             .filter(|(peer, _)| load(peer) < MAX_REQUESTS_PER_PEER)
             .min_by_key(|(peer, source)| (source.failures, load(peer)))
             .map(|(peer, source)| (*peer, source.failures))

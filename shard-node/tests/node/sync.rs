@@ -111,3 +111,23 @@ fn a_peer_that_leaves_is_replaced_at_once() {
     node.catch_up(&shard);
     assert_eq!(node.height(), HEIGHT);
 }
+
+#[test]
+fn a_liar_cannot_stall_it_by_reconnecting_before_each_timeout() {
+    let shard = ahead();
+    let mut node = observer(&shard);
+    node.connect(&shard, STRANGER);
+    for connection in STRANGER + 1..STRANGER + 20 {
+        node.connect_as(connection, shard.member(LIAR).key.hash());
+        [connection, STRANGER].into_iter().for_each(|peer| node.hear(peer, Message::Status(shard.status())));
+        if connection > STRANGER + 1 {
+            node.replica.disconnected(PeerId(connection as u64 - 1));
+        }
+        for _ in 0..10 {
+            node.wait(ms(100));
+            let honest = node.block_requests().into_iter().filter(|request| request.0 == STRANGER);
+            honest.for_each(|(peer, height)| node.hear(peer, shard.served(height)));
+        }
+    }
+    assert_eq!(node.height(), HEIGHT);
+}
