@@ -16,7 +16,7 @@ pub(crate) struct TwinGuard {
 
 enum Phase {
     Asking,
-    Watching { from_height: u64, until: Duration },
+    Watching { from_height: u64, since: Duration },
     Clear,
     Stopped(String),
 }
@@ -31,8 +31,7 @@ impl TwinGuard {
     }
 
     /// Validators that make a quorum with us have answered. No fewer could decide anything anyway.
-    /// A twin that is alive votes before `watch_until`, even on a chain that waits for us.
-    pub fn answered(&mut self, watch_until: Duration) {
+    pub fn answered(&mut self, now: Duration) {
         if self.is_asking() {
             self.phase = match self.foreign_height {
                 Some(from_height) => {
@@ -40,7 +39,7 @@ impl TwinGuard {
                         "another process voted with this key at height {from_height}: \
                          watching for it before signing anything"
                     );
-                    Phase::Watching { from_height, until: watch_until }
+                    Phase::Watching { from_height, since: now }
                 }
                 None => Phase::Clear,
             };
@@ -77,10 +76,12 @@ impl TwinGuard {
     }
 
     /// Ends the watch once its heights or its time have passed. `height` is the one being decided.
-    pub fn advance(&mut self, height: u64, now: Duration) {
-        if let Phase::Watching { from_height, until } = self.phase
-            && (height > from_height.saturating_add(WATCHED_HEIGHTS) || now >= until)
-        {
+    /// At a new height, a twin that is alive votes within `patience`, even on a chain that waits for us.
+    pub fn advance(&mut self, height: u64, now: Duration, patience: Duration) {
+        let Phase::Watching { from_height, since } = &mut self.phase else { return };
+        if Some(height) <= self.foreign_height {
+            *since = now;
+        } else if height > from_height.saturating_add(WATCHED_HEIGHTS) || now >= since.saturating_add(patience) {
             self.phase = Phase::Clear;
         }
     }
@@ -91,10 +92,12 @@ impl TwinGuard {
             Phase::Asking => {
                 Some("it waits for a quorum of validators to report its key's last votes, and to be level with them")
             }
-            Phase::Watching { .. } => Some("it watches for another process that used its key"),
             Phase::Stopped(reason) => Some(reason),
-            Phase::Clear => (Some(height) <= self.foreign_height)
-                .then_some("another process voted with its key at this height, and that journal is not here"),
+            _ if Some(height) <= self.foreign_height => {
+                Some("another process voted with its key at this height, and that journal is not here")
+            }
+            Phase::Watching { .. } => Some("it watches for another process that used its key"),
+            Phase::Clear => None,
         }
     }
 }

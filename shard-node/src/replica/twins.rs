@@ -95,9 +95,9 @@ impl Replica {
             let heard: BTreeSet<_> = answering.filter_map(|(id, _)| self.validator_behind(id)).chain([me]).collect();
             let set = self.state.set();
             if set.power_of(|member| heard.contains(&member.address)) >= set.quorum_power() {
-                self.guard.answered(self.now.elapsed.saturating_add(self.longest_wait()).saturating_add(WATCH_MARGIN));
+                self.guard.answered(self.now.elapsed);
             }
         }
-        self.guard.advance(self.height(), self.now.elapsed);
+        self.guard.advance(self.height(), self.now.elapsed, self.longest_wait().saturating_add(WATCH_MARGIN));
     }
 }

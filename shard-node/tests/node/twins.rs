@@ -58,8 +58,24 @@ fn a_restored_backup_sits_out_the_height_that_its_key_voted_at_and_then_returns(
     assert_eq!((node.height(), node.signed()), (5, vec![]));
     assert!(objection(&node).contains("another process voted"));
 
-    assert!(!votes_at_next_height(&mut shard, &mut node, &OTHERS));
-    assert!(votes_at_next_height(&mut shard, &mut node, &OTHERS));
+    // However long that height took, a twin can show itself only at the next ones.
+    let voted = [(); 5].map(|()| votes_at_next_height(&mut shard, &mut node, &OTHERS));
+    assert_eq!(voted, [false, false, false, false, true]);
+}
+
+#[test]
+fn the_watch_ends_on_a_chain_that_waits_for_us() {
+    let mut shard = Shard::new(4);
+    let last = shard.vote(US, Precommit, 0, Some(&shard.block(0)));
+    shard.decide_empty(1, &WITH_US);
+    let mut node = Node::new(&shard, settings(&shard, US));
+    [0, 1].iter().for_each(|peer| node.greet(&shard, *peer, vec![last.clone()]));
+    node.catch_up(&shard);
+    node.hear_round(&shard, &shard.block(0), &[0, 1]);
+    node.wait(secs(11));
+    assert_eq!(node.signed(), []);
+    node.wait(secs(2));
+    assert_eq!(node.height(), 2);
 }
 
 #[test]
