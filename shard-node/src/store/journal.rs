@@ -15,6 +15,7 @@ pub struct Journal {
     log: Log,
     /// The greatest height in each file.
     highest: BTreeMap<u64, u64>,
+    trimmed_at: u64,
 }
 
 pub fn files(disk: &Arc<dyn Disk>, domain: Domain) -> LogFiles {
@@ -29,7 +30,7 @@ impl Journal {
             entries.push(record.decode()?);
             Ok(())
         })?;
-        Ok((Self { log, highest }, entries))
+        Ok((Self { log, highest, trimmed_at: 0 }, entries))
     }
 
     /// Syncs if any entry records a signature.
@@ -45,11 +46,11 @@ impl Journal {
     }
 
     /// Drops old files, if they hold nothing above `decided`, whose decision must be synced.
-    pub fn trim(&mut self, decided: u64) -> Result<(), StoreError> {
-        let end = self.log.end();
-        if end.offset < SEGMENT_BYTES {
+    pub fn trim(&mut self, decided: u64, heights_per_segment: u64) -> Result<(), StoreError> {
+        if self.log.end().offset < SEGMENT_BYTES && decided < self.trimmed_at + heights_per_segment {
             return Ok(());
         }
+        self.trimmed_at = decided;
         self.log.rotate()?;
         let finished = self.highest.iter().take_while(|(_, height)| **height <= decided);
         let Some((&last_finished, _)) = finished.last() else { return Ok(()) };

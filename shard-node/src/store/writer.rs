@@ -43,7 +43,7 @@ impl Writer {
         }
         self.write_journal(unwritten)?;
         if let Some(height) = decisions.last().map(|decided| decided.committed.state.height()) {
-            self.journal.trim(height)?;
+            self.journal.trim(height, self.snapshots.interval())?;
             // A rebuild replays every block since the newest snapshot.
             self.blocks.prune(height.saturating_sub(self.history_blocks).min(self.snapshots.newest_height()))?;
         }
