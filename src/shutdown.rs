@@ -20,6 +20,9 @@ pub struct Args {
 impl Args {
     pub fn watch(&self) {
         if self.stop_with_stdin {
+            // A paused process reads nothing, so have it woken. This fails only for an invalid signal.
+            #[cfg(target_os = "linux")]
+            let _ = rustix::process::set_parent_process_death_signal(Some(Signal::CONT));
             thread::spawn(|| {
                 // A read that fails means the same as the end.
                 let _ = io::copy(&mut io::stdin(), &mut io::sink());

@@ -19,7 +19,7 @@ fn devnet(dir: &Path, arguments: &[&str]) -> Command {
 
 async fn up(dir: &Path, shape: &[&str]) -> (Background, Family) {
     let mut command = devnet(dir, &["up", "--stop-with-stdin"]);
-    command.args(shape).env("NEUROCHAIN_BLOCK_MS", "50").env("NEUROCHAIN_EMPTY_BLOCK_MS", "200");
+    command.args(shape).env("NEUROCHAIN_BLOCK_MS", "50").env("NEUROCHAIN_EMPTY_BLOCK_MS", "300");
     let (mut up, family) = Background::spawn_followed(command.stdin(Stdio::piped()).stderr(Stdio::null()));
     assert!(up.line_with("ready").await.starts_with("ready"));
     (up, family)
@@ -82,7 +82,7 @@ async fn init_describes_what_it_made_and_takes_the_rules_from_the_environment() 
 
 #[tokio::test]
 async fn wrong_uses_name_their_cause_and_change_nothing() {
-    let dir = scratch();
+    let (_turn, dir) = (turn().await, scratch());
     let refused = async |arguments: &[&str], cause| run(&mut devnet(dir.path(), arguments)).await.refused(cause);
     refused(&["init", "--shards", "0"], "1 to 64 shards").await;
     refused(&["init", "--validators", "0"], "no validators").await;
@@ -140,7 +140,7 @@ async fn a_killed_devnet_leaves_no_process_and_goes_on_from_another_folder() {
     send(&dir).await.ok();
     let children = pids(&dir).await;
     assert!(children.len() == 5 && !family.is_gone());
-    kill_process(children[1], Signal::STOP).unwrap();
+    children[1..].iter().for_each(|child| kill_process(*child, Signal::STOP).unwrap());
 
     supervisor.end_with(Signal::KILL).await;
     family.wait_until_gone().await;

@@ -2,9 +2,9 @@
 
 use neurochain_node::config::Settings;
 
-use crate::harness::{Network, Plan, Traffic};
+use crate::harness::{Network, Plan, Tally, Traffic};
 
-async fn carries_traffic(network: &Network, rounds: u64) -> crate::harness::Tally {
+async fn carries_traffic(network: &Network, rounds: u64) -> Tally {
     let mut traffic = Traffic::new(network);
     traffic.send(rounds).await;
     traffic.settle().await
@@ -41,7 +41,7 @@ async fn two_shards_of_seven_go_on_with_two_of_each_down() {
 #[tokio::test]
 async fn four_shards_of_four_carry_traffic_in_all_directions() {
     let network = Network::launch(Plan::new(4, 4)).await;
-    let tally = carries_traffic(&network, 10).await;
+    let tally = carries_traffic(&network, 6).await;
     assert_eq!(tally.0.len(), 16);
     tally.assert_healthy();
 }

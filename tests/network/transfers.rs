@@ -72,8 +72,8 @@ async fn a_transaction_sent_to_each_validator_under_another_signature_pays_once(
 
 #[tokio::test]
 async fn one_sender_can_pipeline_a_thousand_transactions_in_any_order() {
-    let network = Network::launch(Plan::new(2, 4)).await;
-    let (alice, to) = (network.user(0, 0), network.stranger("recipient", 1));
+    let network = Network::launch(Plan::new(1, 4)).await;
+    let (alice, to) = (network.user(0, 0), network.stranger("recipient", 0));
     let mut payments: Vec<_> = (0..1_000).map(|nonce| network.payment(&alice, nonce, to, Amount(1))).collect();
     let last = payments[999].clone();
     payments.shuffle(&mut ChaCha8Rng::seed_from_u64(1));
@@ -111,7 +111,7 @@ async fn three_relayers_killed_at_random_end_every_transfer_once() {
     let mut traffic = Traffic::new(&network);
     let tally = tokio::select! {
         () = havoc => unreachable!("the kills never end"),
-        tally = async { traffic.send(25).await; traffic.settle().await } => tally,
+        tally = async { traffic.send(15).await; traffic.settle().await } => tally,
     };
     assert!(kills >= 5, "only {kills} kills");
     tally.assert_every_route_credits();

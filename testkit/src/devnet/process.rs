@@ -80,8 +80,7 @@ impl Process {
         let (stdout, stderr) = open_log(&self.log).map_err(|cause| FileError::new(&self.log, cause))?;
         let mut command = program.command();
         command.args(&self.arguments).arg("--stop-with-stdin").envs(self.variables.iter().cloned());
-        // In a group of its own, Ctrl-C reaches it only through the supervisor, and the system
-        // hangs it up if it is paused when the supervisor dies.
+        // In a group of its own, Ctrl-C reaches it only through the supervisor.
         command.stdin(Stdio::piped()).stdout(stdout).stderr(stderr).process_group(0);
         self.child = Some(command.spawn().map_err(|cause| FileError::new(&program.path, cause))?);
         (self.wanted, self.paused) = (true, false);

@@ -15,13 +15,14 @@ pub fn http_client() -> ureq::Agent {
 pub(super) enum Probe {
     /// Ready once it has met `peers` others and caught up with them. It may be stalled for want of a quorum.
     Node { http: String, peers: usize },
-    /// While a shard is down, a relayer is rightly not healthy.
-    Relayer { http: String, must_be_healthy: bool },
+    /// Ready once it has reached every shard, if that is possible.
+    Relayer { http: String, shards_are_up: bool },
 }
 
 #[derive(Deserialize)]
 struct Health {
     status: String,
+    #[serde(default)]
     peers: usize,
 }
 
@@ -31,17 +32,15 @@ impl Probe {
         let (Self::Node { http, .. } | Self::Relayer { http, .. }) = self;
         let silent = |cause: ureq::Error| format!("{http}/health does not answer ({cause})");
         let mut response = http_client().get(format!("{http}/health")).call().map_err(silent)?;
+        let Health { status, peers } = response.body_mut().read_json().map_err(silent)?;
         match *self {
-            Self::Node { peers: wanted, .. } => match response.body_mut().read_json().map_err(silent)? {
-                Health { peers, .. } if peers < wanted => Err(format!("it has met {peers} of {wanted} peers")),
-                // Alone, it has nobody to catch up with.
-                Health { status, .. } if status == "syncing" && wanted > 0 => Err("it is still catching up".into()),
-                _ => Ok(()),
-            },
-            Self::Relayer { must_be_healthy: true, .. } if !response.status().is_success() => {
-                Err(format!("its health is {}", response.body_mut().read_to_string().map_err(silent)?))
+            Self::Node { peers: wanted, .. } if peers < wanted => Err(format!("it has met {peers} of {wanted} peers")),
+            // Alone, it has nobody to catch up with.
+            Self::Node { peers: 1.., .. } if status == "syncing" => Err("it is still catching up".into()),
+            Self::Relayer { shards_are_up: true, .. } if status == "starting" => {
+                Err("it has not reached every shard".into())
             }
-            Self::Relayer { .. } => Ok(()),
+            _ => Ok(()),
         }
     }
 }

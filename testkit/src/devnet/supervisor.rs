@@ -195,8 +195,9 @@ impl Devnet {
     /// `None` for an added process, whose endpoints are not known.
     fn probe(&self, name: &str) -> Option<Probe> {
         if name == RELAYER {
-            let must_be_healthy = self.layout.nodes.iter().all(|node| self.is_up(&node.name));
-            return Some(Probe::Relayer { http: self.layout.relayer.http.clone(), must_be_healthy });
+            let shards_are_up =
+                (0..self.layout.shards()).all(|shard| self.layout.nodes_of(shard).any(|node| self.is_up(&node.name)));
+            return Some(Probe::Relayer { http: self.layout.relayer.http.clone(), shards_are_up });
         }
         let node = self.layout.node(name)?;
         let validators = self.layout.nodes_of(node.shard).filter(|peer| peer.role == Role::Validator);
