@@ -17,6 +17,7 @@ mod refunds;
 mod relaying;
 mod set_changes;
 mod shapes;
+mod simulate;
 mod slashing;
 mod snapshots;
 mod status;

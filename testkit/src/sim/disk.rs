@@ -28,6 +28,8 @@ struct Contents {
 }
 
 struct Fuse {
+    /// It counts only from the next new file on. Rotating, pruning and snapshots are too rare to be hit otherwise.
+    awaits_new_file: bool,
     changes_left: u64,
     /// The change that fails is made all the same.
     is_late: bool,
@@ -115,8 +117,9 @@ impl SimDisk {
 
     /// After a few more changes, every call fails until the next [`Self::crash`].
     pub fn fail_soon(&self, dice: &mut Dice) {
-        let most = dice.pick(&[3, 12, 40]);
-        self.contents().fuse = Some(Fuse { changes_left: dice.within(0..=most), is_late: dice.chance(50) });
+        let (most, awaits_new_file) = dice.pick(&[(3, false), (12, false), (40, false), (12, true)]);
+        self.contents().fuse =
+            Some(Fuse { awaits_new_file, changes_left: dice.within(0..=most), is_late: dice.chance(50) });
     }
 
     pub fn defuse(&self) {
@@ -158,8 +161,8 @@ impl SimDisk {
     fn change<T>(&self, make: impl FnOnce(&mut Contents) -> io::Result<T>) -> io::Result<T> {
         let mut contents = self.working()?;
         match &mut contents.fuse {
-            None => {}
-            Some(Fuse { changes_left: 0, is_late }) => {
+            None | Some(Fuse { awaits_new_file: true, .. }) => {}
+            Some(Fuse { changes_left: 0, is_late, .. }) => {
                 if *is_late {
                     make(&mut contents)?;
                 }
@@ -191,6 +194,7 @@ impl Disk for SimDisk {
         self.change(|contents| {
             contents.names.insert(path.into(), contents.files.len());
             contents.files.push(File::default());
+            contents.fuse.iter_mut().for_each(|fuse| fuse.awaits_new_file = false);
             Ok(())
         })?;
         self.open(path)

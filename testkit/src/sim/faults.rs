@@ -7,6 +7,7 @@ use neurochain_node::peer::Lane;
 use super::agenda::Event;
 use super::links::{Partition, Weather};
 use super::node::{Clock, NodeId};
+use super::plan::Theme;
 use super::world::World;
 
 const MAX_SKEW_MS: u64 = 3_000;
@@ -69,7 +70,7 @@ impl World {
                 let offset_ms = self.dice.within(0..=2 * MAX_SKEW_MS).cast_signed() - MAX_SKEW_MS.cast_signed();
                 self.nodes[id].clock = Clock { offset_ms, haste_percent: self.dice.pick(&[0, 1, 10]) };
             }
-            Fault::RelayerCrash if self.plan.fills_channels => {}
+            Fault::RelayerCrash if self.plan.theme == Theme::FullChannels => {}
             Fault::RelayerCrash => {
                 let index = self.dice.index(self.plan.relayers);
                 self.stop_relayer(index);

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use neurochain_node::message::Message;
 use neurochain_node::peer::{Lane, PeerId};
-use neurochain_shared::{decode, encode};
+use neurochain_shared::{Proposal, decode, encode};
 
 use super::agenda::Event;
 use super::dice::Dice;
 use super::node::{Input, NodeId};
+use super::plan::Theme;
 use super::world::World;
 
 /// An ordered link outlasts a partition of this length, and delivers late.
@@ -18,6 +19,8 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
 pub struct Links {
     open: BTreeMap<PeerId, Connection>,
     made: u64,
+    /// By receiver, height and round.
+    late_proposals: BTreeMap<(NodeId, u64, u32), bool>,
     pub partitions: Vec<Partition>,
     /// By shard.
     pub weather: Vec<Weather>,
@@ -66,7 +69,8 @@ impl Weather {
 
 impl Links {
     pub fn new(shards: usize) -> Self {
-        Self { open: BTreeMap::new(), made: 0, partitions: Vec::new(), weather: vec![Weather::FAIR; shards] }
+        let (open, made, late_proposals, partitions) = Default::default();
+        Self { open, made, late_proposals, partitions, weather: vec![Weather::FAIR; shards] }
     }
 
     fn blocked_until(&self, from: NodeId, to: NodeId, lane: Option<Lane>) -> Duration {
@@ -138,6 +142,9 @@ impl World {
         let blocked_until = self.links.blocked_until(from, to, Some(lane));
         let is_lost = self.dice.chance(weather.loss_percent);
         let mut arrival = now.max(blocked_until) + weather.delay(&mut self.dice);
+        if self.plan.theme == Theme::Quarrel && self.healed.is_none() {
+            arrival += self.holdup(to, &message);
+        }
         if self.plan.ordered_links {
             if is_lost || blocked_until > now + IDLE_TIMEOUT {
                 return self.close(peer);
@@ -153,5 +160,20 @@ impl World {
             self.agenda.at(arrival + weather.delay(&mut self.dice), copy);
         }
         self.agenda.at(arrival, Event::Input(to, Input::Message(peer, message)));
+    }
+
+    /// A node gets some rounds' proposals too late, from whomever it asks, and any vote may miss its timeout.
+    fn holdup(&mut self, to: NodeId, message: &Message) -> Duration {
+        match message {
+            Message::Proposal(message) => {
+                let Proposal { height, round, .. } = message.signed.proposal;
+                let is_late =
+                    self.links.late_proposals.entry((to, height, round)).or_insert_with(|| self.dice.chance(30));
+                if *is_late { self.dice.millis(3_000..=9_000) } else { Duration::ZERO }
+            }
+            Message::Vote(_) if self.dice.chance(70) => Duration::ZERO,
+            Message::Vote(_) | Message::Proof(_) | Message::Block(_) => self.dice.millis(1_000..=7_000),
+            _ => Duration::ZERO,
+        }
     }
 }

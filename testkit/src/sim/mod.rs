@@ -23,6 +23,8 @@ mod relayers;
 mod report;
 mod settle;
 mod stand_in;
+#[cfg(test)]
+mod tests;
 mod wallets;
 mod world;
 

@@ -5,7 +5,7 @@ use neurochain_node::store::{Snapshot, Store, StoreError};
 
 use super::agenda::Event;
 use super::node::{Halt, NodeId};
-use super::report::{Check, Checked};
+use super::report::{Check, Checked, require};
 use super::world::World;
 
 impl World {
@@ -14,6 +14,9 @@ impl World {
             let Some(health) = self.nodes[id].process.as_ref().map(|process| process.replica.health()) else {
                 continue;
             };
+            if let Some(cause) = health.not_signing.as_ref().filter(|_| self.nodes[id].is_honest()) {
+                require!(FalseAlarm, cause.contains("waits for a quorum"), "node {id} does not sign: {cause}");
+            }
             match health.condition {
                 Condition::Diverged(reason) => return Err(Check::Agreement.broken(format!("node {id}: {reason}"))),
                 Condition::Stranded(_) => self.fetch_snapshot(id)?,

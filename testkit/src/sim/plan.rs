@@ -12,6 +12,7 @@ use super::stand_in::StandIn;
 use crate::fixture::{Fixture, STARTING_BALANCE, Signer};
 
 pub const USERS_PER_SHARD: usize = 3;
+const SMALL: [usize; 7] = [1, 1, 1, 1, 2, 3, 4];
 const REAL_SIGNATURES_EVERY: u64 = 500;
 
 /// Such a seed signs with ML-DSA-65, and passes each message through its encoding.
@@ -19,8 +20,19 @@ pub fn uses_real_signatures(seed: u64) -> bool {
     seed.is_multiple_of(REAL_SIGNATURES_EVERY)
 }
 
+/// Some situations take too long to come about by chance.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Theme {
+    Mixed,
+    /// One shard whose proposals and votes keep missing their timeouts, so that locks differ over many rounds.
+    Quarrel,
+    /// No relayer starts until the faults end, and by then the channels are full.
+    FullChannels,
+}
+
 #[derive(Debug)]
 pub struct Plan {
+    pub theme: Theme,
     pub is_real: bool,
     pub shards: Vec<ShardPlan>,
     /// Without keys.
@@ -28,8 +40,6 @@ pub struct Plan {
     /// Links keep each lane's order and close on a loss, as QUIC does. Otherwise they promise nothing.
     pub ordered_links: bool,
     pub relayers: usize,
-    /// No relayer starts until the faults end, and the shards go on until their channels are full.
-    pub fills_channels: bool,
     /// Leaving some kinds out lets the others go deeper.
     pub faults: Vec<Fault>,
     pub heal_at: Duration,
@@ -50,40 +60,48 @@ pub struct ShardPlan {
 
 impl Plan {
     pub fn draw(seed: u64, dice: &mut Dice) -> Self {
-        let fills_channels = dice.chance(2);
-        let count = if fills_channels { 2 } else { dice.pick(&[1, 2, 2, 2, 2, 2, 2, 3]) };
+        let theme = match dice.index(100) {
+            0..2 => Theme::FullChannels,
+            2..27 => Theme::Quarrel,
+            _ => Theme::Mixed,
+        };
+        let large = dice.pick(&[3, 4, 4, 4, 4, 4, 4, 4, 5, 6, 7]);
         // One shard is large enough for any fault. Its peers are mostly small, which keeps a run cheap.
-        let large = dice.index(count);
-        let shards = (0..count).map(|shard| {
-            let sizes: &[usize] = match shard == large {
-                _ if fills_channels => &[1, 2],
-                true => &[3, 4, 4, 4, 4, 4, 4, 4, 5, 6, 7],
-                false => &[1, 1, 1, 1, 2, 3, 4],
-            };
-            let size = dice.pick(sizes);
-            ShardPlan::draw(size, dice)
-        });
-        let shards = shards.collect();
+        let mut sizes = match theme {
+            Theme::Mixed => {
+                [large].into_iter().chain((0..dice.pick(&[1, 1, 1, 1, 1, 2])).map(|_| dice.pick(&SMALL))).collect()
+            }
+            Theme::Quarrel => vec![large],
+            Theme::FullChannels => vec![1, dice.pick(&[1, 2])],
+        };
+        let first = dice.index(sizes.len());
+        sizes.rotate_left(first);
         let (block_ms, empty_block_ms) =
             dice.pick(&[(200, 2_000), (200, 2_000), (200, 2_000), (500, 1_000), (0, 3_500), (1_000, 700)]);
-        let settings = Settings {
-            keys: Vec::new(),
-            block_wait: Duration::from_millis(if fills_channels { 200 } else { block_ms }),
-            empty_block_wait: Duration::from_millis(empty_block_ms),
-            sync_history_blocks: dice.pick(&[2, 5, 12, 1_000]),
-            halt_height: None,
+        let (heal_at_ms, fault_gap_ms, payment_gap_ms, block_ms) = match theme {
+            Theme::Mixed => {
+                (6_000..=24_000, dice.pick(&[600, 2_000, 4_000]), dice.pick(&[1_000, 3_000, 5_000]), block_ms)
+            }
+            Theme::Quarrel => (30_000..=120_000, dice.pick(&[3_000, 10_000, 30_000]), 10_000, block_ms),
+            Theme::FullChannels => (40_000..=50_000, 15_000, 300, 200),
         };
         Self {
+            theme,
             is_real: uses_real_signatures(seed),
-            shards,
-            settings,
-            ordered_links: dice.chance(50),
+            shards: sizes.into_iter().map(|size| ShardPlan::draw(size, dice)).collect(),
+            settings: Settings {
+                keys: Vec::new(),
+                block_wait: Duration::from_millis(block_ms),
+                empty_block_wait: Duration::from_millis(empty_block_ms),
+                sync_history_blocks: dice.pick(&[2, 5, 12, 1_000]),
+                halt_height: None,
+            },
+            ordered_links: theme != Theme::Quarrel && dice.chance(60),
             relayers: dice.pick(&[1, 1, 1, 2]),
-            fills_channels,
             faults: Fault::ALL.into_iter().filter(|_| dice.chance(60)).collect(),
-            heal_at: dice.millis(if fills_channels { 40_000..=50_000 } else { 6_000..=24_000 }),
-            fault_gap_ms: if fills_channels { 15_000 } else { dice.pick(&[600, 2_000, 4_000]) },
-            payment_gap_ms: if fills_channels { 300 } else { dice.pick(&[1_000, 3_000, 5_000]) },
+            heal_at: dice.millis(heal_at_ms),
+            fault_gap_ms,
+            payment_gap_ms,
             restakes: dice.chance(60),
             has_forger: dice.chance(50),
         }

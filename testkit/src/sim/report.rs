@@ -13,6 +13,8 @@ pub struct Run {
     pub digest: Hash,
     /// Virtual time until it settled or failed.
     pub elapsed: Duration,
+    /// The part of that which came after the faults.
+    pub settling: Duration,
     pub violation: Option<Violation>,
     pub tally: Tally,
 }
@@ -35,6 +37,8 @@ pub enum Check {
     DoubleSigning,
     /// An honest validator gives up its lock only for a later quorum of prevotes.
     Locking,
+    /// An honest validator never takes its own votes for those of a second process.
+    FalseAlarm,
     /// A node starts after any crash, with all that it had signed or reported.
     Durability,
     /// Every coin is accounted for, and each balance is the sum of its events.
@@ -102,6 +106,8 @@ tally! {
     blocks,
     /// Decided after round 0.
     late_blocks,
+    /// Decided in a later round than the one that built them, because validators were locked on them.
+    reproposed_blocks,
     /// Across shards.
     transfers_credited,
     transfers_refunded,
@@ -139,7 +145,7 @@ pub struct Failure {
 }
 
 impl Summary {
-    pub fn add(&mut self, Run { seed, digest, elapsed, violation, tally }: Run) {
+    pub fn add(&mut self, Run { seed, digest, elapsed, violation, tally, .. }: Run) {
         self.runs += 1;
         self.digest = Hash::of_parts(&[&self.digest.0, &digest.0]);
         self.tally.add(&tally);

@@ -12,7 +12,7 @@ use super::forger::Forger;
 use super::judge::Judge;
 use super::links::Links;
 use super::node::{Node, NodeId};
-use super::plan::Plan;
+use super::plan::{Plan, Theme};
 use super::relayers::Relayers;
 use super::report::{Checked, Run, Violation};
 use super::settle::Healed;
@@ -122,7 +122,7 @@ impl World {
     fn fill_agenda(&mut self) {
         let Self { agenda, dice, plan, .. } = self;
         let nodes = (0..self.nodes.len()).map(Event::Start);
-        let relayers = (0..plan.relayers).filter(|_| !plan.fills_channels).map(Event::StartRelayer);
+        let relayers = (0..plan.relayers).filter(|_| plan.theme != Theme::FullChannels).map(Event::StartRelayer);
         let optional =
             [(!plan.faults.is_empty(), Event::Fault), (plan.restakes, Event::Restake), (plan.has_forger, Event::Forge)];
         let optional = optional.into_iter().filter_map(|(is_planned, event)| is_planned.then_some(event));
@@ -136,7 +136,8 @@ impl World {
         let digest = Hash::of_parts(&[&self.trace.to_le_bytes(), &self.judge.digest().0]);
         let mut tally = self.judge.tally;
         tally.real_signature_runs = self.plan.is_real.into();
-        Run { seed, digest, elapsed: self.agenda.now, violation, tally }
+        let elapsed = self.agenda.now;
+        Run { seed, digest, elapsed, settling: elapsed.saturating_sub(self.plan.heal_at), violation, tally }
     }
 
     pub fn shards(&self) -> Range<ShardId> {

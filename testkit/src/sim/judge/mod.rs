@@ -78,6 +78,7 @@ impl Judge {
         self.states[shard as usize].push(state.clone());
         self.tally.blocks += 1;
         self.tally.late_blocks += u64::from(certificate.round > 0);
+        self.tally.reproposed_blocks += u64::from(certificate.round > header.round);
         self.tally.set_changes += u64::from(header.changes_set());
         self.transfers.follow(committed, &mut self.tally)?;
         self.check_slashing(committed)?;
