@@ -190,8 +190,6 @@ impl Replica {
             settings,
             state,
         };
-        // A decision is synced before the journal, so after a crash it may hold a vote of ours that the journal lacks.
-        replica.signing_record.forget_through(replica.state.height());
         replica.note_tip_votes(replica.tip_certificate.clone().as_ref());
         replica.restore_height();
         replica
