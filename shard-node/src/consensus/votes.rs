@@ -65,6 +65,13 @@ impl VoteBook {
         VoteProof { kind: ProofKind::RoundReached, height: self.height, round, votes: votes.cloned().collect() }
     }
 
+    /// The prevotes for the block that `signer` precommitted in `round`, if it precommitted one.
+    pub fn proof_of_lock(&self, signer: Address, round: u32) -> Option<VoteProof> {
+        let block = self.cast_by(signer, round, VoteKind::Precommit).first()?.vote.block?;
+        let votes = self.votes_for(round, VoteKind::Prevote, Some(block)).cloned().collect();
+        Some(VoteProof { kind: ProofKind::Polka, height: self.height, round, votes })
+    }
+
     fn cast_by(&self, signer: Address, round: u32, kind: VoteKind) -> &[SignedVote] {
         self.votes.get(&(round, kind, signer)).map_or(&[], Vec::as_slice)
     }

@@ -25,6 +25,8 @@ pub(super) struct Voter {
     key: SecretKey,
     timers: Timers,
     wants_block: Option<u32>,
+    /// When to show the lock of a round that is about to time out.
+    reveal: Option<(Duration, u32)>,
     /// The proposals on which Malachite has our judgement.
     judged: BTreeSet<(u32, Hash)>,
     /// The last that we published of each, for peers that missed them.
@@ -102,8 +104,17 @@ impl Replica {
             Signer { key: &key, scheme, record: &mut self.signing_record, journal: &mut self.effects.journal };
         let (core, outputs) = Core::start(self.state.domain(), height, self.state.set(), address, logged, &mut signer);
         let timers = Timers::default();
-        self.current.voter =
-            Some(Voter { core, address, key, timers, wants_block: None, judged, polka: None, round_proof: None });
+        self.current.voter = Some(Voter {
+            core,
+            address,
+            key,
+            timers,
+            wants_block: None,
+            reveal: None,
+            judged,
+            polka: None,
+            round_proof: None,
+        });
         self.carry_out(outputs);
         // A replay sends our votes again, and not our proposal.
         self.resend_proposal();
@@ -121,7 +132,9 @@ impl Replica {
         let (now, round) = (self.now.elapsed, self.round());
         self.current.pace.advance(now, round, self.mempool.has_work());
         let Some(voter) = &mut self.current.voter else { return false };
-        if self.current.pace.ended().is_some() && voter.wants_block.take() == Some(round) {
+        if let Some((_, round)) = voter.reveal.take_if(|(due, _)| *due <= now) {
+            self.reveal_lock(round);
+        } else if self.current.pace.ended().is_some() && voter.wants_block.take() == Some(round) {
             self.propose(round);
         } else if let Some(signed) = self.proposal_to_judge() {
             self.judge(signed);
@@ -145,7 +158,8 @@ impl Replica {
         }
         let clock_catches_up = self.unjudged().map(|(_, early)| self.now.elapsed.saturating_add(early));
         let timer = self.next_timer().map(|(due, _)| due);
-        clock_catches_up.chain(timer).chain(self.current.pace.deadline(self.mempool.has_work())).min()
+        let reveal = self.current.voter.as_ref().and_then(|voter| voter.reveal).map(|(due, _)| due);
+        clock_catches_up.chain(timer).chain(reveal).chain(self.current.pace.deadline(self.mempool.has_work())).min()
     }
 
     fn next_timer(&self) -> Option<(Duration, Timer)> {
@@ -167,6 +181,18 @@ impl Replica {
         if matches!(timer, Timer::Rebroadcast { .. }) {
             self.resend_proposal();
         }
+    }
+
+    /// Shows the prevotes that locked us to those who precommitted nil, so that any of them proposes the block
+    /// again. A faulty validator may have sent its prevote to us alone, and then each round fails until our turn.
+    fn reveal_lock(&mut self, round: u32) {
+        let Some(voter) = &self.current.voter else { return };
+        let Some(polka) = self.current.votes.proof_of_lock(voter.address, round) else { return };
+        let unlocked: BTreeSet<_> =
+            self.current.votes.votes_for(round, VoteKind::Precommit, None).map(|signed| signed.signer).collect();
+        let peers =
+            self.peers.ids().filter(|peer| self.validator_behind(*peer).is_some_and(|by| unlocked.contains(&by)));
+        self.effects.messages.push((peers.collect(), Message::Proof(polka)));
     }
 
     fn resend_proposal(&mut self) {
@@ -279,7 +305,13 @@ impl Replica {
         for output in outputs {
             let Some(voter) = &mut self.current.voter else { return };
             match output {
-                Output::StartTimer(timer, length) => voter.timers.start(timer, self.now.elapsed, length),
+                Output::StartTimer(timer, length) => {
+                    voter.timers.start(timer, self.now.elapsed, length);
+                    if let Timer::Timeout { round, step: Step::Precommit } = timer {
+                        // Most rounds decide before this, and the rest still have time to learn.
+                        voter.reveal = Some((self.now.elapsed + length / 4, round));
+                    }
+                }
                 Output::CancelTimer(timer) => voter.timers.cancel(timer),
                 Output::CancelAllTimers => voter.timers.cancel_all(),
                 Output::WantsBlock(round) => voter.wants_block = Some(round),
