@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use neurochain_node::message::{Message, ProposalMessage, Status};
-use neurochain_shared::{Address, Hash, Proposal, Scheme, SecretKey, Vote};
+use neurochain_shared::{Address, Hash, Proposal, Scheme, SecretKey, SignedVote, Vote, VoteKind};
 
 use super::dice::Dice;
 use super::node::NodeId;
@@ -18,6 +18,8 @@ pub enum Conduct {
     Twin,
     /// Shows one block and one vote to some peers, and another to the rest.
     Equivocate,
+    /// Has only a few lock on its block, and precommits nothing. None of its votes conflict, so it is never jailed.
+    Spoiler,
     /// Sends wrong bodies, invalid blocks, junk votes and false heights.
     BadBodies,
     /// Says nothing, or nothing to some.
@@ -25,7 +27,7 @@ pub enum Conduct {
 }
 
 impl Conduct {
-    pub const BYZANTINE: [Self; 4] = [Self::Twin, Self::Equivocate, Self::BadBodies, Self::Silent];
+    pub const BYZANTINE: [Self; 5] = [Self::Twin, Self::Equivocate, Self::Spoiler, Self::BadBodies, Self::Silent];
 }
 
 pub struct Adversary {
@@ -58,9 +60,11 @@ impl World {
     /// What arrives in place of a message to or from a Byzantine node.
     pub fn tamper(&mut self, from: NodeId, to: NodeId, message: &Message) -> Vec<Message> {
         if let Some(receiver) = &self.nodes[to].adversary {
+            let is_own = |signed: &SignedVote| Some(signed.signer) == self.nodes[to].address();
             match message {
                 // It does not want to be kept from double signing.
                 Message::LastVotes(_) => return vec![Message::LastVotes(Vec::new())],
+                Message::Proof(proof) if proof.votes.iter().any(is_own) => return Vec::new(),
                 Message::Proposal(_) if receiver.conduct == Conduct::Twin && !receiver.favours(from) => return vec![],
                 _ => {}
             }
@@ -73,6 +77,7 @@ impl World {
             Conduct::Twin if is_consensus && !adversary.favours(to) => Vec::new(),
             Conduct::Silent if adversary.favoured >> 63 == 0 || !adversary.favours(to) => Vec::new(),
             Conduct::Equivocate if !adversary.favours(to) => adversary.equivocate(message, &pen, &mut self.dice),
+            Conduct::Spoiler => adversary.split_locks(to, message, &pen).into_iter().collect(),
             Conduct::BadBodies if self.dice.chance(60) => vec![spoil(message.clone(), &pen, &mut self.dice)],
             _ => vec![message.clone()],
         }
@@ -87,6 +92,26 @@ impl Adversary {
 
     fn favours(&self, id: NodeId) -> bool {
         self.favoured >> id & 1 == 1
+    }
+
+    fn split_locks(&self, to: NodeId, message: &Message, pen: &Pen) -> Option<Message> {
+        // Another audience at each height, and a smaller one for its prevote than for its proposal.
+        let is_chosen = |height: u64, bit: u64| self.favoured >> ((height * 7 + to as u64 * 2 + bit) % 64) & 1 == 1;
+        match message {
+            Message::Proposal(proposal) if is_chosen(proposal.header.height, 0) => Some(message.clone()),
+            Message::Proposal(proposal) => {
+                let mut invalid = proposal.clone();
+                invalid.header.events_root.leaves += 1;
+                pen.propose(&mut invalid);
+                Some(Message::Proposal(invalid))
+            }
+            Message::Vote(SignedVote { vote, .. }) => {
+                let is_sent = vote.kind == VoteKind::Prevote && is_chosen(vote.height, 0) && is_chosen(vote.height, 1);
+                is_sent.then(|| message.clone())
+            }
+            Message::Proof(_) => None,
+            _ => Some(message.clone()),
+        }
     }
 
     fn equivocate(&mut self, message: &Message, pen: &Pen, dice: &mut Dice) -> Vec<Message> {

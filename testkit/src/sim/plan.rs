@@ -43,6 +43,8 @@ pub struct Plan {
     /// Leaving some kinds out lets the others go deeper.
     pub faults: Vec<Fault>,
     pub heal_at: Duration,
+    /// How long Byzantine validators then have a healthy shard to themselves.
+    pub calm_blocks: u64,
     /// The longest gap between two of each, in milliseconds.
     pub fault_gap_ms: u64,
     pub payment_gap_ms: u64,
@@ -100,6 +102,7 @@ impl Plan {
             relayers: dice.pick(&[1, 1, 1, 2]),
             faults: Fault::ALL.into_iter().filter(|_| dice.chance(60)).collect(),
             heal_at: dice.millis(heal_at_ms),
+            calm_blocks: dice.pick(&[1, 1, 16]),
             fault_gap_ms,
             payment_gap_ms,
             restakes: dice.chance(60),

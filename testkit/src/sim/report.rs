@@ -53,6 +53,8 @@ pub enum Check {
     Status,
     /// Once the faults end, every node catches up and votes, and every transfer settles.
     Liveness,
+    /// Once the faults end, no height outlasts more than a few honest proposals.
+    Progress,
     /// Nothing panics.
     Panic,
 }

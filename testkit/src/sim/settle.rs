@@ -34,6 +34,8 @@ impl World {
     pub fn has_settled(&mut self) -> Checked<bool> {
         let Some(Healed(mut goals)) = self.healed.take() else { return Ok(false) };
         for (shard, goal) in (0..).zip(&mut goals) {
+            let mut calm_heights = goal.height + 2..=self.judge.state(shard).height() + 1;
+            calm_heights.try_for_each(|height| self.judge.makes_progress(shard, height))?;
             goal.probe = Some(goal.probe.filter(|probe| self.may_arrive(*probe)).unwrap_or_else(|| self.probe(shard)));
         }
         let unrest = (0..).zip(&goals).try_for_each(|(shard, goal)| self.is_at_rest(shard, goal));
@@ -60,6 +62,9 @@ impl World {
     fn is_at_rest(&self, shard: ShardId, goal: &Goal) -> Checked {
         self.nodes_of(shard).filter(|id| self.nodes[*id].is_honest()).try_for_each(|id| self.takes_part(id, goal))?;
         let state = self.judge.state(shard);
+        let is_cheated = self.nodes_of(shard).any(|id| !self.nodes[id].is_honest());
+        let last = goal.height + if is_cheated { self.plan.calm_blocks } else { 1 };
+        require!(Liveness, state.height() >= last, "shard {shard} stops at height {}", state.height());
         let waiting = self.wallets.waiting().filter(|waiting| waiting.domain.shard == shard).count();
         require!(Liveness, waiting == 0, "shard {shard} leaves {waiting} transactions waiting");
         for summary in state.channel_summaries() {

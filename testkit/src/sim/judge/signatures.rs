@@ -5,11 +5,14 @@ use std::collections::BTreeMap;
 use neurochain_node::consensus::{JournalEntry, Record, Step};
 use neurochain_node::message::Message;
 use neurochain_node::replica::Recovered;
-use neurochain_shared::{Address, Hash, Proposal, Vote, VoteKind};
+use neurochain_shared::{Address, Hash, Proposal, ShardId, Vote, VoteKind};
 
 use super::{Judge, is_quorum};
 use crate::sim::node::NodeId;
 use crate::sim::report::{Checked, require};
+
+/// The first may meet a node that is still catching up, and the second a lock from a Byzantine proposer's round.
+const MAX_HONEST_PROPOSALS: usize = 3;
 
 /// A height, a round and a step.
 type Slot = (u64, u32, Step);
@@ -124,6 +127,20 @@ impl Judge {
             let is_held = |block| recovered.undecided.iter().any(|held| held.header.hash() == block);
             require!(Durability, signed.block().is_none_or(is_held), "node {id} has lost the block of its {signed:?}");
         }
+        Ok(())
+    }
+
+    /// For a height that began after the faults.
+    pub fn makes_progress(&self, shard: ShardId, height: u64) -> Checked {
+        let signers = self.set_at(shard, height).members().iter();
+        let records = signers.filter_map(|member| self.signatures.by_signer.get(&member.address));
+        let slots = records.flat_map(|record| record.range((height, 0, Step::Propose)..(height + 1, 0, Step::Propose)));
+        let count = slots.filter(|(slot, _)| slot.2 == Step::Propose).count();
+        require!(
+            Progress,
+            count <= MAX_HONEST_PROPOSALS,
+            "height {height} of shard {shard} takes {count} honest proposals"
+        );
         Ok(())
     }
 
