@@ -21,6 +21,11 @@ fn the_quick_seeds_pass_and_meet_every_kind_of_event() {
 }
 
 #[test]
+fn a_prevote_sent_to_one_validator_alone_does_not_cost_round_after_round() {
+    assert_passes([36, 67, 159, 317, 465]);
+}
+
+#[test]
 fn seeds_pass_with_real_signatures_too() {
     assert_eq!(assert_passes([0, 500]).tally.real_signature_runs, 2);
 }
