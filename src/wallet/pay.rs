@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::anyhow;
 use neurochain_shared::{Total, TransferState};
 use neurochain_wallet::list::{ListError, PaymentList, Plan, Row, report};
-use neurochain_wallet::{Payer, Progress, printable};
+use neurochain_wallet::{Error, Payer, Progress, printable};
 use serde_json::json;
 
 use super::signing::{Patience, Spender, warn_of_channels, with_advice};
@@ -53,7 +53,13 @@ impl Pay {
         }
         let client = connect(context)?;
         let journal = self.spender.journal(client.genesis(), sender)?;
-        let mut order = journal.list_order(&list.outputs, self.reference.as_deref()).await.map_err(with_advice)?;
+        let mut order = match journal.list_order(&list.outputs, self.reference.as_deref()).await {
+            Err(busy @ Error::Busy) if self.dry_run => {
+                output::note(format_args!("warning: {busy}"));
+                return print(context, &list, &report(&list, &[]), None);
+            }
+            order => order.map_err(with_advice)?,
+        };
         let plan = Plan::new(&list, order.parts());
         let (due, fees) = (plan.due.len(), plan.fees(client.genesis()));
         if due < list.outputs.len() {

@@ -1,8 +1,8 @@
 //! `neurochain wallet pending`.
 
-use anyhow::Context as _;
+use anyhow::ensure;
 use neurochain_shared::Hash;
-use neurochain_wallet::{Order, Part};
+use neurochain_wallet::Part;
 use serde_json::json;
 
 use super::signing::Spender;
@@ -21,26 +21,27 @@ pub struct Pending {
 impl Pending {
     pub async fn run(self, context: &Context) -> anyhow::Result<Outcome> {
         let (genesis, address) = (context.network_file()?.genesis, self.spender.address()?);
-        let mut orders = Vec::new();
+        let (mut parts, mut forgotten) = (Vec::new(), false);
         for sender in [address, address.validator()] {
-            orders.extend(self.spender.journal(&genesis, sender)?.interrupted().await?);
+            let journal = self.spender.journal(&genesis, sender)?;
+            if let Some(id) = self.forget {
+                forgotten |= journal.forget(id).await?;
+            }
+            parts.extend(journal.interrupted().await?);
         }
         if let Some(id) = self.forget {
-            let holds = |order: &Order| order.parts().iter().any(|part| part.transaction.id() == id);
-            let position = orders.iter().position(holds).with_context(|| format!("{id} is not pending"))?;
-            orders.remove(position).close()?;
+            ensure!(forgotten, "{id} is not pending");
             output::note(format_args!("Forgot {id}. It may have paid, or may yet: `wallet status` tells."));
         }
-        let mut parts: Vec<_> = orders.iter().flat_map(Order::parts).collect();
         parts.sort_by_key(|part| part.transaction.nonce);
-        let value = |part: &&Part| {
+        let value = |part: &Part| {
             let transaction = &part.transaction;
             json!({
                 "id": transaction.id(), "sender": transaction.sender, "nonce": transaction.nonce,
                 "amount": transaction.action.spends(), "outputs": transaction.action.outputs().len(), "state": state(part),
             })
         };
-        let lines: Vec<_> = parts.iter().map(|part| line(part)).collect();
+        let lines: Vec<_> = parts.iter().map(line).collect();
         let text = if lines.is_empty() { "Nothing is pending.".into() } else { lines.join("\n") };
         context.print(&json!({ "pending": parts.iter().map(value).collect::<Vec<_>>() }), text)?;
         Ok(Outcome::Done)

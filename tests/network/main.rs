@@ -23,3 +23,5 @@ mod snapshots;
 mod status;
 mod tls;
 mod transfers;
+mod validator_commands;
+mod wallet;

@@ -12,6 +12,8 @@ use crate::error::Fault;
 use crate::{Client, Error, Outcome, Refusal};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
+/// A large payment's status is a large answer, so it is asked for less often.
+const POLL_INTERVAL_PER_OUTPUT: Duration = Duration::from_millis(2);
 /// After this long without a step, it is another node's turn.
 const STALL: Duration = Duration::from_secs(1);
 
@@ -75,7 +77,7 @@ impl Client {
                     }
                     (turn, moved_at) = (turn + 1, Instant::now());
                 }
-                sleep(POLL_INTERVAL).await;
+                sleep(POLL_INTERVAL + POLL_INTERVAL_PER_OUTPUT * transaction.action.outputs().len() as u32).await;
             }
         };
         let ended = timeout(patience, follow).await;

@@ -62,8 +62,7 @@ impl Journal {
         }
         let prefix = format!("{UNNAMED}{:.32}-", Hash::of(&encode(action)));
         let mut orders = self.open_orders()?.into_iter();
-        let interrupted = |order: &Order| order.lock.is_some() && !order.closed && !order.parts.is_empty();
-        if let Some(order) = orders.find(|order| order.name().starts_with(&prefix) && interrupted(order)) {
+        if let Some(order) = orders.find(|order| order.name().starts_with(&prefix) && order.is_interrupted()) {
             return Ok(order);
         }
         let open = self.dir.join(OPEN);
@@ -91,12 +90,19 @@ impl Journal {
         Ok(order)
     }
 
-    /// The orders that no command is running, and whose end nobody was told.
-    pub async fn interrupted(&self) -> Result<Vec<Order>, Error> {
+    /// The parts of the orders that no command is running, and whose end nobody was told.
+    pub async fn interrupted(&self) -> Result<Vec<Part>, Error> {
+        // No order's lock may outlast the turn: a rerun would take the order for a running one, and pay again.
         let _turn = self.lock().await?;
-        let mut orders = self.open_orders()?;
-        orders.retain(|order| order.lock.is_some() && !order.closed && !order.parts.is_empty());
-        Ok(orders)
+        Ok(self.open_orders()?.into_iter().filter(Order::is_interrupted).flat_map(|order| order.parts).collect())
+    }
+
+    /// Closes the interrupted order that has this transaction, if there is one. What it signed stays valid.
+    pub async fn forget(&self, id: Hash) -> Result<bool, Error> {
+        let _turn = self.lock().await?;
+        let has_it = |order: &Order| order.parts.iter().any(|part| part.transaction.id() == id);
+        let order = self.open_orders()?.into_iter().filter(Order::is_interrupted).find(has_it);
+        Ok(order.map(Order::close).transpose()?.is_some())
     }
 
     /// Keeps other commands from choosing nonces or claiming orders.

@@ -94,6 +94,10 @@ impl Order {
         Ok(Self { closed: dir.join(CLOSED).try_exists().at(&dir)?, dir, parts, lock })
     }
 
+    pub(super) fn is_interrupted(&self) -> bool {
+        self.lock.is_some() && !self.closed && !self.parts.is_empty()
+    }
+
     pub(super) fn name(&self) -> &str {
         self.dir.file_name().and_then(|name| name.to_str()).unwrap_or_default()
     }

@@ -1,0 +1,152 @@
+"""A wallet in one page: makes a key, pays another shard, and sees the credit there.
+
+It follows docs/encoding.md and needs only the code generated from proto/. It takes the nodes' word;
+that page also says how to check their proofs.
+
+Usage: send.py DEVNET_DIR
+"""
+
+import hashlib
+import itertools
+import json
+import struct
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import grpc
+from cryptography.hazmat.primitives.asymmetric.mldsa import MLDSA65PrivateKey
+
+from neurochain.v1 import shard_pb2, transaction_pb2
+from neurochain.v1.shard_pb2_grpc import ShardStub
+
+NRO = 1_000_000
+PATIENCE_SECONDS = 60
+BECH32_ALPHABET = "qpzry9x8gf2tvdw0s3jn54khce6mua7l"
+BECH32_GENERATOR = (0x3B6A57B2, 0x26508E6D, 0x1EA119FA, 0x3D4233DD, 0x2A1462B3)
+BECH32M_CONSTANT = 0x2BC830A3
+
+
+def bech32m(prefix: str, data: bytes) -> str:
+    bits = "".join(f"{byte:08b}" for byte in data)
+    groups = [int(bits[at : at + 5].ljust(5, "0"), 2) for at in range(0, len(bits), 5)]
+    expanded = [ord(c) >> 5 for c in prefix] + [0] + [ord(c) & 31 for c in prefix]
+    check = 1
+    for value in expanded + groups + [0] * 6:
+        top, check = check >> 25, (check & 0x1FFFFFF) << 5 ^ value
+        for bit, term in enumerate(BECH32_GENERATOR):
+            check ^= term * (top >> bit & 1)
+    groups += [(check ^ BECH32M_CONSTANT) >> shift & 31 for shift in range(25, -1, -5)]
+    return prefix + "1" + "".join(BECH32_ALPHABET[group] for group in groups)
+
+
+@dataclass
+class Account:
+    key: MLDSA65PrivateKey
+
+    @property
+    def public_key(self) -> bytes:
+        return self.key.public_key().public_bytes_raw()
+
+    @property
+    def address(self) -> str:
+        return bech32m("nro", hashlib.sha3_256(self.public_key).digest())
+
+    @property
+    def canonical(self) -> bytes:
+        """The key's hash, and a zero for an account that is not a validator's."""
+        return hashlib.sha3_256(self.public_key).digest() + b"\0"
+
+    def shard(self, shards: int) -> int:
+        fnv = 0xCBF29CE484222325
+        for byte in self.address.encode():
+            fnv = (fnv ^ byte) * 0x100000001B3 % 2**64
+        return fnv % shards
+
+
+class Network:
+    def __init__(self, urls: dict[int, str], parameters: dict[str, str]) -> None:
+        self.shards = len(urls)
+        self.nodes = {
+            shard: ShardStub(grpc.insecure_channel(url.removeprefix("http://"))) for shard, url in urls.items()
+        }
+        self.parameters = parameters
+
+    def new_account(self, shard: int) -> Account:
+        accounts = (Account(MLDSA65PrivateKey.generate()) for _ in itertools.count())
+        return next(account for account in accounts if account.shard(self.shards) == shard)
+
+    def sign(self, sender: Account, to: Account, amount: int, memo: str) -> transaction_pb2.Transaction:
+        shard, memo_bytes = sender.shard(self.shards), memo.encode()
+        genesis_hash = self.nodes[shard].GetStatus(shard_pb2.GetStatusRequest()).genesis_hash
+        nonce = self.nodes[shard].GetAccount(shard_pb2.GetAccountRequest(address=sender.address)).next_nonce
+        base, per_output, per_byte = (
+            int(self.parameters[f"fee_{part}"]) for part in ("base", "per_output", "per_byte")
+        )
+        fee = base + per_output + per_byte * len(memo_bytes)
+
+        domain = genesis_hash + struct.pack("<I", shard)
+        no_last_valid_height, pay_one_output = b"\0", struct.pack("<BI", 0, 1)
+        output = to.canonical + struct.pack("<QI", amount, len(memo_bytes)) + memo_bytes
+        intent = (
+            domain + sender.canonical + struct.pack("<QQ", nonce, fee) + no_last_valid_height + pay_one_output + output
+        )
+        return transaction_pb2.Transaction(
+            genesis_hash=genesis_hash,
+            shard=shard,
+            sender=sender.address,
+            nonce=nonce,
+            fee=fee,
+            pay=transaction_pb2.Payment(outputs=[transaction_pb2.Output(to=to.address, amount=amount, memo=memo)]),
+            public_key=sender.public_key,
+            signature=sender.key.sign(b"neuro-transaction|" + intent),
+        )
+
+    def pay(self, transaction: transaction_pb2.Transaction) -> bytes:
+        """Returns the id once it is credited. After an error, call it again with the same transaction."""
+        node = self.nodes[transaction.shard]
+        [result] = node.SubmitTransactions(shard_pb2.SubmitTransactionsRequest(transactions=[transaction])).results
+        if result.HasField("refusal"):
+            sys.exit(f"refused: {result.refusal.message}")
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while time.monotonic() < deadline:
+            state = node.GetTransaction(shard_pb2.GetTransactionRequest(id=result.id)).status.state
+            if state == shard_pb2.TRANSFER_STATE_CREDITED:
+                return bytes(result.id)
+            if state == shard_pb2.TRANSFER_STATE_REFUNDED:
+                sys.exit(f"{result.id.hex()} was refunded")
+            time.sleep(0.1)
+        sys.exit(f"{result.id.hex()} has not ended yet, and may still pay")
+
+    def first_deposit(self, account: Account) -> shard_pb2.AccountEvent:
+        """Reads the feed of final events, as an exchange would."""
+        request = shard_pb2.WatchEventsRequest(addresses=[account.address])
+        feed = self.nodes[account.shard(self.shards)].WatchEvents(request, timeout=PATIENCE_SECONDS)
+        deposit: shard_pb2.AccountEvent = next(e for reply in feed for e in reply.events if e.kind == "deposit")
+        feed.cancel()
+        return deposit
+
+
+def main(folder: Path) -> None:
+    devnet = json.loads((folder / "devnet.json").read_text())
+    parameters = json.loads((folder / "genesis.json").read_text())["genesis"]["parameters"]
+    network = Network({node["shard"]: node["grpc"] for node in devnet["nodes"]}, parameters)
+    seed = json.loads(Path(devnet["accounts"][0]["key"]).read_text())["seed"]
+    funded = Account(MLDSA65PrivateKey.from_seed_bytes(bytes.fromhex(seed)))
+
+    sender, recipient = network.new_account(0), network.new_account(1)
+    network.pay(network.sign(funded, sender, 10 * NRO, ""))
+    print(f"funded {sender.address} on shard 0")
+    paid = network.pay(network.sign(sender, recipient, 2 * NRO, "hello from Python"))
+
+    deposit = network.first_deposit(recipient)
+    if (deposit.transaction_id, deposit.counterparty, deposit.change) != (paid, sender.address, 2 * NRO):
+        sys.exit(f"shard 1 shows another deposit:\n{deposit}")
+    print(f"credited {deposit.change} uNRO to {recipient.address} on shard 1, with the memo {deposit.memo!r}")
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    main(Path(sys.argv[1]))

@@ -1,0 +1,94 @@
+//! Each `neurochain validator` command, as an operator runs it.
+
+use std::fs;
+use std::sync::Arc;
+
+use neurochain_shared::{Amount, Evidence, Hash, Header, MlDsa65, Vote, VoteKind, encode};
+use serde_json::Value;
+
+use crate::harness::{Network, Plan, wait_for};
+use crate::wallet::proxy::{Conduct, Proxy};
+
+const FOUNDER: &str = "shard-0-node-0";
+const NEWCOMER: &str = "shard-0-observer-0";
+
+async fn status_when(network: &Network, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
+    let status = ["validator", "status", "--key", "owner.key", "--json"];
+    wait_for(what, async || Some(network.run(&status).await.ok().json()).filter(&holds)).await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_validator_joins_votes_changes_its_key_is_reported_and_leaves() {
+    let plan = Plan { observers: 1, stakes: vec![Amount::from_nro(500_000)], ..Plan::new(1, 1) };
+    let plan = plan.pace(20, 50).parameters(|rules| (rules.epoch_blocks, rules.unbonding_blocks) = (10, 60));
+    let network = Network::prepare(plan).await;
+    let keys = network.node(NEWCOMER).home.join("keys");
+    let [first_key, second_key] = ["consensus.key", "second.key"].map(|name| keys.join(name).display().to_string());
+    let made = network.run(&["wallet", "new", "--out", &second_key, "--no-passphrase", "--json"]).await.ok().json();
+    network.edit_config(NEWCOMER, |settings| settings.observer = None);
+    network.start("all").await;
+    let owner =
+        async |arguments: &[&str]| network.run(&[&["validator"], arguments, &["--key", "owner.key"]].concat()).await;
+    let new = ["wallet", "new", "--out", "owner.key", "--validator", "--no-passphrase", "--json"];
+    let address = network.run(&new).await.ok().json()["address"].as_str().unwrap().to_owned();
+    let register = |stake| ["register", "--consensus-key", &first_key, "--stake", stake];
+
+    assert!(owner(&["status"]).await.ok().stdout.contains("not registered"));
+    owner(&register("10000")).await.refused("send the coins there first");
+    network.run(&["wallet", "send", "--key", network.key_file(0, 0), "--to", &address, "--amount", "13000"]).await.ok();
+    owner(&register("9999")).await.refused("below min_stake");
+    assert!(owner(&register("10000")).await.ok().stderr.contains("the set"));
+    owner(&["stake", "--amount", "2000"]).await.ok();
+    status_when(&network, "the stake to count", |status| status["voting_power"] == "12000000000").await;
+
+    owner(&["vote", "jail_blocks", "0"]).await.refused("from 1 to");
+    owner(&["vote", "jail_blocks", "15"]).await.ok();
+    assert!(
+        network.run(&["validator", "list"]).await.ok().stdout.contains("2% of the stake votes for jail_blocks = 15")
+    );
+    let founder_key = network.node(FOUNDER).owner_key.to_str().unwrap();
+    network.run(&["validator", "vote", "--key", founder_key, "jail_blocks", "15"]).await.ok();
+    owner(&["replace-key", "--consensus-key", &second_key]).await.ok();
+    let status = owner(&["status"]).await;
+    assert!(status.ok().stdout.contains(made["address"].as_str().unwrap()), "{status:?}");
+    let epoch_end = status_when(&network, "a status", |_| true).await["epoch_end"].as_u64().unwrap();
+    network.wait_for_height(FOUNDER, epoch_end + 1).await;
+    assert_eq!(network.run(&["validator", "list", "--json"]).await.ok().json()["parameters"]["jail_blocks"], 15);
+
+    let (key, signer) = (neurochain_shared::files::read_key(second_key.as_ref()).unwrap(), address.parse().unwrap());
+    let (domain, height) = (network.genesis().network().domain(0), epoch_end + 1);
+    let [first, second] = [Some(Hash::default()), None]
+        .map(|block| Vote { domain, height, round: 0, kind: VoteKind::Prevote, block }.sign(signer, &key, &MlDsa65));
+    let evidence = Evidence { key: key.public_key().clone(), first, second };
+    fs::write(network.dir().join("evidence.hex"), hex::encode(encode(&evidence)) + "\r\n").unwrap();
+    let report = ["validator", "report", "--key", network.key_file(0, 1), "evidence.hex"];
+    let reported = network.run(&report).await;
+    assert!(reported.ok().stderr.contains("has a stake of 11500 NRO"), "{reported:?}");
+    network.run(&report).await.refused("already covered");
+    status_when(&network, "its return from jail", |status| status["active"] == true).await;
+
+    owner(&["unbond", "--amount", "20000"]).await.refused("cannot be unbonded");
+    owner(&["unbond", "--all"]).await.ok();
+    let out = status_when(&network, "it to leave", |status| status["active"] == false).await;
+    assert!(out["standing"].as_str().unwrap().contains("below min_stake"), "{out}");
+    let balance = |status: &Value| status["balance"].as_str().unwrap().parse::<u64>().unwrap();
+    let freed = balance(&status_when(&network, "its stake", |status| balance(status) > 12_000_000_000).await);
+    let withdrawn = owner(&["withdraw", "--json"]).await.ok().json();
+    let paid = network.run(&["wallet", "balance", "--key", "owner.key", "--json"]).await.ok().json();
+    assert_eq!(balance(&paid), freed - 1_000_000);
+    assert_eq!(network.run(&["audit", "--json"]).await.ok().json()["ok"], true);
+
+    // A receipt leads through all those changes of the set, and the retired first set is not believed.
+    network.run(&["wallet", "status", withdrawn["id"].as_str().unwrap(), "--receipt", "receipt.json"]).await.ok();
+    network.run(&["wallet", "verify", "receipt.json"]).await.ok();
+    let proxy = Proxy::start(&network).await;
+    let first_set = network.genesis().validator_set(0).unwrap().id();
+    let far_ahead = move |header: &mut Header| (header.set, header.height) = (first_set, 1_000_000);
+    proxy.set(Conduct::Forges(network.consensus_key(FOUNDER), Arc::new(far_ahead)));
+    let height_seen = async |file: &str| {
+        let balance = network.run(&["wallet", "balance", &address, "--json", "--network", file]).await;
+        balance.ok().json()["height"].as_u64().unwrap()
+    };
+    assert_eq!(height_seen(&proxy.alone).await, 999_999, "alone, it can hide that its set has retired");
+    assert!(height_seen(&proxy.first).await <= network.height(FOUNDER).await);
+}
