@@ -19,8 +19,9 @@ async fn status_when(network: &Network, what: &str, holds: impl Fn(&Value) -> bo
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_validator_joins_votes_changes_its_key_is_reported_and_leaves() {
-    let plan = Plan { observers: 1, stakes: vec![Amount::from_nro(500_000)], ..Plan::new(1, 1) };
-    let plan = plan.pace(20, 50).parameters(|rules| (rules.epoch_blocks, rules.unbonding_blocks) = (10, 60));
+    // The founder has no quorum without the newcomer, so blocks come only while that signs with the right key.
+    let plan = Plan { observers: 1, stakes: vec![Amount::from_nro(20_000)], ..Plan::new(1, 1) };
+    let plan = plan.pace(20, 50).parameters(|rules| (rules.epoch_blocks, rules.unbonding_blocks) = (10, 120));
     let network = Network::prepare(plan).await;
     let keys = network.node(NEWCOMER).home.join("keys");
     let [first_key, second_key] = ["consensus.key", "second.key"].map(|name| keys.join(name).display().to_string());
@@ -44,7 +45,7 @@ async fn a_validator_joins_votes_changes_its_key_is_reported_and_leaves() {
     owner(&["vote", "jail_blocks", "0"]).await.refused("from 1 to");
     owner(&["vote", "jail_blocks", "15"]).await.ok();
     assert!(
-        network.run(&["validator", "list"]).await.ok().stdout.contains("2% of the stake votes for jail_blocks = 15")
+        network.run(&["validator", "list"]).await.ok().stdout.contains("37% of the stake votes for jail_blocks = 15")
     );
     let founder_key = network.node(FOUNDER).owner_key.to_str().unwrap();
     network.run(&["validator", "vote", "--key", founder_key, "jail_blocks", "15"]).await.ok();
@@ -64,8 +65,9 @@ async fn a_validator_joins_votes_changes_its_key_is_reported_and_leaves() {
     let report = ["validator", "report", "--key", network.key_file(0, 1), "evidence.hex"];
     let reported = network.run(&report).await;
     assert!(reported.ok().stderr.contains("has a stake of 11500 NRO"), "{reported:?}");
-    network.run(&report).await.refused("already covered");
-    status_when(&network, "its return from jail", |status| status["active"] == true).await;
+    network.run(&report).await.refused("bad_evidence");
+    let back = status_when(&network, "its return from jail", |status| status["active"] == true).await;
+    status_when(&network, "votes under its new key", |status| status["votes"].as_u64() > back["votes"].as_u64()).await;
 
     owner(&["unbond", "--amount", "20000"]).await.refused("cannot be unbonded");
     owner(&["unbond", "--all"]).await.ok();

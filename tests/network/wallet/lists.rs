@@ -53,7 +53,7 @@ async fn an_interrupted_list_resumes_and_pays_each_row_once() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn refunded_rows_are_named_and_only_they_are_paid_again() {
-    let network = Network::launch(plan(2).parameters(|parameters| parameters.relay_timeout_blocks = 20)).await;
+    let network = Network::launch(plan(2)).await;
     let (near, far) = (network.stranger("near", 0), network.stranger("far", 1));
     save(&network, "list.csv", &[near, far, near]);
     let pay = ["wallet", "pay", "--key", network.key_file(0, 0), "list.csv", "--yes"];
@@ -68,6 +68,7 @@ async fn refunded_rows_are_named_and_only_they_are_paid_again() {
     assert!(second.exited(3).stderr.contains("shard 0 to shard 1 is not moving"), "{second:?}");
 
     network.start("relayer").await;
+    network.assert_settled().await;
     let third = network.run(&pay).await;
     assert!(third.ok().stderr.contains("1 NRO in 1 payment,") && !third.stderr.contains("not moving"), "{third:?}");
     assert_balance(&network, near, 2).await;
