@@ -30,6 +30,7 @@ mod world;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+pub use self::disk::SimDisk;
 pub use self::plan::uses_real_signatures;
 pub use self::report::{Check, Failure, Run, Summary, Tally, Violation};
 use self::world::World;
