@@ -8,6 +8,9 @@ use neurochain_shared::{
 
 use crate::peer::Lane;
 
+/// In [`Message::Transactions`]. Even of the largest, this many stay far below the frame limit.
+pub const MAX_TRANSACTIONS_PER_MESSAGE: usize = 64;
+
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub enum Message {
     Status(Status),

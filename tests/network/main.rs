@@ -9,6 +9,7 @@ mod crashes;
 mod demo;
 mod devnet;
 mod feed;
+mod hostile;
 mod late_commit;
 mod locked_block;
 mod monitoring;

@@ -150,7 +150,7 @@ impl Backend {
         &self,
         question: impl FnOnce(&Replica) -> T + Send + 'static,
     ) -> Result<(T, Arc<View>), ApiError> {
-        let ticket = self.inbox.try_ticket(Priority::Urgent, 0).ok_or(ApiError::Busy)?;
+        let ticket = self.inbox.question().await;
         let asked = ticket.ask(|replica, _| (question(replica), replica.state().height())).await;
         let (answer, height) = asked.ok_or(ApiError::Busy)?;
         let mut views = self.view.clone();

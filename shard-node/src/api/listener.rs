@@ -9,21 +9,26 @@ use std::time::Duration;
 
 use rustls::ServerConfig;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, Sleep, sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
+use super::clients::{Client, Clients};
+
 /// A connection on which no byte passes for this long is closed. gRPC pings more often.
 pub const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
+/// An evicted connection closes as soon as its task runs.
+const EVICTION_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Listener {
     pub address: SocketAddr,
     tcp: TcpListener,
     tls: Option<TlsAcceptor>,
     places: Arc<Semaphore>,
+    clients: Arc<Clients>,
     handshakes: JoinSet<Option<Connection>>,
 }
 
@@ -32,6 +37,13 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 pub struct Connection {
     stream: Box<dyn Stream>,
+    client: Arc<Client>,
+}
+
+/// Lies beneath TLS, so that a handshake or a flush ends with it too.
+struct Socket {
+    tcp: TcpStream,
+    client: Arc<Client>,
     idle: Pin<Box<Sleep>>,
     _place: OwnedSemaphorePermit,
 }
@@ -44,26 +56,33 @@ impl Listener {
             tcp,
             tls: tls.map(TlsAcceptor::from),
             places,
+            clients: Clients::new(),
             handshakes: JoinSet::new(),
         })
     }
 
     pub async fn next(&mut self) -> Connection {
         loop {
-            let tcp = tokio::select! {
+            let (tcp, remote) = tokio::select! {
+                biased;
                 Some(shaken) = self.handshakes.join_next() => match shaken {
                     Ok(Some(connection)) => return connection,
                     _ => continue,
                 },
                 // This waits and tries again after an error.
-                (tcp, _) = axum::serve::Listener::accept(&mut self.tcp) => tcp,
+                accepted = axum::serve::Listener::accept(&mut self.tcp) => accepted,
             };
-            let Ok(place) = self.places.clone().try_acquire_owned() else { continue };
+            if self.places.available_permits() == 0 {
+                self.clients.evict_idlest();
+            }
+            let Ok(Ok(place)) = timeout(EVICTION_TIMEOUT, self.places.clone().acquire_owned()).await else { continue };
             let _ = tcp.set_nodelay(true);
-            let connection = |stream| Connection { stream, idle: Box::pin(sleep(IDLE_TIMEOUT)), _place: place };
-            let Some(tls) = self.tls.clone() else { return connection(Box::new(tcp)) };
+            let client = self.clients.add(remote.ip());
+            let socket = Socket { tcp, client: client.clone(), idle: Box::pin(sleep(IDLE_TIMEOUT)), _place: place };
+            let Some(tls) = self.tls.clone() else { return Connection { stream: Box::new(socket), client } };
             self.handshakes.spawn(async move {
-                Some(connection(Box::new(timeout(HANDSHAKE_TIMEOUT, tls.accept(tcp)).await.ok()?.ok()?)))
+                let stream = Box::new(timeout(HANDSHAKE_TIMEOUT, tls.accept(socket)).await.ok()?.ok()?);
+                Some(Connection { stream, client })
             });
         }
     }
@@ -83,14 +102,25 @@ impl axum::serve::Listener for Listener {
 }
 
 impl tonic::transport::server::Connected for Connection {
-    type ConnectInfo = ();
+    type ConnectInfo = Arc<Client>;
 
-    fn connect_info(&self) {}
+    fn connect_info(&self) -> Arc<Client> {
+        self.client.clone()
+    }
 }
 
-impl Connection {
-    fn unless_idle<T>(&mut self, context: &mut Context, polled: Poll<io::Result<T>>) -> Poll<io::Result<T>> {
+impl Socket {
+    fn unless_ended<T>(
+        &mut self,
+        context: &mut Context,
+        transfer: impl FnOnce(Pin<&mut TcpStream>, &mut Context) -> Poll<io::Result<T>>,
+    ) -> Poll<io::Result<T>> {
+        if self.client.is_evicted(context.waker()) {
+            return Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into()));
+        }
+        let polled = transfer(Pin::new(&mut self.tcp), context);
         if polled.is_ready() {
+            self.client.note_activity();
             self.idle.as_mut().reset(Instant::now() + IDLE_TIMEOUT);
             return polled;
         }
@@ -98,17 +128,43 @@ impl Connection {
     }
 }
 
+impl Drop for Socket {
+    /// Its calls may outlive it for a moment, and must not be taken for a place to free.
+    fn drop(&mut self) {
+        self.client.evict();
+    }
+}
+
+impl AsyncRead for Socket {
+    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+        let polled = self.unless_ended(context, |tcp, context| tcp.poll_read(context, buffer));
+        polled.map_ok(|()| self.client.note_speech())
+    }
+}
+
+impl AsyncWrite for Socket {
+    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.unless_ended(context, |tcp, context| tcp.poll_write(context, bytes))
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.tcp).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.tcp).poll_shutdown(context)
+    }
+}
+
 impl AsyncRead for Connection {
     fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
-        let polled = Pin::new(&mut self.stream).poll_read(context, buffer);
-        self.unless_idle(context, polled)
+        Pin::new(&mut self.stream).poll_read(context, buffer)
     }
 }
 
 impl AsyncWrite for Connection {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        let polled = Pin::new(&mut self.stream).poll_write(context, bytes);
-        self.unless_idle(context, polled)
+        Pin::new(&mut self.stream).poll_write(context, bytes)
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {

@@ -4,6 +4,7 @@
 //! make the node sign.
 
 mod backend;
+mod clients;
 mod explorer;
 mod feed;
 mod grpc;

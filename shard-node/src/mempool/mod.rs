@@ -29,6 +29,8 @@ pub enum Refusal {
     NonceTaken { nonce: u64, needed: Amount },
     #[error("the sender has too much waiting: the limits are {MAX_NONCES_AHEAD} nonces and {} MiB", MAX_SENDER_BYTES >> 20)]
     SenderLimit,
+    #[error("too many of the sender's transactions were never included; try again after the next block")]
+    SenderRests,
     #[error("the mempool is full")]
     Full,
 }
@@ -39,14 +41,14 @@ impl Refusal {
         match self {
             Self::Invalid(rejection) => rejection.code(),
             Self::NonceTaken { .. } => "nonce_taken",
-            Self::SenderLimit => "sender_limit",
+            Self::SenderLimit | Self::SenderRests => "sender_limit",
             Self::Full => "mempool_full",
         }
     }
 
     /// Whether waiting is all it takes for the same bytes to be accepted.
     pub fn is_retryable(&self) -> bool {
-        matches!(self, Self::SenderLimit | Self::Full)
+        matches!(self, Self::SenderLimit | Self::SenderRests | Self::Full)
     }
 }
 

@@ -60,9 +60,13 @@ impl TransactionPool {
         self.by_hash.get(hash).filter(|transaction| transaction.leaf_hash() == *hash)
     }
 
+    pub fn by_id(&self, id: &Hash) -> Option<&Transaction> {
+        self.by_hash.get(id).filter(|transaction| transaction.id() == *id)
+    }
+
     /// Pending or lately expired.
     pub fn status(&self, id: &Hash) -> Option<TransactionStatus> {
-        match self.by_hash.get(id).filter(|transaction| transaction.id() == *id) {
+        match self.by_id(id) {
             Some(transaction) => Some(TransactionStatus::unincluded(transaction, TransferState::Pending)),
             None => self.expired.iter().find(|status| status.id == *id).cloned(),
         }
@@ -107,7 +111,9 @@ impl TransactionPool {
         }
         let displaced = self.displaced_by(state, transaction)?;
         let freed: usize = displaced.iter().map(|displaced| displaced.size()).sum();
-        self.make_room(transaction, transaction.size().saturating_sub(freed), is_next)?;
+        let follows = |queue: &Queue| !self.gapped.contains(&sender) && queue.waiting.contains_key(&(nonce - 1));
+        let is_in_line = is_next || self.queues.get(&sender).is_some_and(follows);
+        self.make_room(transaction, transaction.size().saturating_sub(freed), is_in_line)?;
         displaced.iter().for_each(|displaced| self.remove(displaced));
 
         self.arrivals += 1;
@@ -145,10 +151,10 @@ impl TransactionPool {
         if bytes > MAX_SENDER_BYTES { Err(Refusal::SenderLimit) } else { Ok(displaced) }
     }
 
-    /// A transaction that can run now may push out those that wait behind another sender's gap.
-    fn make_room(&mut self, new: &Transaction, bytes: usize, is_next: bool) -> Result<(), Refusal> {
+    /// A transaction that is in line to run may push out those that wait behind another sender's gap.
+    fn make_room(&mut self, new: &Transaction, bytes: usize, is_in_line: bool) -> Result<(), Refusal> {
         while self.bytes + bytes > MAX_POOL_BYTES {
-            let victim = self.gapped.iter().find(|sender| is_next && **sender != new.sender);
+            let victim = self.gapped.iter().find(|sender| is_in_line && **sender != new.sender);
             let last = victim.and_then(|sender| self.queues[sender].waiting.values().next_back());
             self.remove(&last.ok_or(Refusal::Full)?.transaction.clone());
         }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -184,11 +184,15 @@ impl Mesh {
     }
 }
 
-/// An IPv6 host owns a whole /64. Loopback is exempt, because local networks run many nodes on it.
+/// An IPv6 host owns a whole /64.
+pub fn host_of(ip: IpAddr) -> IpAddr {
+    match ip {
+        IpAddr::V4(_) => ip,
+        IpAddr::V6(ip) => Ipv6Addr::from_bits(ip.to_bits() >> 64 << 64).into(),
+    }
+}
+
+/// Loopback is exempt, because local networks run many nodes on it.
 pub fn same_remote_host(one: IpAddr, other: IpAddr) -> bool {
-    !one.is_loopback()
-        && match (one, other) {
-            (IpAddr::V6(one), IpAddr::V6(other)) => one.segments()[..4] == other.segments()[..4],
-            _ => one == other,
-        }
+    !one.is_loopback() && host_of(one) == host_of(other)
 }

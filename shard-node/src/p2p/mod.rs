@@ -27,6 +27,7 @@ use neurochain_shared::{Domain, Hash, SecretKey};
 use tokio::sync::watch;
 
 use self::mesh::Mesh;
+pub(crate) use self::mesh::host_of;
 pub use self::snapshot::fetch_snapshot;
 use crate::peer::{Lane, PeerId};
 
@@ -78,6 +79,14 @@ pub enum P2pError {
     Sink(io::Error),
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// A validator, a seed or a twin.
+    Member,
+    Stranger,
+    Gone,
+}
+
 #[derive(Clone)]
 pub struct Transport(Arc<Mesh>);
 
@@ -103,6 +112,20 @@ impl Transport {
     pub fn send(&self, peer: PeerId, lane: Lane, bytes: Bytes) {
         if let Some(link) = self.0.link(peer) {
             link.send(&self.0, lane, bytes);
+        }
+    }
+
+    pub fn standing(&self, peer: PeerId) -> Standing {
+        match self.0.link(peer) {
+            Some(link) if self.0.is_stranger(&link) => Standing::Stranger,
+            Some(_) => Standing::Member,
+            None => Standing::Gone,
+        }
+    }
+
+    pub async fn until_gone(&self, peer: PeerId) {
+        if let Some(link) = self.0.link(peer) {
+            link.connection.closed().await;
         }
     }
 

@@ -122,7 +122,11 @@ impl Replica {
             Ok(()) => (block.body.root() != block.header.tx_root).then(|| BlockError::WrongBody.to_string()),
         };
         if let Some(fault) = fault {
-            tracing::warn!("peer {peer} sent a bad block for height {height}: {fault}");
+            // A stranger could fill the log.
+            match self.validator_behind(peer) {
+                Some(validator) => tracing::warn!("{validator} sent a bad block for height {height}: {fault}"),
+                None => tracing::debug!("peer {peer} sent a bad block for height {height}: {fault}"),
+            }
             return self.sync.failed(peer, self.now.elapsed);
         }
         self.sync.succeeded(peer);

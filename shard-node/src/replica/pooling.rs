@@ -6,10 +6,7 @@ use neurochain_shared::{Delivery, DeliveryError, Evidence, Transaction};
 use super::Replica;
 use crate::clock::Now;
 use crate::mempool::Refusal;
-use crate::message::Message;
-
-/// Even of the largest transactions, this many stay far below the frame limit.
-const TRANSACTIONS_PER_MESSAGE: usize = 64;
+use crate::message::{MAX_TRANSACTIONS_PER_MESSAGE, Message};
 
 impl Replica {
     /// Takes a client's transactions. Those accepted go to every peer, also if they were known.
@@ -17,7 +14,9 @@ impl Replica {
         self.now = now;
         let results: Vec<_> = transactions.iter().map(|transaction| self.add_transaction(transaction, true)).collect();
         let accepted = transactions.iter().zip(&results).filter(|(_, result)| result.is_ok());
-        for message in self.transaction_messages(accepted.map(|(transaction, _)| transaction)) {
+        // As pooled: under each new signature, every peer would verify it again.
+        let pooled = accepted.filter_map(|(transaction, _)| self.mempool.transactions.by_id(&transaction.id()));
+        for message in self.transaction_messages(pooled) {
             self.broadcast(message);
         }
         results
@@ -71,6 +70,6 @@ impl Replica {
         let transactions: Vec<_> = transactions.cloned().collect();
         let message =
             |chunk: &[Transaction]| Message::Transactions { height: self.height(), transactions: chunk.into() };
-        transactions.chunks(TRANSACTIONS_PER_MESSAGE).map(message).collect()
+        transactions.chunks(MAX_TRANSACTIONS_PER_MESSAGE).map(message).collect()
     }
 }

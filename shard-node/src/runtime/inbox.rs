@@ -5,12 +5,15 @@ use std::sync::Arc;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
+use super::share::{Queued, Share};
 use crate::clock::Now;
 use crate::replica::Replica;
 
 const QUEUE_BYTES: u32 = 64 << 20;
 /// What any job counts for at least, so that their number is bounded too.
 const MIN_JOB_BYTES: u32 = 4 << 10;
+/// Clients' questions go ahead of the bulk, so only a few may wait at once.
+const MAX_QUESTIONS: usize = 64;
 
 pub(super) type Job = Box<dyn FnOnce(&mut Replica, Now) + Send>;
 
@@ -21,7 +24,10 @@ pub(crate) enum Priority {
     Bulk,
 }
 
-pub(crate) struct Inbox([(UnboundedSender<Job>, Arc<Semaphore>); 2]);
+pub(crate) struct Inbox {
+    queues: [(UnboundedSender<Job>, Arc<Semaphore>); 2],
+    questions: Arc<Semaphore>,
+}
 
 pub(super) struct Queues {
     pub urgent: UnboundedReceiver<Job>,
@@ -31,10 +37,10 @@ pub(super) struct Queues {
 /// Room for one job, until it has run.
 pub(crate) struct Ticket {
     queue: UnboundedSender<Job>,
-    room: OwnedSemaphorePermit,
+    room: (OwnedSemaphorePermit, Option<Queued>),
 }
 
-fn weight(bytes: usize) -> u32 {
+pub(super) fn weight(bytes: usize) -> u32 {
     u32::try_from(bytes).unwrap_or(u32::MAX).clamp(MIN_JOB_BYTES, QUEUE_BYTES)
 }
 
@@ -43,21 +49,31 @@ impl Inbox {
         let ((urgent_sender, urgent), (bulk_sender, bulk)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
         let queues =
             [urgent_sender, bulk_sender].map(|sender| (sender, Arc::new(Semaphore::new(QUEUE_BYTES as usize))));
-        (Self(queues), Queues { urgent, bulk })
+        (Self { queues, questions: Arc::new(Semaphore::new(MAX_QUESTIONS)) }, Queues { urgent, bulk })
     }
 
     /// Waits for room, which slows the sender.
     pub async fn ticket(&self, priority: Priority, bytes: usize) -> Ticket {
-        let (queue, room) = &self.0[priority as usize];
+        let (queue, room) = &self.queues[priority as usize];
         let room = room.clone().acquire_many_owned(weight(bytes)).await.expect("it is never closed");
-        Ticket { queue: queue.clone(), room }
+        Ticket { queue: queue.clone(), room: (room, None) }
+    }
+
+    /// Waits for room for a job that only reads.
+    pub async fn question(&self) -> Ticket {
+        let room = self.questions.clone().acquire_owned().await.expect("it is never closed");
+        Ticket { queue: self.queues[Priority::Urgent as usize].0.clone(), room: (room, None) }
     }
 
     /// For clients, who are refused rather than kept waiting. They leave half the room to the peers.
     pub fn try_ticket(&self, priority: Priority, bytes: usize) -> Option<Ticket> {
-        let (queue, room) = &self.0[priority as usize];
-        let room = Some(room).filter(|room| room.available_permits() > QUEUE_BYTES as usize / 2)?;
-        Some(Ticket { queue: queue.clone(), room: room.clone().try_acquire_many_owned(weight(bytes)).ok()? })
+        let (queue, room) = &self.queues[priority as usize];
+        let free_bytes = room.available_permits().checked_sub(QUEUE_BYTES as usize / 2)?;
+        let queued = match Share::current() {
+            Some(share) => Some(share.queue(weight(bytes) as usize, free_bytes)?),
+            None => None,
+        };
+        Some(Ticket { queue: queue.clone(), room: (room.clone().try_acquire_many_owned(weight(bytes)).ok()?, queued) })
     }
 }
 

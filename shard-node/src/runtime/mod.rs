@@ -11,6 +11,7 @@ mod disk;
 mod faults;
 mod inbox;
 mod peers;
+mod share;
 mod workers;
 
 use std::collections::BTreeSet;
@@ -26,6 +27,7 @@ use tokio::task::JoinSet;
 use self::consensus::Clock;
 pub(crate) use self::inbox::{Inbox, Priority};
 use self::peers::PeerHandler;
+pub(crate) use self::share::Share;
 pub(crate) use self::workers::Workers;
 use crate::api::{self, Backend, Metrics};
 use crate::config::Config;

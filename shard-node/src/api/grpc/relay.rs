@@ -2,7 +2,7 @@
 
 use futures::StreamExt;
 use neurochain_proto as pb;
-use neurochain_shared::{ChannelPosition, Delivery, ShardId, decode, encode};
+use neurochain_shared::{ChannelPosition, Delivery, DeliveryError, ShardId, decode, encode};
 use tokio_stream::wrappers::WatchStream;
 use tonic::{Request, Response};
 
@@ -50,7 +50,11 @@ impl pb::relay_server::Relay for Service {
 
     async fn submit_delivery(&self, request: Request<pb::SubmitDeliveryRequest>) -> Answer<pb::SubmitDeliveryResponse> {
         let bytes = request.into_inner().delivery;
-        let size = bytes.len();
+        let (size, limit) = (bytes.len(), self.backend.genesis.network().limits().delivery_bytes);
+        if size > limit {
+            let refusal = Some(Refused::from(DeliveryError::TooLarge { size, limit }).into());
+            return Ok(Response::new(pb::SubmitDeliveryResponse { refusal, position: None }));
+        }
         let (source, result) = match self.backend.workers.for_deliveries.run(move || decode::<Delivery>(&bytes)).await {
             Ok(delivery) => (Some(delivery.source), self.backend.deliver(delivery, size).await),
             Err(cause) => {

@@ -147,11 +147,11 @@ impl pb::shard_server::Shard for Service {
             _ => None,
         });
         let message = move |(address, account): (Address, Account)| account_message(address, shards, &account);
-        self.stream(stream::iter(std::iter::from_fn(move || {
+        self.listing(std::iter::from_fn(move || {
             let accounts: Vec<_> = accounts.by_ref().take(ACCOUNTS_PER_MESSAGE).map(message).collect();
             (books.is_some() || !accounts.is_empty())
-                .then(|| Ok(pb::ListHoldingsResponse { books: books.take(), accounts }))
-        })))
+                .then(|| pb::ListHoldingsResponse { books: books.take(), accounts })
+        }))
     }
 }
 
