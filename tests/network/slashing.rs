@@ -44,7 +44,7 @@ async fn a_real_equivocation_is_slashed_jailed_and_returns_while_transfers_run()
     let address = network.node(offender).address;
 
     // A twin that is cut off from all that would warn it sees no proposal, and prevotes nil in block 1.
-    let kinds = ["proposal", "prevote", "precommit", "proof", "block", "status", "same_key"];
+    let kinds = ["proposal", "prevote", "precommit", "proof", "block", "same_key"];
     let rules = kinds.map(|kind| json!({"action": "drop", "kind": kind}));
     spawn_twin(&network, offender, &json!({ "rules": rules }));
     network.wait_for_log(TWIN, "ok at height 0").await;
