@@ -24,10 +24,13 @@ pub enum Conduct {
     BadBodies,
     /// Says nothing, or nothing to some.
     Silent,
+    /// Takes part until the faults end, and then leaves the others with whatever it had set going.
+    Deserter,
 }
 
 impl Conduct {
-    pub const BYZANTINE: [Self; 5] = [Self::Twin, Self::Equivocate, Self::Spoiler, Self::BadBodies, Self::Silent];
+    pub const BYZANTINE: [Self; 6] =
+        [Self::Twin, Self::Equivocate, Self::Spoiler, Self::BadBodies, Self::Silent, Self::Deserter];
 }
 
 pub struct Adversary {
@@ -77,6 +80,7 @@ impl World {
             Conduct::Twin if is_consensus && !adversary.favours(to) => Vec::new(),
             Conduct::Silent if adversary.favoured >> 63 == 0 || !adversary.favours(to) => Vec::new(),
             Conduct::Equivocate if !adversary.favours(to) => adversary.equivocate(message, &pen, &mut self.dice),
+            Conduct::Deserter if self.healed.is_some() => Vec::new(),
             Conduct::Spoiler => adversary.split_locks(to, message, &pen).into_iter().collect(),
             Conduct::BadBodies if self.dice.chance(60) => vec![spoil(message.clone(), &pen, &mut self.dice)],
             _ => vec![message.clone()],
