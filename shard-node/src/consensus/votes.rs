@@ -65,11 +65,21 @@ impl VoteBook {
         VoteProof { kind: ProofKind::RoundReached, height: self.height, round, votes: votes.cloned().collect() }
     }
 
-    /// The prevotes for the block that `signer` precommitted in `round`, if it precommitted one.
-    pub fn proof_of_lock(&self, signer: Address, round: u32) -> Option<VoteProof> {
-        let block = self.cast_by(signer, round, VoteKind::Precommit).first()?.vote.block?;
+    /// The last round up to `round` in which `signer` precommitted a block, and that block.
+    pub fn lock_of(&self, signer: Address, round: u32) -> Option<(u32, Hash)> {
+        let mut rounds = self.present.range(..=round).rev().map(|(round, _)| *round);
+        rounds.find_map(|round| Some((round, self.cast_by(signer, round, VoteKind::Precommit).first()?.vote.block?)))
+    }
+
+    /// Each round in which a quorum prevoted a block, with that block, earliest first.
+    pub fn polkas(&self) -> impl DoubleEndedIterator<Item = (u32, Hash)> {
+        let quorums = self.power.iter().filter(|(_, power)| **power >= self.set.quorum_power());
+        quorums.filter_map(|(&(round, kind, block), _)| Some((round, block.filter(|_| kind == VoteKind::Prevote)?)))
+    }
+
+    pub fn polka(&self, round: u32, block: Hash) -> VoteProof {
         let votes = self.votes_for(round, VoteKind::Prevote, Some(block)).cloned().collect();
-        Some(VoteProof { kind: ProofKind::Polka, height: self.height, round, votes })
+        VoteProof { kind: ProofKind::Polka, height: self.height, round, votes }
     }
 
     fn cast_by(&self, signer: Address, round: u32, kind: VoteKind) -> &[SignedVote] {

@@ -8,6 +8,7 @@ mod commit;
 #[cfg(feature = "fault-injection")]
 mod corrupt;
 mod health;
+mod locks;
 mod peers;
 mod pooling;
 mod receive;

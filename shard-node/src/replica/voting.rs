@@ -183,18 +183,6 @@ impl Replica {
         }
     }
 
-    /// Shows the prevotes that locked us to those who precommitted nil, so that any of them proposes the block
-    /// again. A faulty validator may have sent its prevote to us alone, and then each round fails until our turn.
-    fn reveal_lock(&mut self, round: u32) {
-        let Some(voter) = &self.current.voter else { return };
-        let Some(polka) = self.current.votes.proof_of_lock(voter.address, round) else { return };
-        let unlocked: BTreeSet<_> =
-            self.current.votes.votes_for(round, VoteKind::Precommit, None).map(|signed| signed.signer).collect();
-        let peers =
-            self.peers.ids().filter(|peer| self.validator_behind(*peer).is_some_and(|by| unlocked.contains(&by)));
-        self.effects.messages.push((peers.collect(), Message::Proof(polka)));
-    }
-
     fn resend_proposal(&mut self) {
         self.own_proposal_messages().into_iter().for_each(|message| self.broadcast(message));
     }
@@ -259,6 +247,9 @@ impl Replica {
         if !is_open || !self.signing_record.is_unsigned(self.height(), round, Step::Propose) {
             return;
         }
+        if let Some((polka, block)) = self.latest_polka(round) {
+            return self.propose_again(round, polka, block);
+        }
         let mut builder = match BlockBuilder::new(&self.state, round, self.last_commit()) {
             Ok(builder) => builder,
             Err(error) => return tracing::error!("cannot propose at height {}: {error}", self.height()),
@@ -273,6 +264,18 @@ impl Replica {
             voter.judged.insert((round, block));
             voter.core.propose(block, signer)
         });
+    }
+
+    /// Malachite does this only for a quorum that it saw within its round. It takes our proposal as it would a peer's.
+    fn propose_again(&mut self, round: u32, polka: VoteProof, block: Hash) {
+        let (domain, height) = (self.state.domain(), self.height());
+        let proposal = Proposal { domain, height, round, pol_round: Some(polka.round), block };
+        self.feed(Input::Proof(polka.clone()));
+        self.drive(|_, signer| match signer.sign(height, round, Step::Propose, &proposal.signing_bytes()) {
+            Ok(signature) => vec![Output::Proof(polka), Output::Proposal(SignedProposal { proposal, signature })],
+            Err(_) => Vec::new(),
+        });
+        self.log_body(&block);
     }
 
     /// The last block's certificate, with the precommits that came late.
