@@ -28,6 +28,41 @@ fn a_locked_block_is_proposed_again_unchanged_also_after_a_power_cut() {
     assert_eq!((&node.decided[0].committed.block, node.decided[0].certificate.round), (&block, 5));
 }
 
+/// The peers that the node has shown a quorum of prevotes.
+fn shown_a_polka(node: &Node) -> Vec<u64> {
+    let is_polka = |message: &Message| matches!(message, Message::Proof(proof) if proof.kind == ProofKind::Polka);
+    node.sent.iter().filter(|sent| is_polka(&sent.1)).flat_map(|sent| &sent.0).map(|peer| peer.0).collect()
+}
+
+#[test]
+fn a_lock_is_shown_to_those_who_vote_against_it_before_each_round_ends() {
+    let (shard, mut node) = four();
+    let (locked, rival) = (shard.block(0), shard.block(1));
+    lock_on(&shard, &mut node, &locked);
+    node.hear_votes([shard.vote(0, Precommit, 0, Some(&locked)), shard.vote(3, Precommit, 0, None)]);
+    assert_eq!(shown_a_polka(&node), [0; 0], "the round may still decide");
+    node.wait(ms(500));
+    assert_eq!((shown_a_polka(&node), node.replica.round()), (vec![3], 0));
+
+    node.sent.clear();
+    node.hear_votes([shard.vote(0, Prevote, 1, None), shard.vote(1, Prevote, 1, Some(&rival))]);
+    node.hear_votes(shard.votes(&OTHERS, Precommit, 1, None));
+    node.wait(ms(500));
+    assert_eq!((shown_a_polka(&node), node.last_proposal()), (vec![1], Some(shard.proposal(&locked))));
+}
+
+#[test]
+fn a_proposer_that_learns_late_of_a_quorum_of_prevotes_proposes_their_block() {
+    let (shard, mut node) = four();
+    let block = shard.block(0);
+    node.hear_votes(shard.votes(&[0, 1], Prevote, 2, None));
+    node.hear(0, shard.proof(ProofKind::Polka, shard.votes(&OTHERS, Prevote, 0, Some(&block))));
+    node.hear_proposal(shard.proposal(&block));
+    node.hear_votes(shard.votes(&[0, 1], Prevote, 5, None));
+    assert_eq!(node.last_proposal(), Some(shard.proposal_in(5, Some(0), &block)));
+    assert!(node.has_cast(1, 5, Step::Prevote, Some(&block)));
+}
+
 #[test]
 fn a_lock_yields_only_to_a_proven_later_quorum() {
     let (shard, mut node) = four();

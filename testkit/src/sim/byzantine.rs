@@ -30,7 +30,7 @@ pub enum Conduct {
 
 impl Conduct {
     pub const BYZANTINE: [Self; 6] =
-        [Self::Twin, Self::Equivocate, Self::Spoiler, Self::BadBodies, Self::Silent, Self::Deserter];
+        [Self::Twin, Self::Equivocate, Self::BadBodies, Self::Spoiler, Self::Silent, Self::Deserter];
 }
 
 pub struct Adversary {
