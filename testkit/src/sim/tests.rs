@@ -21,8 +21,13 @@ fn the_quick_seeds_pass_and_meet_every_kind_of_event() {
 }
 
 #[test]
-fn a_prevote_sent_to_one_validator_alone_does_not_cost_round_after_round() {
-    assert_passes([36, 67, 159, 317, 465]);
+fn seeds_in_which_a_lock_stayed_hidden_for_round_after_round_pass() {
+    assert_passes([250, 411, 612, 615, 3_024]);
+}
+
+#[test]
+fn seeds_in_which_a_validator_took_its_own_precommit_for_a_twins_pass() {
+    assert_passes([8, 19, 51, 54]);
 }
 
 #[test]
