@@ -57,3 +57,21 @@ impl Drop for Queued {
         self.0.queued_bytes.fetch_sub(self.1, SeqCst);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_connection_takes_half_of_what_the_others_leave() {
+        let (mut free, mut held) = (64, Vec::new());
+        for half in [32, 16, 8] {
+            let share = Share::new();
+            while let Some(queued) = share.clone().queue(1, free) {
+                held.push(queued);
+                free -= 1;
+            }
+            assert_eq!((share.queued_bytes.load(SeqCst), free), (half, half));
+        }
+    }
+}

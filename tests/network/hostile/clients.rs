@@ -17,6 +17,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
 use tonic::client::GrpcService;
 use tonic::codegen::http;
 use tonic::transport::{Channel, Endpoint};
@@ -64,20 +65,28 @@ async fn idle_connections_shut_nobody_out() {
     let (network, mut flood) = (without_relayer(plan()).await, Flood::default());
     let node = network.node(SOURCE);
     for (kind, url, places) in [("gRPC evictions", &node.grpc, 512), ("HTTP evictions", &node.http, 256)] {
+        let mut pause = Duration::from_millis(50);
         flood.add(kind, places + 16, |rounds| {
+            // All at once, they would overflow the system's backlog and never reach the node.
+            pause += Duration::from_millis(1);
             let address = url.trim_start_matches("http://").to_owned();
             async move {
                 loop {
-                    let _ = TcpStream::connect(&address).await.unwrap().read_to_end(&mut Vec::new()).await;
-                    rounds.count_one();
-                    // Spares the system's ports.
-                    tokio::time::sleep(Duration::from_millis(50)).await;
+                    sleep(pause).await;
+                    let (mut tcp, mut heard) = (TcpStream::connect(&address).await.unwrap(), Vec::new());
+                    // Well before the node would close it for its silence.
+                    if timeout(Duration::from_secs(15), tcp.read_to_end(&mut heard)).await.is_ok() {
+                        rounds.count_one();
+                    }
                 }
             }
         });
     }
     flood.assert_going().await;
-    assert_eq!(network.health(SOURCE).await["status"], "ok");
+    for _ in 0..5 {
+        assert_eq!(network.health(SOURCE).await["status"], "ok");
+        network.shard_rpc(SOURCE).get_status(pb::GetStatusRequest {}).await.unwrap();
+    }
     flood.assert_survived(&network, 200).await;
 }
 
@@ -88,7 +97,7 @@ async fn bad_signatures_and_junk_deliveries_wait_behind_themselves() {
     let payments = pb::SubmitTransactionsRequest { transactions: vec![(&forged).into(); 1_024] };
     // Together they are more than the node queues for clients.
     let shard = network.shard_rpc(SOURCE);
-    flood.add("forged payments", 8, |rounds| {
+    flood.add("forged payments", 10, |rounds| {
         let (mut shard, payments) = (shard.clone(), payments.clone());
         async move {
             loop {
@@ -113,6 +122,11 @@ async fn bad_signatures_and_junk_deliveries_wait_behind_themselves() {
                 }
             }
         });
+    }
+    flood.assert_going().await;
+    for nonce in 0..20 {
+        let payment = network.payment(&network.user(0, 1), nonce + 1, network.stranger("friend", 0), Amount(1));
+        network.submit_to(SOURCE, &payment).await.expect("another connection is not refused as busy");
     }
     flood.assert_survived(&network, 400).await;
 }
