@@ -1,6 +1,7 @@
 //! The `neurochain` command. It parses arguments and prints; the work is done by the libraries.
 
 mod audit;
+mod bench;
 mod completions;
 mod config;
 mod context;
@@ -66,6 +67,7 @@ enum Command {
     Snapshot(snapshot::Args),
     Verify(node::VerifyArgs),
     Simulate(simulate::Args),
+    Bench(bench::Args),
     Config(config::Args),
     Completions(completions::Args),
 }
@@ -86,6 +88,7 @@ impl Command {
             Self::Snapshot(args) => args.run(context).await,
             Self::Verify(args) => args.run(context),
             Self::Simulate(args) => args.run(context),
+            Self::Bench(args) => args.run(context).await,
             Self::Config(args) => args.run(context),
             Self::Completions(args) => args.run(context),
         }

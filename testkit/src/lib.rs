@@ -1,5 +1,7 @@
 //! Local NeuroChain networks for tests.
 
+#[cfg(feature = "bench")]
+pub mod bench;
 #[cfg(feature = "devnet")]
 pub mod devnet;
 pub mod fixture;

@@ -1,0 +1,145 @@
+//! `neurochain bench`.
+
+use std::time::Duration;
+
+use anyhow::bail;
+use clap::value_parser;
+use neurochain_shared::limits::{MAX_OUTPUTS, MAX_SHARDS, MAX_VALIDATORS};
+use neurochain_testkit::bench::{self, BenchError, Latency, Options, Report, SENDERS};
+use neurochain_testkit::devnet::Program;
+
+use crate::outcome::Usage;
+use crate::{Context, Outcome, output, shutdown};
+
+const AFTER_HELP: &str = "\
+Use a release build on a quiet machine. The payments are signed beforehand, and each takes 4 KB of memory.
+
+Examples:
+  neurochain bench
+  neurochain bench --shards 2 --cross-shard 100 --overload --outage";
+
+/// Measure a throwaway network against the cost of verifying its signatures
+#[derive(clap::Args)]
+#[command(after_help = AFTER_HELP)]
+pub struct Args {
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=MAX_SHARDS.into()))]
+    shards: u32,
+    /// On each shard
+    #[arg(long, value_name = "N", default_value_t = 4, value_parser = value_parser!(u16).range(1..=MAX_VALIDATORS as i64))]
+    validators: u16,
+    /// The share of outputs that go to another shard [default: 100 with several shards]
+    #[arg(long, value_name = "PERCENT", value_parser = value_parser!(u8).range(..=100))]
+    cross_shard: Option<u8>,
+    /// The length of each phase under load
+    #[arg(long, value_name = "N", default_value_t = 15, value_parser = value_parser!(u64).range(1..=600))]
+    seconds: u64,
+    /// Of each payment
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=MAX_OUTPUTS as i64))]
+    outputs: u16,
+    /// Over all shards. 1,000 of them send, and all receive
+    #[arg(long, value_name = "N", default_value_t = 100_000, value_parser = value_parser!(u32).range(SENDERS as i64..=10_000_000))]
+    accounts: u32,
+    /// Also offer three times the top rate
+    #[arg(long)]
+    overload: bool,
+    /// Also run this long at half load, with a history of 200 blocks, and sample memory and disk
+    #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u64).range(1..=3_600))]
+    soak: Option<u64>,
+    /// Also kill a validator under load, then time its restart and its catching up
+    #[arg(long)]
+    outage: bool,
+    /// Also count empty blocks with both waits at 0
+    #[arg(long)]
+    empty_blocks: bool,
+}
+
+impl Args {
+    pub async fn run(self, context: &Context) -> anyhow::Result<Outcome> {
+        let options = Options {
+            shards: self.shards,
+            validators: self.validators.into(),
+            cross_shard_percent: self.cross_shard.unwrap_or(if self.shards > 1 { 100 } else { 0 }),
+            duration: Duration::from_secs(self.seconds),
+            outputs: self.outputs.into(),
+            accounts: self.accounts as usize,
+            overload: self.overload,
+            soak: self.soak.map(Duration::from_secs),
+            outage: self.outage,
+            empty_blocks: self.empty_blocks,
+        };
+        if cfg!(debug_assertions) {
+            output::note("warning: this is not a release build, so its figures say little");
+        }
+        let interrupted = shutdown::on_signal()?;
+        let report = tokio::select! {
+            report = bench::run(&options, Program::new(std::env::current_exe()?), &|step| output::note(step)) => match report {
+                Err(BenchError::Impossible(cause)) => bail!(Usage(cause.into())),
+                report => report?,
+            },
+            () = interrupted => bail!("the benchmark was interrupted; its processes and files are gone"),
+        };
+        let rows: Vec<_> = rows(&report).into_iter().map(|(name, value)| format!("{name:<14} {value}")).collect();
+        context.print(&report, rows.join("\n"))?;
+        Ok(if report.audit.ok { Outcome::Done } else { Outcome::Failed })
+    }
+}
+
+fn rows(report: &Report) -> Vec<(&'static str, String)> {
+    let Report { cores, verification_us, limit_tx_per_s: limit, tx_per_s: top, outputs_per_s, idle, audit, .. } =
+        report;
+    let known =
+        |figure: Option<f64>, decimals: usize| figure.map_or("?".into(), |figure| format!("{figure:.decimals$}"));
+    let latency = |Latency { p50, p99 }| format!("p50 {p50} ms, p99 {p99} ms");
+    let refunded = |rate: f64| format!("{:.2}% refunded", rate * 100.0);
+    let mut rows = vec![
+        ("Limit", format!("{limit:.0} tx/s, from {cores} cores and {verification_us:.1} µs a verification")),
+        (
+            "Top rate",
+            format!("{top:.0} tx/s, {:.1}% of the limit, {}", top / limit * 100.0, refunded(report.refund_rate)),
+        ),
+        ("Outputs", format!("{outputs_per_s:.0} a second")),
+        ("CPU", format!("{} µs per payment and validator", known(report.cpu_us_per_tx, 0))),
+        ("At half rate", latency(report.latency_ms)),
+        ("Peak memory", format!("{} MiB", known(report.peak_rss_mib, 0))),
+        (
+            "Idle",
+            format!(
+                "{}, {} MiB, {}% of a core",
+                latency(idle.latency_ms),
+                known(idle.rss_mib, 0),
+                known(idle.cpu_percent, 1)
+            ),
+        ),
+    ];
+    rows.extend(report.overload.map(|overload| {
+        let (rate, refusals) = (overload.tx_per_s, overload.retryable_refusals);
+        let share = rate / top * 100.0;
+        (
+            "Overload",
+            format!(
+                "{rate:.0} tx/s, {share:.0}% of the top rate, {}, {refusals} retryable refusals",
+                refunded(overload.refund_rate)
+            ),
+        )
+    }));
+    rows.extend(report.soak.iter().flatten().map(|sample| {
+        let (memory, log) = (known(sample.rss_mib, 0), known(sample.block_log_mib, 0));
+        ("Soak", format!("after {} s, {memory} MiB of memory and {log} MiB of blocks", sample.seconds))
+    }));
+    if let Some(outage) = report.outage {
+        let (rate, before, catch_up) = (outage.blocks_per_s, outage.blocks_per_s_before, outage.catch_up_tx_per_s);
+        let kept = rate / before * 100.0;
+        rows.push((
+            "One killed",
+            format!("{rate:.2} blocks/s, {kept:.0}% of before, {}", refunded(outage.refund_rate)),
+        ));
+        rows.push(("Restart", format!("{} ms", outage.restart_ms)));
+        rows.push(("Catching up", format!("{catch_up:.0} tx/s, {:.1} times the top rate", catch_up / top)));
+    }
+    rows.extend(report.empty_blocks_per_s.map(|rate| ("Empty blocks", format!("{rate:.0} a second"))));
+    rows.push((
+        "Audit",
+        if audit.ok { format!("all {} found", audit.genesis_supply) } else { audit.problems.join("; ") },
+    ));
+    rows
+}
