@@ -72,7 +72,7 @@ impl Address {
     }
 
     pub fn shard(&self, shards: u32) -> ShardId {
-        shard_of(&self.to_string(), shards)
+        if shards == 1 { 0 } else { shard_of(&self.to_string(), shards) }
     }
 }
 

@@ -200,9 +200,11 @@ impl Backend {
         let bytes = transactions.iter().map(Transaction::size).sum();
         let ticket = self.inbox.try_ticket(Priority::Bulk, bytes).ok_or(ApiError::Busy)?;
         let (screen, views, batch) = (self.screen.clone(), self.view.clone(), transactions.to_vec());
+        let health = self.health.clone();
         let screening = move || {
             let view = views.borrow().clone();
-            batch.iter().map(|transaction| screen.check(&view.state, transaction)).collect::<Vec<_>>()
+            let check = if health.borrow().is_crowded { Screen::check_when_crowded } else { Screen::check };
+            batch.iter().map(|transaction| check(&screen, &view.state, transaction)).collect::<Vec<_>>()
         };
         let mut results = self.workers.for_clients.run(screening).await;
 

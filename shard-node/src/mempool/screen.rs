@@ -76,6 +76,13 @@ impl Screen {
         Ok(())
     }
 
+    /// Verifying what would only wait takes time from the blocks, so each sender gets in only its next transaction.
+    pub fn check_when_crowded(&self, state: &State, transaction: &Transaction) -> Result<(), Refusal> {
+        state.check_admissible(transaction)?;
+        let is_next = transaction.nonce == state.account(&transaction.sender).nonce;
+        if is_next || self.has_verified(transaction) { self.check(state, transaction) } else { Err(Refusal::Full) }
+    }
+
     /// The newer first.
     fn generations(&self) -> MutexGuard<'_, [Generation; 2]> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)

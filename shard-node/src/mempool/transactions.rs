@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap, VecDeque};
 use std::time::Duration;
 
 use neurochain_ledger::{BlockBuilder, Rejection, State};
+use neurochain_shared::limits::TRANSACTION_ROOM_BYTES;
 use neurochain_shared::merkle::Leaf;
 use neurochain_shared::{Address, Amount, Hash, Total, Transaction, TransactionStatus, TransferState};
 
@@ -12,6 +13,7 @@ use super::{MAX_POOL_BYTES, MAX_SENDER_BYTES, Refusal, Screen};
 
 /// How long a transaction may wait behind a missing nonce.
 const MAX_WAIT_BEHIND_GAP: Duration = Duration::from_secs(600);
+const CROWDED_BYTES: usize = 3 * TRANSACTION_ROOM_BYTES;
 /// The outputs of expired transactions that are remembered, to tell their senders.
 const MAX_EXPIRED_OUTPUTS: usize = 20_000;
 
@@ -23,6 +25,8 @@ pub struct TransactionPool {
     /// Under both its id and its leaf hash.
     by_hash: HashMap<Hash, Transaction>,
     bytes: usize,
+    /// Of the senders with no gap before their first. Exact after each block, and near it between.
+    ready_bytes: usize,
     arrivals: u64,
     expired: VecDeque<TransactionStatus>,
     expired_outputs: usize,
@@ -50,6 +54,11 @@ impl TransactionPool {
 
     pub fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    /// Whether more is ready than the next few blocks can take.
+    pub fn is_crowded(&self) -> bool {
+        self.ready_bytes > CROWDED_BYTES
     }
 
     pub(super) fn has_ready(&self) -> bool {
@@ -126,6 +135,9 @@ impl TransactionPool {
             .waiting
             .insert(nonce, Waiting { transaction: transaction.clone(), arrival: self.arrivals, since: now, is_local });
         self.note_gap(state, sender);
+        if !self.gapped.contains(&sender) {
+            self.ready_bytes += transaction.size();
+        }
         Ok(())
     }
 
@@ -233,6 +245,7 @@ impl TransactionPool {
         for sender in self.queues.keys().copied().collect::<Vec<_>>() {
             self.note_gap(state, sender);
         }
+        self.ready_bytes = self.bytes - self.gapped.iter().map(|sender| self.queues[sender].bytes).sum::<usize>();
         expired.into_iter().for_each(|status| self.remember_expired(status));
     }
 

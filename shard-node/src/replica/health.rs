@@ -27,6 +27,7 @@ pub struct Health {
     pub not_signing: Option<String>,
     pub mempool_transactions: usize,
     pub mempool_bytes: usize,
+    pub is_crowded: bool,
 }
 
 /// Each but `Ok` carries its reason.
@@ -77,6 +78,7 @@ impl Replica {
             not_signing: self.not_signing().map(Into::into),
             mempool_transactions: self.mempool.transactions.count(),
             mempool_bytes: self.mempool.transactions.bytes(),
+            is_crowded: self.mempool.transactions.is_crowded(),
         }
     }
 

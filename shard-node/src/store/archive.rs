@@ -12,7 +12,7 @@ use crate::replica::Decided;
 
 const SEGMENT_BYTES: u64 = 16 << 20;
 /// A rebuild hands the table this many rows at a time.
-const ROWS_PER_BATCH: usize = 10_000;
+const ROWS_PER_BATCH: usize = 1_000;
 
 pub struct Archive {
     receipts: Log,

@@ -11,7 +11,9 @@ use super::{Batch, Disk, DiskFile, Row, StoreError, Table};
 const TABLE_FOLDER: &str = "state";
 /// sled finds some damage only when it reads the page. This file then has the next start rebuild it.
 const DAMAGE_MARK: &str = "damaged";
+/// sled counts a page by its size on disk, and holds several times that.
 const TABLE_CACHE_BYTES: u64 = 16 << 20;
+const ROWS_PER_COLLECTION: usize = 32;
 
 /// No other process can have the folder while this lives.
 pub struct DataDir {
@@ -141,13 +143,16 @@ impl Table for Sled {
     }
 
     fn apply(&self, batch: Batch) -> io::Result<()> {
-        let mut changes = sled::Batch::default();
+        let (mut changes, rows) = (sled::Batch::default(), batch.len());
         for (key, value) in batch {
             match value {
                 Some(value) => changes.insert(key, value),
                 None => changes.remove(key),
             }
         }
-        guarded(&self.damage_mark, || self.db.apply_batch(changes))
+        guarded(&self.damage_mark, || self.db.apply_batch(changes))?;
+        // sled copies a page for each row but frees old ones only once in many calls, so large batches would pile up.
+        (0..=rows / ROWS_PER_COLLECTION).for_each(|_| crossbeam_epoch::pin().flush());
+        Ok(())
     }
 }
