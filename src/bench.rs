@@ -37,7 +37,7 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=MAX_OUTPUTS as i64))]
     outputs: u16,
     /// Over all shards. 1,000 of them send, and all receive
-    #[arg(long, value_name = "N", default_value_t = 100_000, value_parser = value_parser!(u32).range(SENDERS as i64..=10_000_000))]
+    #[arg(long, value_name = "N", default_value_t = SENDERS as u32, value_parser = value_parser!(u32).range(SENDERS as i64..=10_000_000))]
     accounts: u32,
     /// Also offer three times the top rate
     #[arg(long)]

@@ -1,5 +1,4 @@
 //! The options that every command takes.
-#![allow(dead_code)]
 
 use std::fmt::Display;
 use std::path::PathBuf;

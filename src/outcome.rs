@@ -1,5 +1,4 @@
 //! How a command ends: its exit status, and the one line that reports an error.
-#![allow(dead_code)]
 
 use std::process::ExitCode;
 

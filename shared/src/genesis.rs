@@ -1,6 +1,7 @@
 //! The genesis: one description of all shards, whose hash names the network.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use borsh::BorshSerialize;
 use serde::{Deserialize, Serialize};
@@ -45,7 +46,7 @@ pub struct GenesisAccount {
 /// A genesis that has passed every check.
 #[derive(Clone, Debug)]
 pub struct Genesis {
-    spec: GenesisSpec,
+    spec: Arc<GenesisSpec>,
     network: Network,
     sets: Vec<ValidatorSet>,
     shard_supplies: Vec<Amount>,
@@ -94,7 +95,7 @@ impl Genesis {
             supply: shard_supplies.iter().copied().sum(),
             scheme: &MlDsa65,
         };
-        Ok(Self { spec, network, sets, shard_supplies })
+        Ok(Self { spec: Arc::new(spec), network, sets, shard_supplies })
     }
 
     /// With its lists ordered by the addresses' bytes.

@@ -1,5 +1,6 @@
 //! SHA3-256.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::str::FromStr;
 
@@ -8,7 +9,7 @@ use sha3::{Digest, Sha3_256};
 
 use crate::encoding::{DecodeError, serde_as_text};
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, BorshSerialize, BorshDeserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, BorshSerialize, BorshDeserialize)]
 pub struct Hash(pub [u8; 32]);
 
 impl Hash {
@@ -23,6 +24,22 @@ impl Hash {
             hasher.update(part);
         }
         Self(hasher.finalize().into())
+    }
+}
+
+/// The order of the bytes. Each account lookup compares dozens of hashes, and the first word nearly always decides.
+impl Ord for Hash {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        let first_word = |hash: &Self| u64::from_be_bytes(hash.0.as_chunks().0[0]);
+        first_word(self).cmp(&first_word(other)).then_with(|| self.0.cmp(&other.0))
+    }
+}
+
+impl PartialOrd for Hash {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 

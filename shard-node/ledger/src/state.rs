@@ -75,11 +75,14 @@ impl State {
 
     /// This state with these entries put in, unchecked.
     pub fn altered(&self, entries: impl IntoIterator<Item = (Key, Value)>) -> Self {
-        let mut state = self.clone();
+        let (mut state, mut leaves) = (self.clone(), Vec::new());
         for (key, value) in entries {
-            state.tree.insert(key.leaf(&value));
+            leaves.push(key.leaf(&value));
             state.entries.insert(key, value);
         }
+        // Neighbours in the tree then follow each other, and find their way down in the cache.
+        leaves.sort_by_key(|leaf| leaf.path);
+        leaves.into_iter().for_each(|leaf| state.tree.insert(leaf));
         state
     }
 

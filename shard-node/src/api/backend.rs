@@ -9,7 +9,7 @@ use tokio::sync::{mpsc, watch};
 
 use super::Metrics;
 use crate::mempool::{Refusal, Screen};
-use crate::replica::{Health, Replica};
+use crate::replica::{Condition, Health, NORMAL_LAG, Replica};
 use crate::runtime::{Inbox, Priority, Workers};
 use crate::store::{History, Located, StoreError, View};
 
@@ -121,8 +121,13 @@ impl Backend {
         self.view.borrow().clone()
     }
 
+    /// Clients see only filed blocks, and after catching up those can still be well behind the replica.
     pub fn health(&self) -> Health {
-        self.health.borrow().clone()
+        let (mut health, filed) = (self.health.borrow().clone(), self.view.borrow().height());
+        if health.condition == Condition::Ok && health.height > filed + NORMAL_LAG {
+            health.condition = Condition::Syncing(format!("at height {filed} of {}", health.height));
+        }
+        health
     }
 
     /// Damage stops the node. The cause names paths, so it is for the log and not for clients.

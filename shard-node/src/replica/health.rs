@@ -10,7 +10,7 @@ use super::Replica;
 /// Beyond the wait for an empty block. It covers two rounds that time out.
 const STALL_MARGIN: Duration = Duration::from_secs(10);
 /// Being this few blocks behind a peer is part of keeping up.
-const NORMAL_LAG: u64 = 2;
+pub(crate) const NORMAL_LAG: u64 = 2;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Health {

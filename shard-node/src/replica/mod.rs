@@ -23,6 +23,7 @@ use std::time::Duration;
 use neurochain_ledger::{Committed, State};
 use neurochain_shared::{Address, Block, Certificate, CertifiedBlock, CertifiedHeader, Hash, SecretKey, SignedVote};
 
+pub(crate) use self::health::NORMAL_LAG;
 pub use self::health::{Condition, Health};
 use self::peers::Peers;
 use self::serving::Allowances;
