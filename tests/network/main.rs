@@ -4,11 +4,13 @@ pub mod harness;
 
 mod bad_deliveries;
 mod bad_payments;
+mod bench;
 mod ceremony;
 mod crashes;
 mod demo;
 mod devnet;
 mod feed;
+mod formats;
 mod hostile;
 mod late_commit;
 mod locked_block;

@@ -1,0 +1,90 @@
+//! Files that a release wrote, which every later one must open. Never change those in a numbered folder.
+//!
+//! `1/` is shard 0 of a throwaway network after 24 blocks, with one change of its validator set. alice has
+//! one transfer credited, one refunded and one locked. Its keys are public, and guard nothing.
+
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use neurochain_shared::files::{NetworkFile, ShardEndpoints};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio::process::Command;
+
+use crate::harness::{Background, copy_folder, http_get, neurochain, run, scratch, turn, wait_for};
+
+const STATE_ROOT: &str = "b6376386729c2af3da3286b83ba8b8bb62eaa267e62142e9913a14da482b871f";
+const BOB: &str = "nro1z6xls3frhfr7mgdgpmk3sz7t5d8q9jdd7nq030s3ez247s5salksfhc7g6";
+const CREDITED: &str = "495ae35c3d6c8af97993d268aa2ff00ffafcff12ccb0b8b99678555fe250af5b";
+const REFUNDED: &str = "459fa189662dfbff17be580126bdf30076d2f7e7ef4f1962b69c9dbae7c46a0e";
+const LOCKED: &str = "c03cf0e5159240576d46a08dc44070d526dbc15d2782e2eb90755c94de3ddb11";
+
+fn copy_of_format_1() -> TempDir {
+    let dir = scratch();
+    copy_folder(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/network/formats/1/."), dir.path());
+    // Git does not keep these.
+    for key in ["home/keys/consensus.key", "alice.key", "encrypted.key"] {
+        fs::set_permissions(dir.path().join(key), Permissions::from_mode(0o600)).unwrap();
+    }
+    dir
+}
+
+fn command(dir: &TempDir, line: &str) -> Command {
+    let mut command = neurochain(&line.split(' ').collect::<Vec<_>>());
+    command.current_dir(dir.path());
+    command
+}
+
+/// Also writes `network.toml`, and returns the HTTP address.
+async fn start_node(dir: &TempDir) -> (Background, String) {
+    let (log, free) = (dir.path().join("log"), "127.0.0.1:0");
+    let listen = format!("--quic-listen {free} --grpc-listen {free} --http-listen {free}");
+    let mut node = command(dir, &format!("node --home home --empty-block-ms 20 --log-format json {listen}"));
+    let node = Background::spawn(node.stderr(File::create(&log).unwrap()));
+    let started = async || {
+        let text = fs::read_to_string(&log).unwrap();
+        let mut lines = text.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        lines.find(|line| line["fields"]["http"].is_string())
+    };
+    let line = wait_for("the node to start", started).await;
+    let [grpc, http] = ["grpc", "http"].map(|api| format!("http://{}", line["fields"][api].as_str().unwrap()));
+    let shards = (0..2).map(|id| ShardEndpoints { id, grpc: vec![grpc.clone()], peers: Vec::new() });
+    NetworkFile::write(&dir.path().join("network.toml"), "home/genesis.json".as_ref(), shards.collect()).unwrap();
+    (node, http)
+}
+
+#[tokio::test]
+async fn a_home_of_format_1_opens_whole_and_goes_on() {
+    let _turn = turn().await;
+    for keeps_state_database in [true, false] {
+        let dir = copy_of_format_1();
+        let verified = run(&mut command(&dir, "verify --home home --json")).await.ok().json();
+        let expected = json!({"height": 24, "state_root": STATE_ROOT, "snapshot_height": 16, "receipts": 24, "journal_entries": 57});
+        assert_eq!(verified, expected);
+        if !keeps_state_database {
+            fs::remove_dir_all(dir.path().join("home/data/state")).unwrap();
+        }
+
+        let (_node, http) = start_node(&dir).await;
+        let get = async |path: &str| http_get(&format!("{http}/api/v1/{path}")).await.unwrap().json;
+        assert_eq!(get("blocks/24").await["state_root"], STATE_ROOT);
+        assert_eq!(get(&format!("transactions/{REFUNDED}")).await["outputs"][0]["settled_height"], 15);
+        let refunded = async || (get(&format!("transactions/{LOCKED}")).await["state"] == "refunded").then_some(());
+        wait_for("the open lock to be refunded", refunded).await;
+
+        // The wallet's journal knows the reference, so this pays nothing.
+        let again = format!("wallet send --key alice.key --to {BOB} --amount 12.5 --reference rent");
+        let paid = run(&mut command(&dir, &format!("{again} --network network.toml --json"))).await.ok().json();
+        assert_eq!([&paid["id"], &paid["state"]], [CREDITED, "credited"]);
+    }
+}
+
+#[tokio::test]
+async fn an_encrypted_key_of_format_1_opens() {
+    let dir = copy_of_format_1();
+    let mut show = command(&dir, "wallet show --key encrypted.key --phrase --json");
+    let shown = run(show.env("NEUROCHAIN_PASSPHRASE", "fixture")).await.ok().json();
+    assert_eq!(shown["address"], "nro1pzy0g65mcnjedllr49fzrywmk5mh7xvtc8yxg9lm2zz06lg878qsyatt8t");
+    assert!(shown["recovery_phrase"].as_str().unwrap().starts_with("token copper find virus"));
+}
