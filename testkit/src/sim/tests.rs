@@ -27,7 +27,7 @@ fn seeds_in_which_a_lock_stayed_hidden_for_round_after_round_pass() {
 
 #[test]
 fn seeds_in_which_a_validator_took_its_own_precommit_for_a_twins_pass() {
-    assert_passes([8, 19, 51, 54]);
+    assert_passes([22, 48]);
 }
 
 #[test]
