@@ -31,7 +31,7 @@ pub struct Args {
     #[arg(long, value_name = "PERCENT", value_parser = value_parser!(u8).range(..=100))]
     cross_shard: Option<u8>,
     /// The length of each phase under load
-    #[arg(long, value_name = "N", default_value_t = 15, value_parser = value_parser!(u64).range(1..=600))]
+    #[arg(long, value_name = "N", default_value_t = 20, value_parser = value_parser!(u64).range(1..=600))]
     seconds: u64,
     /// Of each payment
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=MAX_OUTPUTS as i64))]

@@ -124,7 +124,11 @@ impl Load {
         }
         let steady = start + (end - start) / 5..end;
         let credited = outcome.credit_times.iter().filter(|time| steady.contains(time)).count();
-        outcome.per_second = credited as f64 / (steady.end - steady.start).as_secs_f64();
+        outcome.per_second = match credited {
+            // The schedule was shorter than a payment takes.
+            0 => outcome.credited as f64 / start.elapsed().as_secs_f64(),
+            _ => credited as f64 / (steady.end - steady.start).as_secs_f64(),
+        };
         Ok(outcome)
     }
 

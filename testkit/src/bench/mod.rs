@@ -54,8 +54,8 @@ pub enum BenchError {
     Refused(String),
     #[error("the network is stuck, with {0} payments under way")]
     Stuck(usize),
-    #[error("nothing was credited in the time given: pass more --seconds")]
-    TooShort,
+    #[error("every payment was refunded: the machine is too slow for this network")]
+    NothingCredited,
 }
 
 const SOAK_HISTORY_BLOCKS: u64 = 200;

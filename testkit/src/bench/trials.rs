@@ -12,8 +12,6 @@ use super::supply::{SENDERS, Supply};
 use super::{BenchError, Idle, Options, Outage, Overload, Sample, usage};
 use crate::devnet::{ALL, Devnet, NodeEntry};
 
-const IDLE_TIME: Duration = Duration::from_secs(4);
-const IDLE_PAYMENTS: usize = 9;
 /// Longer than a transfer takes, and out of step with the empty blocks.
 const IDLE_GAP: Duration = Duration::from_millis(1_100);
 /// The payments under way while the top rate is sought, for each step that a payment takes: two full blocks.
@@ -94,11 +92,12 @@ impl<'a> Bench<'a> {
     pub async fn idle(&mut self) -> Result<Idle, BenchError> {
         (self.progress)("measuring idle nodes");
         let before = self.cpu_times();
-        sleep(IDLE_TIME).await;
+        let idle_time = self.options.duration / 2;
+        sleep(idle_time).await;
         let cpu_percent =
-            self.cpu_since(before).and_then(Iterator::max).map(|time| time.div_duration_f64(IDLE_TIME) * 100.0);
+            self.cpu_since(before).and_then(Iterator::max).map(|time| time.div_duration_f64(idle_time) * 100.0);
         let rss_mib = self.largest(|pid| usage::memory_mib(pid, "VmRSS"));
-        let schedule = self.steady(1.0 / IDLE_GAP.as_secs_f64(), IDLE_GAP * (IDLE_PAYMENTS as u32 - 1) + IDLE_GAP / 2);
+        let schedule = self.steady(1.0 / IDLE_GAP.as_secs_f64(), idle_time);
         Ok(Idle { rss_mib, cpu_percent, latency_ms: self.offer("sending single payments", schedule).await?.latency() })
     }
 
@@ -120,7 +119,7 @@ impl<'a> Bench<'a> {
         let top = self.offer("seeking the top rate", Schedule { per_second, duration, window }).await?;
         let shares = ((top.credited + top.refunded) * self.options.validators) as f64;
         let cpu_us = self.cpu_since(before).map(|times| times.sum::<Duration>().as_secs_f64() * 1e6 / shares);
-        if top.per_second > 0.0 { Ok((top, cpu_us)) } else { Err(BenchError::TooShort) }
+        if top.credited > 0 { Ok((top, cpu_us)) } else { Err(BenchError::NothingCredited) }
     }
 
     /// Also gives the last shard's block rate.
