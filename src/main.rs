@@ -28,10 +28,6 @@ use clap::{Parser, Subcommand};
 use context::Context;
 use outcome::Outcome;
 
-/// A node frees on one thread what it made on another, which costs the system's allocator dearly.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 const AFTER_HELP: &str = "\
 Examples:
   neurochain demo                     See a transfer credited and one refunded

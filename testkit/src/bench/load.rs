@@ -122,13 +122,7 @@ impl Load {
                 }
             }
         }
-        let steady = start + (end - start) / 5..end;
-        let credited = outcome.credit_times.iter().filter(|time| steady.contains(time)).count();
-        outcome.per_second = match credited {
-            // The schedule was shorter than a payment takes.
-            0 => outcome.credited as f64 / start.elapsed().as_secs_f64(),
-            _ => credited as f64 / (steady.end - steady.start).as_secs_f64(),
-        };
+        outcome.per_second = outcome.steady_rate(start, end);
         Ok(outcome)
     }
 
@@ -194,6 +188,18 @@ impl Outcome {
             under_way.remove(&id);
         }
         under_way.len() < before
+    }
+
+    /// Credits come a block at a time, so the time is taken from the start of one block's to the start of another's.
+    fn steady_rate(&self, start: Instant, end: Instant) -> f64 {
+        let times = &self.credit_times;
+        let first_from = |moment| times.partition_point(|time| *time < moment).min(times.len().saturating_sub(1));
+        let (first, last) = (first_from(start + (end - start) / 5), first_from(end));
+        match times.get(first).zip(times.get(last)) {
+            Some((from, to)) if *to - *from > (end - start) / 2 => (last - first) as f64 / (*to - *from).as_secs_f64(),
+            // The schedule was too short for a steady state.
+            _ => self.credited as f64 / start.elapsed().as_secs_f64(),
+        }
     }
 
     pub fn refund_rate(&self) -> f64 {
