@@ -54,7 +54,7 @@ pub enum StoreError {
     NewerFormat { path: String, version: u32 },
     #[error("another process is using {0}")]
     InUse(String),
-    #[error("the state database failed: {0}; start again, and the node rebuilds it")]
+    #[error("the state database failed: {0}; see that its disk has room and start again, and the node rebuilds it")]
     Table(String),
     #[error("stored block {height} does not run: {cause}; run `neurochain snapshot fetch --home` on this home")]
     Replay { height: u64, cause: Box<BlockError> },
