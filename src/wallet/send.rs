@@ -58,7 +58,11 @@ impl Submit {
     pub async fn run(self, context: &Context) -> anyhow::Result<Outcome> {
         let (client, transaction) = (connect(context)?, signed::read(&self.file)?);
         warn_of_channels(&client, transaction.sender, transaction.action.outputs()).await;
-        client.offer(&transaction).await?.map_err(Error::Refused)?;
+        // Waiting sends it again.
+        let offered = client.offer(&transaction).await?;
+        offered.or_else(
+            |refusal| if refusal.is_passing() && !self.no_wait { Ok(()) } else { Err(Error::Refused(refusal)) },
+        )?;
         let outcome = if self.no_wait {
             let status = TransactionStatus::unincluded(&transaction, TransferState::Pending);
             neurochain_wallet::Outcome { status, verified: false }

@@ -93,4 +93,15 @@ async fn a_validator_joins_votes_changes_its_key_is_reported_and_leaves() {
     };
     assert_eq!(height_seen(&proxy.alone).await, 999_999, "alone, it can hide that its set has retired");
     assert!(height_seen(&proxy.first).await <= network.height(FOUNDER).await);
+
+    let payer = network.user(0, 0);
+    let payment = network.send(&payer, payer.address, neurochain_shared::Amount(1)).await;
+    let true_height = network.ended(&payment).await.height;
+    neurochain_wallet::signed::write(&network.dir().join("paid.json"), &payment).unwrap();
+    let height_told = async |file: &str| {
+        network.run(&["wallet", "submit", "paid.json", "--json", "--network", file]).await.ok().json()["height"]
+            .as_u64()
+    };
+    assert_eq!(height_told(&proxy.alone).await, Some(1_000_000));
+    assert_eq!(height_told(&proxy.first).await, true_height);
 }

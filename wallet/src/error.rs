@@ -58,7 +58,7 @@ impl Refusal {
     }
 
     /// Whether it passes, or turns into another answer, without the sender doing anything.
-    pub(crate) fn is_passing(&self) -> bool {
+    pub fn is_passing(&self) -> bool {
         self.code == "nonce_taken" || (self.retryable && self.code != "insufficient_balance")
     }
 }

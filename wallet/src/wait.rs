@@ -3,7 +3,7 @@
 use std::slice;
 use std::time::Duration;
 
-use neurochain_shared::{Transaction, TransactionStatus, TransferState};
+use neurochain_shared::{Intent, Transaction, TransactionStatus, TransferState};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::client::{claimed_status, submit_to};
@@ -87,16 +87,12 @@ impl Client {
     /// Checks a claim that the transaction has ended. Only a `last_resort` may be unverified.
     async fn confirm(&self, transaction: &Transaction, last_resort: bool) -> Option<Outcome> {
         let (id, shard) = (transaction.id(), self.shard_of(transaction.sender));
-        if last_resort && self.newest_balance(transaction.sender).await.ok()?.account.nonce > transaction.nonce {
-            let outcome = self.best_finding(shard, id, Some(transaction)).await.ok()??.outcome;
-            let fits = outcome.status.outputs.len() == transaction.action.outputs().len();
-            return (fits && outcome.status.state.is_final()).then_some(outcome);
-        }
-        let question = |node| async move {
-            let finding = self.finding(node, shard, id, Some(transaction)).await?;
-            finding.filter(|finding| finding.is_proven_end()).ok_or(Fault::Unproven)
-        };
-        Some(self.endpoints(shard).ok()?.ask(question).await.ok()?.outcome)
+        let is_used =
+            last_resort && self.newest_balance(transaction.sender).await.ok()?.account.nonce > transaction.nonce;
+        // Every endpoint is asked, since one alone could hide a change of set and sign with the retired one.
+        let outcome = self.best_finding(shard, id, Some(transaction)).await.ok()??.outcome;
+        let stands = outcome.verified || (is_used && has_outputs_of(&outcome.status, transaction));
+        (stands && outcome.status.state.is_final()).then_some(outcome)
     }
 
     /// Fails only on a refusal that will not pass.
@@ -142,6 +138,11 @@ impl Client {
     }
 }
 
+fn has_outputs_of(status: &TransactionStatus, intent: &Intent) -> bool {
+    let claimed = status.outputs.iter().map(|output| (output.to, output.amount, &output.memo));
+    claimed.eq(intent.action.outputs().iter().map(|output| (output.to, output.amount, &output.memo)))
+}
+
 async fn claimed_step(node: Node, transaction: &Transaction) -> Result<Option<Progress>, Fault> {
     let Some(status) = claimed_status(node.clone(), transaction.id()).await? else { return Ok(None) };
     let locked = status.outputs.iter().find(|output| output.state == TransferState::Locked);
@@ -150,4 +151,32 @@ async fn claimed_step(node: Node, transaction: &Transaction) -> Result<Option<Pr
         None => None,
     };
     Ok(Some(Progress { status, blocks_left }))
+}
+
+#[cfg(test)]
+mod tests {
+    use neurochain_shared::{Action, Address, Amount, Domain, Hash, Output, OutputStatus};
+
+    use super::*;
+
+    #[test]
+    fn a_claim_about_other_outputs_is_not_taken_for_ours() {
+        let (sender, domain) =
+            (Address::from_key_hash(Hash([1; 32])), Domain { genesis_hash: Hash([0; 32]), shard: 0 });
+        let action = Action::Pay(vec![Output::new(sender, Amount(5))]);
+        let intent = Intent { domain, sender, nonce: 0, fee: Amount(1), last_valid_height: None, action };
+        let truth = TransactionStatus::unincluded(&intent, TransferState::Credited);
+        assert!(has_outputs_of(&truth, &intent));
+        let lies: [fn(&mut Vec<OutputStatus>); 4] = [
+            |outputs| outputs[0].amount = Amount(6),
+            |outputs| outputs[0].to = outputs[0].to.validator(),
+            |outputs| outputs[0].memo = "other".into(),
+            Vec::clear,
+        ];
+        for lie in lies {
+            let mut claim = truth.clone();
+            lie(&mut claim.outputs);
+            assert!(!has_outputs_of(&claim, &intent));
+        }
+    }
 }

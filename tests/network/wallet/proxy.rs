@@ -37,7 +37,7 @@ pub enum Conduct {
     Forgets,
     /// Repeats its first answer about each account, and knows no transaction.
     Lags,
-    /// Signs each account's header again after changing it, and hides the set changes.
+    /// Signs each header of a proof again after changing it, and hides the set changes.
     Forges(SecretKey, Arc<dyn Fn(&mut Header) + Send + Sync>),
     /// Takes transactions, passes none on, and reports this state for them.
     Swallows(Option<TransferState>),
@@ -185,6 +185,11 @@ impl Shard for Service {
             Conduct::Omits => {
                 response.status.iter_mut().for_each(|status| drop(status.outputs.pop()));
                 response.proofs.iter_mut().take(1).for_each(|block| drop(block.events.pop()));
+            }
+            Conduct::Forges(key, change) => {
+                for block in &mut response.proofs {
+                    block.certified_header = self.forge(&block.certified_header, &key, &*change);
+                }
             }
             Conduct::Forgets => response.proofs.clear(),
             Conduct::Lags => response = pb::GetTransactionResponse::default(),

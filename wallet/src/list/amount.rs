@@ -42,7 +42,9 @@ fn without_unit(cell: &str) -> &str {
 fn reading(number: &str, decimal: char) -> Option<String> {
     let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
     let (whole, fraction) = number.split_once(decimal).unwrap_or((number, ""));
-    let groups: Vec<_> = whole.split(GROUP_MARKS).collect();
+    // One mark throughout: in `1.250 500`, the space groups decimals.
+    let mark = whole.chars().find(|mark| GROUP_MARKS.contains(mark));
+    let groups: Vec<_> = whole.split(|character| Some(character) == mark).collect();
     let (first, rest) = groups.split_first()?;
     let leads = (1..=3).contains(&first.len()) && !first.starts_with('0');
     let is_grouped = rest.is_empty() || (leads && rest.iter().all(|group| group.len() == 3));

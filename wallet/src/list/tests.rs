@@ -88,7 +88,7 @@ fn an_amount_with_one_reading_is_read() {
     ] {
         assert_eq!(amount::parse(cell, false), Ok(Amount(unro)), "{cell}");
     }
-    for cell in ["1,00,0", "1.2.3", "1E+06", "$5", "(5)", "1 2", "."] {
+    for cell in ["1,00,0", "1.2.3", "1E+06", "$5", "(5)", "1 2", ".", "1.250 500", "1,250 500"] {
         assert!(amount::parse(cell, true).is_err(), "{cell}");
     }
 }
