@@ -25,7 +25,7 @@ pub struct TransactionPool {
     /// Under both its id and its leaf hash.
     by_hash: HashMap<Hash, Transaction>,
     bytes: usize,
-    /// Of the senders with no gap before their first. Exact after each block, and near it between.
+    /// What waits behind no gap, and of one sender at most a block's worth. Between blocks it is an estimate.
     ready_bytes: usize,
     arrivals: u64,
     expired: VecDeque<TransactionStatus>,
@@ -135,7 +135,7 @@ impl TransactionPool {
             .waiting
             .insert(nonce, Waiting { transaction: transaction.clone(), arrival: self.arrivals, since: now, is_local });
         self.note_gap(state, sender);
-        if !self.gapped.contains(&sender) {
+        if !self.gapped.contains(&sender) && self.queues[&sender].bytes <= TRANSACTION_ROOM_BYTES {
             self.ready_bytes += transaction.size();
         }
         Ok(())
@@ -222,9 +222,10 @@ impl TransactionPool {
 
     pub(super) fn after_commit(&mut self, state: &State, now: Duration) {
         let (height, mut gone, mut expired) = (state.height(), Vec::new(), Vec::new());
+        self.ready_bytes = 0;
         for (sender, queue) in &self.queues {
             let account = state.account(sender);
-            let mut reachable = account.nonce;
+            let (mut reachable, mut ready_bytes) = (account.nonce, 0);
             for Waiting { transaction, since, .. } in queue.waiting.values() {
                 let is_used = transaction.nonce < account.nonce;
                 let is_expired = !is_used && transaction.last_valid_height.is_some_and(|last| last <= height);
@@ -238,14 +239,15 @@ impl TransactionPool {
                     gone.push(transaction.clone());
                 } else if transaction.nonce == reachable {
                     reachable += 1;
+                    ready_bytes += transaction.size();
                 }
             }
+            self.ready_bytes += ready_bytes.min(TRANSACTION_ROOM_BYTES);
         }
         gone.iter().for_each(|transaction| self.remove(transaction));
         for sender in self.queues.keys().copied().collect::<Vec<_>>() {
             self.note_gap(state, sender);
         }
-        self.ready_bytes = self.bytes - self.gapped.iter().map(|sender| self.queues[sender].bytes).sum::<usize>();
         expired.into_iter().for_each(|status| self.remember_expired(status));
     }
 

@@ -90,6 +90,24 @@ fn one_sender_cannot_fill_the_mempool_and_what_cannot_run_gives_way() {
 }
 
 #[test]
+fn only_many_senders_with_ready_work_crowd_the_mempool_and_then_a_next_nonce_still_gets_in() {
+    let mut node = Node::new();
+    node.stuff(0, 1);
+    node.stuff(1, 0);
+    assert!(!node.pool.is_crowded());
+    let mut crowded = Node::new();
+    (0..4).for_each(|user| _ = crowded.stuff(user, 0));
+    assert!(crowded.pool.is_crowded());
+
+    let sender = node.fixture.user(0, 5);
+    let with_nonce = |nonce| node.sign(&sender, vec![Output::new(sender.address, Amount(1))], |it| it.nonce = nonce);
+    let check = |nonce| node.screen.check_when_crowded(node.chain.state(), &with_nonce(nonce));
+    node.verifications();
+    assert_eq!((check(1), node.verifications()), (Err(Refusal::Full), 0));
+    assert_eq!((check(0), node.verifications()), (Ok(()), 1));
+}
+
+#[test]
 fn what_no_block_could_take_is_refused_before_its_signature() {
     let mut node = Node::new();
     let sender = node.fixture.user(0, 0);
