@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::path::PathBuf;
 
-use neurochain_shared::files::NetworkFile;
+use neurochain_files::NetworkFile;
 use serde::Serialize;
 
 use crate::outcome::Usage;

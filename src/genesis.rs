@@ -3,9 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use neurochain_ceremony::{Ceremony, GrpcUrl, Launch, Terms, read_entry};
+use neurochain_files::{FileError, NetworkFile, write_genesis};
 use neurochain_node::config::{ChainRules, Environment};
-use neurochain_shared::ceremony::{Ceremony, GrpcUrl, Launch, Terms};
-use neurochain_shared::files::{FileError, NetworkFile, read_entry, write_genesis};
 use neurochain_shared::{Amount, Genesis, GenesisAccount, Output, ShardId};
 use neurochain_wallet::list::{ListError, PaymentList};
 use serde_json::json;

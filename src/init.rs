@@ -4,10 +4,10 @@ use std::net::SocketAddr;
 use std::path::{self, PathBuf};
 
 use anyhow::ensure;
+use neurochain_ceremony::{Entry, GrpcUrl};
+use neurochain_files::check_host_port;
 use neurochain_node::config::{KEYS_DIR, Settings, TlsFiles};
 use neurochain_node::home::{Joined, NewHome, choose_shard, listen_address};
-use neurochain_shared::ceremony::{Entry, GrpcUrl};
-use neurochain_shared::files::check_host_port;
 use neurochain_shared::limits::MAX_SHARDS;
 use neurochain_shared::{Amount, Parameters, SecretKey, ShardId};
 use serde_json::json;

@@ -5,10 +5,9 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use neurochain_shared::ceremony::{Entry, SignedEntry};
-use neurochain_shared::files::{
-    FileError, NetworkFile, read_entry, read_genesis, read_key, read_text, read_toml, write_entry, write_genesis,
-    write_key,
+use neurochain_ceremony::{Entry, SignedEntry, read_entry, write_entry};
+use neurochain_files::{
+    FileError, NetworkFile, read_genesis, read_key, read_text, read_toml, write_genesis, write_key,
 };
 use neurochain_shared::{Genesis, SecretKey, ShardId};
 

@@ -3,7 +3,7 @@
 use borsh::{BorshDeserialize, BorshSerialize};
 use neurochain_shared::merkle::Hashed;
 use neurochain_shared::{
-    CertifiedBlock, Delivery, Evidence, Hash, Header, Outline, SignedProposal, SignedVote, Transaction,
+    CertifiedBlock, CompactBody, Delivery, Evidence, Hash, Header, SignedProposal, SignedVote, Transaction,
 };
 
 use crate::peer::Lane;
@@ -70,7 +70,7 @@ pub struct Status {
 pub struct ProposalMessage {
     pub signed: SignedProposal,
     pub header: Header,
-    pub outline: Outline,
+    pub compact: CompactBody,
 }
 
 /// Votes of one round that count only together.

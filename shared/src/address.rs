@@ -9,7 +9,6 @@ use bech32::{Bech32m, Hrp};
 use borsh::{BorshDeserialize, BorshSerialize};
 use fnv::FnvHasher;
 
-use crate::encoding::serde_as_text;
 use crate::{Hash, PublicKey};
 
 pub type ShardId = u32;
@@ -119,4 +118,4 @@ impl fmt::Debug for Address {
     }
 }
 
-serde_as_text!(Address);
+crate::serde_as_text!(Address);

@@ -1,4 +1,4 @@
-//! Blocks, whole and in outline.
+//! Blocks, whole and compact.
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
@@ -19,7 +19,7 @@ pub struct Body<T = Transaction> {
 }
 
 /// A body that names its transactions by leaf hash, as proposals do.
-pub type Outline = Body<Hash>;
+pub type CompactBody = Body<Hash>;
 
 impl<T> Body<T> {
     pub fn with_transactions<U>(&self, transactions: Vec<U>) -> Body<U> {
@@ -33,16 +33,16 @@ impl<T> Body<T> {
 }
 
 impl Body {
-    pub fn outline(&self) -> Outline {
+    pub fn compact(&self) -> CompactBody {
         self.with_transactions(self.transactions.iter().map(Leaf::leaf_hash).collect())
     }
 
     pub fn root(&self) -> Root {
-        self.outline().root()
+        self.compact().root()
     }
 }
 
-impl Outline {
+impl CompactBody {
     pub fn root(&self) -> Root {
         let leaves = (self.last_commit.iter().map(Leaf::leaf_hash))
             .chain(self.deliveries.iter().map(Leaf::leaf_hash))

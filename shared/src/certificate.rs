@@ -10,7 +10,7 @@ use crate::merkle::{Leaf, LeafKind};
 use crate::{Address, Domain, Hash, Scheme, Signature, SignedVote, ValidatorSet, Vote, VoteKind};
 
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
-pub struct Endorsement {
+pub struct CommitSig {
     pub signer: Address,
     pub signature: Signature,
 }
@@ -20,7 +20,7 @@ pub struct Endorsement {
 pub struct Certificate {
     pub round: u32,
     #[borsh(deserialize_with = "bounded_list::<MAX_VALIDATORS, _>")]
-    pub endorsements: Vec<Endorsement>,
+    pub signatures: Vec<CommitSig>,
 }
 
 impl Leaf for Certificate {
@@ -42,14 +42,14 @@ pub enum CertificateError {
 impl Certificate {
     /// Gathers precommits that were all cast for one block in `round`.
     pub fn new(round: u32, precommits: impl IntoIterator<Item = SignedVote>) -> Self {
-        let endorse = |vote: SignedVote| Endorsement { signer: vote.signer, signature: vote.signature };
-        Self { round, endorsements: precommits.into_iter().map(endorse).collect() }
+        let commit_sig = |vote: SignedVote| CommitSig { signer: vote.signer, signature: vote.signature };
+        Self { round, signatures: precommits.into_iter().map(commit_sig).collect() }
     }
 
     /// The precommits that it claims were cast for `block`.
     pub fn votes(&self, domain: Domain, height: u64, block: Hash) -> impl Iterator<Item = SignedVote> {
         let vote = Vote { domain, height, round: self.round, kind: VoteKind::Precommit, block: Some(block) };
-        self.endorsements.iter().map(move |by| SignedVote { vote, signer: by.signer, signature: by.signature.clone() })
+        self.signatures.iter().map(move |by| SignedVote { vote, signer: by.signer, signature: by.signature.clone() })
     }
 
     /// Counts the power first, so that a hopeless certificate costs no signature check.
@@ -63,7 +63,7 @@ impl Certificate {
     ) -> Result<(), CertificateError> {
         let mut signers = BTreeSet::new();
         let mut members = Vec::new();
-        for &Endorsement { signer, .. } in &self.endorsements {
+        for &CommitSig { signer, .. } in &self.signatures {
             members.push(set.member(&signer).ok_or(CertificateError::ForeignSigner(signer))?);
             if !signers.insert(signer) {
                 return Err(CertificateError::RepeatedSigner(signer));

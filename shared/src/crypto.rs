@@ -11,7 +11,6 @@ use fips204::ml_dsa_65;
 use fips204::traits::{KeyGen, SerDes, Signer};
 use zeroize::Zeroizing;
 
-use crate::encoding::serde_as_text;
 use crate::{Address, DecodeError, Hash};
 
 pub const PUBLIC_KEY_BYTES: usize = ml_dsa_65::PK_LEN;
@@ -161,7 +160,7 @@ impl fmt::Debug for PublicKey {
     }
 }
 
-serde_as_text!(PublicKey);
+crate::serde_as_text!(PublicKey);
 
 /// At most 3,309 bytes. Only one of exactly that length verifies under [`MlDsa65`].
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, BorshSerialize)]

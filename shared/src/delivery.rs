@@ -27,14 +27,14 @@ pub struct OutboxProof {
     pub packets: Vec<Proven<Hashed<Packet>>>,
 }
 
-/// How far a shard has followed one peer.
+/// How far a shard has followed one counterparty.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub struct ChannelPosition {
-    /// The last of the peer's packets that has arrived.
+    /// The last of the counterparty's packets that has arrived.
     pub received: u64,
-    /// The last of our packets that the peer is known to have.
+    /// The last of our packets that the counterparty is known to have.
     pub acknowledged: u64,
-    /// The number of the peer's validator set that is trusted.
+    /// The number of the counterparty's validator set that is trusted.
     pub trusted_set: u64,
 }
 

@@ -42,13 +42,14 @@ pub(crate) fn bounded_list<const LIMIT: usize, T: BorshDeserialize>(reader: &mut
 }
 
 /// The bytes to sign or hash for one purpose: its tag, then the value.
-pub(crate) fn tagged(tag: &str, value: &impl BorshSerialize) -> Vec<u8> {
+pub fn tagged(tag: &str, value: &impl BorshSerialize) -> Vec<u8> {
     let mut bytes = tag.as_bytes().to_vec();
     value.serialize(&mut bytes).expect("writing to memory cannot fail");
     bytes
 }
 
 /// Makes a type's JSON and TOML form the string that `Display` and `FromStr` use.
+#[macro_export]
 macro_rules! serde_as_text {
     ($type:ty) => {
         impl serde::Serialize for $type {
@@ -65,4 +66,3 @@ macro_rules! serde_as_text {
         }
     };
 }
-pub(crate) use serde_as_text;

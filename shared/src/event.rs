@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::merkle::{Leaf, LeafKind};
 use crate::{Address, Amount, Governed, Hash, ShardId, Transfer};
 
-/// `peer` and `sequence` name the packet that carried a transfer's lock.
+/// `counterparty` and `sequence` name the packet that carried a transfer's lock.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub enum Event {
     /// A transaction used its nonce and paid its fee. The events of its action follow.
@@ -20,45 +20,45 @@ pub enum Event {
     Paid(Transfer),
     Locked {
         transfer: Transfer,
-        peer: ShardId,
+        counterparty: ShardId,
         sequence: u64,
         deadline_height: u64,
     },
     /// An output that met a full channel, and never left the sender's balance.
     Bounced {
         transfer: Transfer,
-        peer: ShardId,
+        counterparty: ShardId,
     },
     /// A lock that reached its deadline.
     Refunded {
         transfer: Transfer,
-        peer: ShardId,
+        counterparty: ShardId,
         sequence: u64,
     },
     /// The packet's locks can no longer be refunded.
     Committed {
-        peer: ShardId,
+        counterparty: ShardId,
         sequence: u64,
     },
     /// The destination has proven that it credited the packet's locks.
     Delivered {
-        peer: ShardId,
+        counterparty: ShardId,
         sequence: u64,
     },
     /// At the destination: the packet's locks are held.
     Prepared {
-        peer: ShardId,
+        counterparty: ShardId,
         sequence: u64,
     },
     /// At the destination: the source refunded the packet's locks.
     Dropped {
-        peer: ShardId,
+        counterparty: ShardId,
         sequence: u64,
     },
     /// At the destination: the recipient can spend the amount.
     Credited {
         transfer: Transfer,
-        peer: ShardId,
+        counterparty: ShardId,
     },
     Staked {
         validator: Address,

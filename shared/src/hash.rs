@@ -7,7 +7,7 @@ use std::str::FromStr;
 use borsh::{BorshDeserialize, BorshSerialize};
 use sha3::{Digest, Sha3_256};
 
-use crate::encoding::{DecodeError, serde_as_text};
+use crate::encoding::DecodeError;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, BorshSerialize, BorshDeserialize)]
 pub struct Hash(pub [u8; 32]);
@@ -75,4 +75,4 @@ impl fmt::Debug for Hash {
     }
 }
 
-serde_as_text!(Hash);
+crate::serde_as_text!(Hash);

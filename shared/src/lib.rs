@@ -1,19 +1,17 @@
 //! What all parties of a NeuroChain network agree on: names, bytes, signatures and proofs.
 //!
-//! Only [`files`] touches the disk, and only [`SecretKey::generate`] draws randomness.
+//! Nothing here does I/O, and only [`SecretKey::generate`] draws randomness.
 
 mod account;
 mod address;
 mod amount;
 mod block;
-pub mod ceremony;
 mod certificate;
 mod crypto;
 mod delivery;
 mod encoding;
 mod event;
 mod evidence;
-pub mod files;
 mod genesis;
 mod hash;
 mod header;
@@ -33,11 +31,11 @@ pub mod wire;
 pub use account::Account;
 pub use address::{Address, AddressError, ShardId, shard_of};
 pub use amount::{Amount, AmountError, Total};
-pub use block::{Block, Body, CertifiedBlock, Outline};
-pub use certificate::{Certificate, CertificateError, Endorsement};
+pub use block::{Block, Body, CertifiedBlock, CompactBody};
+pub use certificate::{Certificate, CertificateError, CommitSig};
 pub use crypto::{MlDsa65, PUBLIC_KEY_BYTES, PublicKey, SIGNATURE_BYTES, Scheme, SecretKey, Signature};
 pub use delivery::{ChannelPosition, Delivery, DeliveryError, OutboxProof};
-pub use encoding::{DecodeError, decode, encode, encoded_len};
+pub use encoding::{DecodeError, decode, encode, encoded_len, tagged};
 pub use event::{BalanceChange, ChangeKind, Event, RefundReason, RewardKind, Slash};
 pub use evidence::{Evidence, EvidenceError};
 pub use genesis::{Genesis, GenesisAccount, GenesisError, GenesisSpec, GenesisValidator};

@@ -9,7 +9,7 @@ pub const MAX_MEMO_BYTES: usize = 128;
 pub const MAX_RELAY_TIMEOUT_BLOCKS: u64 = 1_000;
 /// With this many packets unacknowledged, a channel refunds new outputs at once.
 pub const MAX_BACKLOG_PACKETS: u64 = 64;
-/// Four from every peer. An empty delivery takes forty times its size in memory, so bytes alone are no bound.
+/// Four from every counterparty. An empty delivery takes forty times its size in memory, so bytes alone are no bound.
 pub const MAX_DELIVERIES_PER_BLOCK: usize = 4 * MAX_SHARDS as usize;
 pub const MAX_EVIDENCE_PER_BLOCK: usize = 16;
 /// A block's room for transactions.
@@ -39,7 +39,7 @@ pub struct Limits {
     pub lock_bytes: usize,
     /// Holds a change of the largest set, and two full packets under the largest certificate.
     pub delivery_bytes: usize,
-    /// A block's room for deliveries: two full packets from every peer.
+    /// A block's room for deliveries: two full packets from every counterparty.
     pub delivery_room_bytes: usize,
     /// Holds a full block with its certificate: the limit of a QUIC frame and of a gRPC message.
     pub message_bytes: usize,
@@ -47,11 +47,11 @@ pub struct Limits {
 
 impl Limits {
     pub fn for_shards(shards: u32) -> Self {
-        let peers = (shards as usize).saturating_sub(1).max(1);
-        let lock_bytes = (LOCK_BUDGET_BYTES / peers).max(MAX_OUTPUTS * MAX_TRANSFER_BYTES);
+        let counterparties = (shards as usize).saturating_sub(1).max(1);
+        let lock_bytes = (LOCK_BUDGET_BYTES / counterparties).max(MAX_OUTPUTS * MAX_TRANSFER_BYTES);
         let proven_packet = FRAMING_BYTES + lock_bytes + MAX_VERDICT_BYTES + MERKLE_PROOF_BYTES;
         let two_packets = MAX_CERTIFIED_HEADER_BYTES + FRAMING_BYTES + MERKLE_PROOF_BYTES + 2 * proven_packet;
-        let delivery_room_bytes = MAX_SET_CHANGE_BYTES + peers * two_packets;
+        let delivery_room_bytes = MAX_SET_CHANGE_BYTES + counterparties * two_packets;
         Self {
             lock_bytes,
             delivery_bytes: MAX_SET_CHANGE_BYTES + two_packets,

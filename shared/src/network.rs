@@ -25,8 +25,8 @@ impl Network {
     }
 
     /// Every shard but this one, in order.
-    pub fn peers_of(&self, shard: ShardId) -> impl Iterator<Item = ShardId> + use<> {
-        (0..self.shards).filter(move |peer| *peer != shard)
+    pub fn counterparties_of(&self, shard: ShardId) -> impl Iterator<Item = ShardId> + use<> {
+        (0..self.shards).filter(move |counterparty| *counterparty != shard)
     }
 }
 

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 fn cases(file: &str, group: &str) -> Vec<Value> {
     let folder = std::env::var_os("NEUROCHAIN_VECTORS").expect("NEUROCHAIN_VECTORS names the folder of vectors");
-    let text = neurochain_shared::files::read_text(&Path::new(&folder).join(file)).unwrap();
+    let text = std::fs::read_to_string(Path::new(&folder).join(file)).unwrap();
     let cases = serde_json::from_str::<Value>(&text).unwrap()[group].as_array().unwrap().clone();
     assert!(!cases.is_empty(), "{file} has no {group} cases");
     cases

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, ensure};
-use neurochain_shared::files::read_key;
+use neurochain_files::read_key;
 use neurochain_shared::{Action, Address, Amount, ConsensusKey, Governed, Output};
 use neurochain_wallet::{Client, signed};
 

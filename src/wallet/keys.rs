@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
-use neurochain_shared::files::write_key;
+use neurochain_files::write_key;
 use neurochain_shared::limits::MAX_SHARDS;
 use neurochain_shared::{Address, SecretKey, ShardId};
 use neurochain_wallet::keys::{self, KeyFile};

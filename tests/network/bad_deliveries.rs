@@ -2,7 +2,7 @@
 
 use neurochain_shared::merkle::{Hashed, Leaf, Proven};
 use neurochain_shared::{
-    Account, Amount, Delivery, Domain, Endorsement, Hash, MlDsa65, OutboxProof, Packet, SIGNATURE_BYTES, Transaction,
+    Account, Amount, CommitSig, Delivery, Domain, Hash, MlDsa65, OutboxProof, Packet, SIGNATURE_BYTES, Transaction,
     TransferState, Vote, VoteKind, encode,
 };
 
@@ -47,7 +47,7 @@ impl Scene {
     }
 
     /// A node's real signature on the honest precommit, after a change to it.
-    fn endorsement(&self, name: &str, change: impl FnOnce(Vote) -> Vote) -> Endorsement {
+    fn commit_sig(&self, name: &str, change: impl FnOnce(Vote) -> Vote) -> CommitSig {
         let certified = &self.honest.outbox.as_ref().unwrap().certified;
         let vote = change(Vote {
             domain: self.network.genesis().network().domain(0),
@@ -57,14 +57,14 @@ impl Scene {
             block: Some(certified.header.hash()),
         });
         let signed = vote.sign(self.network.node(name).address, &self.network.consensus_key(name), &MlDsa65);
-        Endorsement { signer: signed.signer, signature: signed.signature }
+        CommitSig { signer: signed.signer, signature: signed.signature }
     }
 
-    /// Replaces the first validator's endorsement.
-    async fn refuses_certificate_with(&self, cause: &str, third: Option<Endorsement>) {
-        let honest = ["shard-0-node-1", "shard-0-node-2"].map(|name| self.endorsement(name, |vote| vote));
-        let endorsements = honest.into_iter().chain(third).collect();
-        self.refuses(cause, |outbox| outbox.certified.certificate.endorsements = endorsements).await;
+    /// Replaces the first validator's signature.
+    async fn refuses_certificate_with(&self, cause: &str, third: Option<CommitSig>) {
+        let honest = ["shard-0-node-1", "shard-0-node-2"].map(|name| self.commit_sig(name, |vote| vote));
+        let signatures = honest.into_iter().chain(third).collect();
+        self.refuses(cause, |outbox| outbox.certified.certificate.signatures = signatures).await;
     }
 
     /// Nothing has changed, and the honest delivery still counts, once.
@@ -90,8 +90,8 @@ impl Scene {
 async fn a_certificate_needs_more_than_two_thirds_of_this_set_in_one_round() {
     let scene = Scene::set().await;
     scene.refuses_certificate_with("a quorum needs", None).await;
-    scene.refuses_certificate_with("twice", Some(scene.endorsement("shard-0-node-1", |vote| vote))).await;
-    scene.refuses_certificate_with("not in the validator set", Some(scene.endorsement(DESTINATION, |vote| vote))).await;
+    scene.refuses_certificate_with("twice", Some(scene.commit_sig("shard-0-node-1", |vote| vote))).await;
+    scene.refuses_certificate_with("not in the validator set", Some(scene.commit_sig(DESTINATION, |vote| vote))).await;
 
     let other_votes: [fn(Vote) -> Vote; 5] = [
         |vote| Vote { round: vote.round + 1, ..vote },
@@ -101,7 +101,7 @@ async fn a_certificate_needs_more_than_two_thirds_of_this_set_in_one_round() {
         |vote| Vote { domain: Domain { genesis_hash: Hash::of(b"another genesis"), ..vote.domain }, ..vote },
     ];
     for change in other_votes {
-        scene.refuses_certificate_with("is not its precommit", Some(scene.endorsement(SOURCE, change))).await;
+        scene.refuses_certificate_with("is not its precommit", Some(scene.commit_sig(SOURCE, change))).await;
     }
     scene.assert_unharmed().await;
 }
@@ -127,9 +127,9 @@ async fn a_delivery_must_prove_every_byte_and_its_place() {
     scene.refuses("hashes", |outbox| outbox.certified.header.outbox_root.leaves = 8).await;
 
     let bytes = encode(&scene.honest);
-    let endorsements = &scene.honest.outbox.as_ref().unwrap().certified.certificate.endorsements;
-    let start_of = |by: &Endorsement| bytes.windows(SIGNATURE_BYTES).position(|run| run == by.signature.as_bytes());
-    let signatures: Vec<_> = endorsements.iter().map(|by| start_of(by).unwrap()).collect();
+    let signatures = &scene.honest.outbox.as_ref().unwrap().certified.certificate.signatures;
+    let start_of = |by: &CommitSig| bytes.windows(SIGNATURE_BYTES).position(|run| run == by.signature.as_bytes());
+    let signatures: Vec<_> = signatures.iter().map(|by| start_of(by).unwrap()).collect();
     let in_signature = |at: usize| signatures.iter().any(|start| (*start..start + SIGNATURE_BYTES).contains(&at));
     for at in (0..bytes.len()).filter(|at| !in_signature(*at) || at % 200 == 0) {
         let mut changed = bytes.clone();

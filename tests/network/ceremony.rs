@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use neurochain_shared::files::NetworkFile;
+use neurochain_files::NetworkFile;
 use neurochain_shared::{Amount, SecretKey};
 use serde_json::{Value, json};
 use tempfile::TempDir;

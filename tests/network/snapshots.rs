@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use neurochain_shared::files::{NetworkFile, ShardEndpoints};
+use neurochain_files::{NetworkFile, ShardEndpoints};
 use neurochain_shared::{Amount, TransferState};
 use serde_json::json;
 

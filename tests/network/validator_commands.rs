@@ -56,7 +56,7 @@ async fn a_validator_joins_votes_changes_its_key_is_reported_and_leaves() {
     network.wait_for_height(FOUNDER, epoch_end + 1).await;
     assert_eq!(network.run(&["validator", "list", "--json"]).await.ok().json()["parameters"]["jail_blocks"], 15);
 
-    let (key, signer) = (neurochain_shared::files::read_key(second_key.as_ref()).unwrap(), address.parse().unwrap());
+    let (key, signer) = (neurochain_files::read_key(second_key.as_ref()).unwrap(), address.parse().unwrap());
     let (domain, height) = (network.genesis().network().domain(0), epoch_end + 1);
     let [first, second] = [Some(Hash::default()), None]
         .map(|block| Vote { domain, height, round: 0, kind: VoteKind::Prevote, block }.sign(signer, &key, &MlDsa65));

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::BoxStream;
+use neurochain_files::{NetworkFile, ShardEndpoints, write_genesis};
 use neurochain_proto as pb;
 use neurochain_proto::relay_server::{Relay, RelayServer};
 use neurochain_relayer::Answer;
-use neurochain_shared::files::{NetworkFile, ShardEndpoints, write_genesis};
 use neurochain_shared::{Amount, decode, encode};
 use neurochain_testkit::fixture::{Fixture, STARTING_BALANCE};
 use rustix::process::{Pid, Signal, kill_process};

@@ -146,7 +146,7 @@ impl World {
     fn carry_out(&mut self, action: Action) -> Option<Event> {
         match action {
             Action::Watch { call, after_sequence, trusted_set } => {
-                self.streams.insert(call, (Watch { peer: call.peer, after_sequence, trusted_set }, None));
+                self.streams.insert(call, (Watch { peer: call.counterparty, after_sequence, trusted_set }, None));
                 self.poll(call)
             }
             Action::Cancel(call) => {

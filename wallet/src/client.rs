@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::future::try_join_all;
+use neurochain_files::NetworkFile;
 use neurochain_proto as pb;
-use neurochain_shared::files::NetworkFile;
 use neurochain_shared::limits::TRANSACTION_ROOM_BYTES;
 use neurochain_shared::{
     Action, Address, DecodeError, Genesis, Hash, Intent, SecretKey, ShardId, Transaction, TransactionStatus,

@@ -1,7 +1,7 @@
 //! What can go wrong, and whether trying again can help.
 
+use neurochain_files::FileError;
 use neurochain_proto as pb;
-use neurochain_shared::files::FileError;
 use neurochain_shared::{Address, Amount, DecodeError, Hash, ShardId, Total};
 
 use crate::{ProofError, printable};

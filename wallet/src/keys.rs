@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use age::scrypt;
 use bip39::Mnemonic;
-use neurochain_shared::files::{FileError, parse_versioned, read_key, read_secret, write_new};
+use neurochain_files::{FileError, parse_versioned, read_key, read_secret, write_new};
 use neurochain_shared::{Address, SecretKey};
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use neurochain_shared::files::{FileError, parse_versioned, read_text, write_new};
+use neurochain_files::{FileError, parse_versioned, read_text, write_new};
 use neurochain_shared::{Evidence, Genesis, Transaction, decode, encode};
 use serde::{Deserialize, Serialize};
 

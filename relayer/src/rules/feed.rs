@@ -1,4 +1,4 @@
-//! The stream from one shard about one peer. It brings that shard's outbox for the peer, and its
+//! The stream from one shard about one counterparty. It brings that shard's outbox for the counterparty, and its
 //! position on the opposite route. The feed keeps it open on an endpoint that deserves it.
 
 use std::sync::Arc;

@@ -33,7 +33,7 @@ pub struct Call {
     /// An index into that shard's endpoints.
     pub endpoint: usize,
     /// The other end of the channel.
-    pub peer: ShardId,
+    pub counterparty: ShardId,
     serial: u64,
 }
 
@@ -41,7 +41,7 @@ pub struct Call {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Update {
     pub height: u64,
-    /// How far the watched shard has followed the peer.
+    /// How far the watched shard has followed the counterparty.
     pub position: ChannelPosition,
     /// `None` before the first block.
     pub delivery: Option<Delivery>,
@@ -154,7 +154,7 @@ impl Turn {
     /// A new call to the source of `route`.
     pub fn call(&mut self, route: Route, endpoint: usize) -> Call {
         self.calls += 1;
-        Call { shard: route.source, endpoint, peer: route.destination, serial: self.calls }
+        Call { shard: route.source, endpoint, counterparty: route.destination, serial: self.calls }
     }
 
     pub fn report(&mut self, route: Route, report: Report) {

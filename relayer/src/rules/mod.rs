@@ -65,7 +65,7 @@ impl Relayer {
                 }
             }
             Event::Update(call, _) | Event::Closed(call, _) | Event::Answered(call, _) => {
-                self.pass_on((call.shard.min(call.peer), call.shard.max(call.peer)), event);
+                self.pass_on((call.shard.min(call.counterparty), call.shard.max(call.counterparty)), event);
             }
         }
         mem::take(&mut self.turn.actions)

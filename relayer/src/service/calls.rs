@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use neurochain_files::NetworkFile;
 use neurochain_proto as pb;
 use neurochain_proto::relay_client::RelayClient;
-use neurochain_shared::files::NetworkFile;
 use neurochain_shared::{DecodeError, Delivery, decode, encode, wire};
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
@@ -45,7 +45,7 @@ impl Calls {
 
     pub fn watch(&mut self, call: Call, after_sequence: u64, trusted_set: u64) {
         let (mut client, events) = (self.client(call), self.events.clone());
-        let request = pb::WatchOutboxRequest { peer: call.peer, after_sequence, trusted_set };
+        let request = pb::WatchOutboxRequest { peer: call.counterparty, after_sequence, trusted_set };
         let task = self.spawn(async move {
             let forward = async {
                 let mut stream = client.watch_outbox(request).await.map_err(describe)?.into_inner();

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use neurochain_files::ShardEndpoints;
 use neurochain_shared::ShardId;
-use neurochain_shared::files::ShardEndpoints;
 use tracing::{debug, info, warn};
 
 use crate::{Fault, Report, Route};

@@ -75,14 +75,14 @@ impl Draft {
         self.put(Key::Treasury, Value::Treasury(treasury));
     }
 
-    pub fn channel(&self, peer: ShardId) -> &Channel {
-        self.state.channel(peer).expect("there is a channel to every other shard")
+    pub fn channel(&self, counterparty: ShardId) -> &Channel {
+        self.state.channel(counterparty).expect("there is a channel to every other shard")
     }
 
-    pub fn update_channel<T>(&mut self, peer: ShardId, change: impl FnOnce(&mut Channel) -> T) -> T {
-        let mut channel = self.channel(peer).clone();
+    pub fn update_channel<T>(&mut self, counterparty: ShardId, change: impl FnOnce(&mut Channel) -> T) -> T {
+        let mut channel = self.channel(counterparty).clone();
         let result = change(&mut channel);
-        self.put(Key::Channel(peer), Value::Channel(Arc::new(channel)));
+        self.put(Key::Channel(counterparty), Value::Channel(Arc::new(channel)));
         result
     }
 

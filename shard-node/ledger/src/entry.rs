@@ -26,9 +26,9 @@ pub enum Key {
     Participation,
     Channel(ShardId),
     Trust(ShardId),
-    /// One of our packets that a peer has not acknowledged.
+    /// One of our packets that a counterparty has not acknowledged.
     Packet(ShardId, u64),
-    /// One of a peer's packets whose locks wait for a verdict.
+    /// One of a counterparty's packets whose locks wait for a verdict.
     Hold(ShardId, u64),
     Validator(Address),
     /// The validator that first registered a consensus key. Kept for good, so none is shared.

@@ -19,9 +19,12 @@ impl State {
             (Key::PreviousSet, Value::Set(set.clone())),
             (Key::Participation, Value::Participation(Arc::default())),
         ];
-        for peer in genesis.network().peers_of(shard) {
-            entries.push((Key::Channel(peer), Value::Channel(Arc::new(Channel::default()))));
-            entries.push((Key::Trust(peer), Value::Trust(Arc::new(LightClient::from_genesis(genesis, peer)?))));
+        for counterparty in genesis.network().counterparties_of(shard) {
+            entries.push((Key::Channel(counterparty), Value::Channel(Arc::new(Channel::default()))));
+            entries.push((
+                Key::Trust(counterparty),
+                Value::Trust(Arc::new(LightClient::from_genesis(genesis, counterparty)?)),
+            ));
         }
         for member in set.members() {
             entries.push((Key::Validator(member.address), Value::Validator(Arc::new(Validator::founding(member)))));

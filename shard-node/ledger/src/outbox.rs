@@ -8,7 +8,7 @@ use neurochain_shared::{
 
 use crate::State;
 
-/// The leaves are, for each peer in order, its cursor and then its packets.
+/// The leaves are, for each counterparty in order, its cursor and then its packets.
 pub struct Outbox {
     network: Network,
     routes: Vec<Route>,
@@ -24,10 +24,11 @@ struct Route {
 impl Outbox {
     pub fn of(state: &State) -> Self {
         let (mut routes, mut leaves) = (Vec::new(), Vec::new());
-        for (peer, channel) in state.channels() {
-            let cursor = Cursor { source: state.shard(), destination: peer, received: channel.received };
+        for (counterparty, channel) in state.channels() {
+            let cursor = Cursor { source: state.shard(), destination: counterparty, received: channel.received };
             let unacknowledged = channel.acknowledged + 1..=channel.sent;
-            let packets: Vec<_> = unacknowledged.map(|sequence| state.sent_packet(peer, sequence).clone()).collect();
+            let packets: Vec<_> =
+                unacknowledged.map(|sequence| state.sent_packet(counterparty, sequence).clone()).collect();
             let first_leaf = leaves.len();
             leaves.push(cursor.leaf_hash());
             leaves.extend(packets.iter().map(Leaf::leaf_hash));
@@ -40,21 +41,21 @@ impl Outbox {
         self.tree.root()
     }
 
-    /// The fullest delivery for `peer` within the size limit, and whether anything did not fit.
-    /// `None` if there is no such peer.
+    /// The fullest delivery for `counterparty` within the size limit, and whether anything did not fit.
+    /// `None` if there is no such counterparty.
     ///
     /// `certified` is the header of the block that left this outbox. `set_changes` are those up to
-    /// that block which the peer lacks, oldest first; only as many are drawn as fit.
+    /// that block which the counterparty lacks, oldest first; only as many are drawn as fit.
     pub fn delivery(
         &self,
-        peer: ShardId,
+        counterparty: ShardId,
         after_sequence: u64,
         set_changes: impl IntoIterator<Item = SetChange>,
         certified: &CertifiedHeader,
     ) -> Option<(Delivery, bool)> {
-        let route = self.routes.iter().find(|route| route.cursor.destination == peer)?;
+        let route = self.routes.iter().find(|route| route.cursor.destination == counterparty)?;
         let mut delivery =
-            Delivery { source: route.cursor.source, destination: peer, set_changes: vec![], outbox: None };
+            Delivery { source: route.cursor.source, destination: counterparty, set_changes: vec![], outbox: None };
         let mut room = self.network.limits().delivery_bytes - encoded_len(&delivery);
         let mut fits = |bytes: usize| room.checked_sub(bytes).map(|left| room = left).is_some();
 

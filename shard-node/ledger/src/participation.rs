@@ -56,7 +56,7 @@ impl Draft {
         self.update_participation(|records| {
             records.entry(proposer).or_default().blocks_proposed += 1;
             let Some(last_commit) = last_commit else { return };
-            let signers: BTreeSet<_> = last_commit.endorsements.iter().map(|endorsement| endorsement.signer).collect();
+            let signers: BTreeSet<_> = last_commit.signatures.iter().map(|by| by.signer).collect();
             for member in expected.members() {
                 records.entry(member.address).or_default().record(signers.contains(&member.address));
             }

@@ -122,8 +122,8 @@ impl State {
         self.network.domain(self.shard)
     }
 
-    pub fn peers(&self) -> impl Iterator<Item = ShardId> + use<> {
-        self.network.peers_of(self.shard)
+    pub fn counterparties(&self) -> impl Iterator<Item = ShardId> + use<> {
+        self.network.counterparties_of(self.shard)
     }
 
     pub(crate) fn genesis_supply(&self) -> Amount {
@@ -194,12 +194,12 @@ impl State {
         self.tree.prove(&Account::state_path(address)).expect("a state is never empty")
     }
 
-    pub fn channel(&self, peer: ShardId) -> Option<&Channel> {
-        read!(self, Key::Channel(peer), Channel).map(AsRef::as_ref)
+    pub fn channel(&self, counterparty: ShardId) -> Option<&Channel> {
+        read!(self, Key::Channel(counterparty), Channel).map(AsRef::as_ref)
     }
 
-    pub fn trust(&self, peer: ShardId) -> Option<&LightClient> {
-        read!(self, Key::Trust(peer), Trust).map(AsRef::as_ref)
+    pub fn trust(&self, counterparty: ShardId) -> Option<&LightClient> {
+        read!(self, Key::Trust(counterparty), Trust).map(AsRef::as_ref)
     }
 
     pub(crate) fn packet(&self, key: Key) -> Option<&Hashed<Packet>> {

@@ -90,17 +90,18 @@ impl Draft {
     /// Pairs each output with its shard, if this block's packets have room for them all.
     fn route(&self, transaction: &Transaction) -> Result<Vec<(ShardId, Transfer)>, Rejection> {
         let mut transfers = Vec::new();
-        let mut bytes_by_peer = BTreeMap::new();
+        let mut bytes_by_counterparty = BTreeMap::new();
         for (output, Output { to, amount, memo }) in (0..).zip(transaction.action.outputs().iter().cloned()) {
             let transfer =
                 Transfer { transaction: transaction.id(), output, from: transaction.sender, to, amount, memo };
             let shard = to.shard(self.state.network().shards);
             if shard != self.state.shard() {
-                *bytes_by_peer.entry(shard).or_insert(0) += encoded_len(&transfer);
+                *bytes_by_counterparty.entry(shard).or_insert(0) += encoded_len(&transfer);
             }
             transfers.push((shard, transfer));
         }
-        let fits = bytes_by_peer.into_iter().all(|(peer, bytes)| self.has_room_for_locks(peer, bytes));
+        let fits =
+            bytes_by_counterparty.into_iter().all(|(counterparty, bytes)| self.has_room_for_locks(counterparty, bytes));
         fits.then_some(transfers).ok_or(Rejection::NoRoom)
     }
 

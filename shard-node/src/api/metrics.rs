@@ -24,8 +24,8 @@ pub(crate) struct Metrics {
     blocks_left: Histogram,
 }
 
-fn refund_labels(peer: ShardId, reason: &str) -> Labels {
-    vec![("peer", peer.to_string()), ("reason", reason.into())]
+fn refund_labels(counterparty: ShardId, reason: &str) -> Labels {
+    vec![("peer", counterparty.to_string()), ("reason", reason.into())]
 }
 
 impl Metrics {
@@ -46,16 +46,20 @@ impl Metrics {
         if parent.height() > 0 {
             self.block_seconds.observe(block.header.time_ms.saturating_sub(parent.tip().time_ms) as f64 / 1e3);
         }
-        let mut committed_peers = BTreeSet::new();
+        let mut committed_to = BTreeSet::new();
         for event in events {
             match *event {
-                Event::Refunded { peer, .. } => _ = self.refunds.get_or_create(&refund_labels(peer, "timeout")).inc(),
-                Event::Bounced { peer, .. } => _ = self.refunds.get_or_create(&refund_labels(peer, "backlog")).inc(),
-                Event::Committed { peer, .. } => _ = committed_peers.insert(peer),
+                Event::Refunded { counterparty, .. } => {
+                    _ = self.refunds.get_or_create(&refund_labels(counterparty, "timeout")).inc()
+                }
+                Event::Bounced { counterparty, .. } => {
+                    _ = self.refunds.get_or_create(&refund_labels(counterparty, "backlog")).inc()
+                }
+                Event::Committed { counterparty, .. } => _ = committed_to.insert(counterparty),
                 _ => {}
             }
         }
-        let answered = parent.channel_summaries().filter(|channel| committed_peers.contains(&channel.peer));
+        let answered = parent.channel_summaries().filter(|channel| committed_to.contains(&channel.counterparty));
         for lock_height in answered.filter_map(|channel| channel.oldest_lock_height) {
             let deadline = lock_height + parent.parameters().relay_timeout_blocks;
             self.blocks_left.observe(deadline.saturating_sub(block.header.height) as f64);
@@ -66,8 +70,10 @@ impl Metrics {
         let shard = [("shard".into(), state.shard().to_string().into())];
         let mut registry = Registry::with_prefix_and_labels("neurochain", shard.into_iter());
         // A counter that first appears at 1 shows no increase.
-        for (peer, reason) in state.peers().flat_map(|peer| [(peer, "timeout"), (peer, "backlog")]) {
-            self.refunds.get_or_create(&refund_labels(peer, reason)).inc_by(0);
+        for (counterparty, reason) in
+            state.counterparties().flat_map(|counterparty| [(counterparty, "timeout"), (counterparty, "backlog")])
+        {
+            self.refunds.get_or_create(&refund_labels(counterparty, reason)).inc_by(0);
         }
         registry.register("transactions", "Transactions committed", self.transactions.clone());
         registry.register("failed_rounds", "Rounds that ended with no block", self.failed_rounds.clone());
@@ -133,12 +139,13 @@ fn validator_gauges(registry: &mut Registry, state: &State) {
 }
 
 fn channel_gauges(registry: &mut Registry, state: &State) {
-    let channels = || state.channel_summaries().map(|channel| (vec![("peer", channel.peer.to_string())], channel));
-    let backlog = channels().map(|(peer, channel)| (peer, channel.outstanding_packets));
+    let channels =
+        || state.channel_summaries().map(|channel| (vec![("peer", channel.counterparty.to_string())], channel));
+    let backlog = channels().map(|(counterparty, channel)| (counterparty, channel.outstanding_packets));
     labelled(registry, "channel_outstanding_packets", "Packets that the peer has not acknowledged", backlog);
-    let locked = channels().map(|(peer, channel)| (peer, channel.locked.0));
+    let locked = channels().map(|(counterparty, channel)| (counterparty, channel.locked.0));
     labelled(registry, "channel_locked_unro", "Locked on its way to the peer", locked);
     let age = |lock_height: Option<u64>| lock_height.map_or(0, |lock_height| state.height() - lock_height);
-    let ages = channels().map(|(peer, channel)| (peer, age(channel.oldest_lock_height)));
+    let ages = channels().map(|(counterparty, channel)| (counterparty, age(channel.oldest_lock_height)));
     labelled(registry, "channel_oldest_lock_blocks", "The age of the oldest lock, or 0", ages);
 }

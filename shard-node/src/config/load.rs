@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
-use neurochain_shared::files::{FileError, check_host_port, line_at, read_genesis, read_key, read_text};
+use neurochain_files::{FileError, check_host_port, line_at, read_genesis, read_key, read_text};
 use neurochain_shared::{SecretKey, ShardId};
 use serde::de::IgnoredAny;
 use serde::{Serialize, Serializer};

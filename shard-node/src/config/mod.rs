@@ -11,7 +11,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use neurochain_shared::files::FileError;
+use neurochain_files::FileError;
 use neurochain_shared::{Genesis, SecretKey, ShardId};
 
 pub use environment::{ChainRules, Environment};

@@ -3,8 +3,8 @@
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
+use neurochain_files::{FileError, read_toml};
 use neurochain_shared::ShardId;
-use neurochain_shared::files::{FileError, read_toml};
 use serde::{Deserialize, Serialize};
 
 use super::CONFIG_FILE;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use neurochain_shared::files::{write_genesis, write_key};
+use neurochain_files::{write_genesis, write_key};
 use neurochain_shared::{Amount, GenesisSpec, GenesisValidator, Parameters};
 use tempfile::TempDir;
 

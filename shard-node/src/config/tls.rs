@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use neurochain_shared::files::{FileError, read_secret, read_text};
+use neurochain_files::{FileError, read_secret, read_text};
 use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};

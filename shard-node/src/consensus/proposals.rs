@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use neurochain_ledger::Executed;
 use neurochain_shared::limits::TRANSACTION_ROOM_BYTES;
 use neurochain_shared::merkle::Leaf;
-use neurochain_shared::{Block, Hash, Header, Outline, Proposal, SignedProposal, Transaction};
+use neurochain_shared::{Block, CompactBody, Hash, Header, Proposal, SignedProposal, Transaction};
 
 use crate::message::ProposalMessage;
 
@@ -38,7 +38,7 @@ pub(crate) enum Verdict {
 
 enum Assembly {
     Unknown,
-    Gathering { outline: Outline, found: BTreeMap<Hash, Transaction>, missing: BTreeSet<Hash>, bytes: usize },
+    Gathering { compact: CompactBody, found: BTreeMap<Hash, Transaction>, missing: BTreeSet<Hash>, bytes: usize },
     Whole(Box<Block>),
 }
 
@@ -103,7 +103,7 @@ impl ProposalBook {
         Some(ProposalMessage {
             signed: self.find(round, block)?.clone(),
             header: header.clone(),
-            outline: body.outline(),
+            compact: body.compact(),
         })
     }
 }
@@ -116,7 +116,7 @@ impl Candidate {
         }
     }
 
-    /// The leaf hashes of the transactions still lacking. `None` without an outline.
+    /// The leaf hashes of the transactions still lacking. `None` without a compact body.
     pub fn missing(&self) -> Option<Vec<Hash>> {
         match &self.body {
             Assembly::Unknown => None,
@@ -125,17 +125,17 @@ impl Candidate {
         }
     }
 
-    /// Starts on an outline with the transactions at hand. False if it is not this header's.
-    pub fn add_outline(&mut self, outline: Outline, at_hand: impl Fn(&Hash) -> Option<Transaction>) -> bool {
+    /// Starts on a compact body with the transactions at hand. False if it is not this header's.
+    pub fn add_compact(&mut self, compact: CompactBody, at_hand: impl Fn(&Hash) -> Option<Transaction>) -> bool {
         if !matches!(self.body, Assembly::Unknown) {
             return true;
         }
-        if outline.transactions.len() > MAX_NAMED_TRANSACTIONS || outline.root() != self.header.tx_root {
+        if compact.transactions.len() > MAX_NAMED_TRANSACTIONS || compact.root() != self.header.tx_root {
             return false;
         }
-        let known: Vec<_> = outline.transactions.iter().filter_map(at_hand).collect();
-        let missing = outline.transactions.iter().copied().collect();
-        self.body = Assembly::Gathering { outline, found: BTreeMap::new(), missing, bytes: 0 };
+        let known: Vec<_> = compact.transactions.iter().filter_map(at_hand).collect();
+        let missing = compact.transactions.iter().copied().collect();
+        self.body = Assembly::Gathering { compact, found: BTreeMap::new(), missing, bytes: 0 };
         self.finish_if_whole();
         known.iter().for_each(|transaction| self.offer(transaction));
         true
@@ -155,10 +155,10 @@ impl Candidate {
     }
 
     fn finish_if_whole(&mut self) {
-        if let Assembly::Gathering { outline, found, missing, .. } = &self.body
+        if let Assembly::Gathering { compact, found, missing, .. } = &self.body
             && missing.is_empty()
         {
-            let body = outline.with_transactions(outline.transactions.iter().map(|hash| found[hash].clone()).collect());
+            let body = compact.with_transactions(compact.transactions.iter().map(|hash| found[hash].clone()).collect());
             self.body = Assembly::Whole(Box::new(Block { header: self.header.clone(), body }));
         }
     }

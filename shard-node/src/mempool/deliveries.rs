@@ -1,7 +1,7 @@
-//! The strongest deliveries from each peer shard.
+//! The strongest deliveries from each counterparty.
 //!
 //! A delivery can advance three things. For each, the pool keeps the one that goes furthest, so a
-//! weaker delivery never displaces a stronger one and a peer takes at most three places.
+//! weaker delivery never displaces a stronger one and a counterparty takes at most three places.
 
 use std::collections::BTreeMap;
 
@@ -58,7 +58,7 @@ impl DeliveryPool {
     }
 
     pub(super) fn fill(&self, builder: &mut BlockBuilder) {
-        // Each peer goes first in turn, in case the room runs out.
+        // Each counterparty goes first in turn, in case the room runs out.
         let first = builder.state().height() as usize % self.0.len().max(1);
         for waiting in self.0.values().cycle().skip(first).take(self.0.len()).flatten() {
             if let Ok(trimmed) = Waiting::new(builder.state(), &waiting.delivery) {
@@ -70,7 +70,7 @@ impl DeliveryPool {
 
     pub(super) fn after_commit(&mut self, parent: &State, state: &State) {
         // Only a delivery changes what another may do, also on other channels: they share the supply.
-        if state.peers().all(|peer| state.position(peer) == parent.position(peer)) {
+        if state.counterparties().all(|counterparty| state.position(counterparty) == parent.position(counterparty)) {
             return;
         }
         for held in self.0.values_mut() {

@@ -51,13 +51,13 @@ impl Replica {
 
         self.current.proposals.add_proposal(message.signed);
         let candidate = self.current.proposals.add_header(message.header);
-        let had_outline = candidate.missing().is_some();
-        if !candidate.add_outline(message.outline, |hash| self.mempool.transactions.by_leaf_hash(hash).cloned()) {
+        let had_compact = candidate.missing().is_some();
+        if !candidate.add_compact(message.compact, |hash| self.mempool.transactions.by_leaf_hash(hash).cloned()) {
             return tracing::warn!(
                 "peer {peer} sent a body that does not match tx_root at height {height}; fetching it again"
             );
         }
-        if let Some(wanted) = candidate.missing().filter(|wanted| !had_outline && !wanted.is_empty()) {
+        if let Some(wanted) = candidate.missing().filter(|wanted| !had_compact && !wanted.is_empty()) {
             self.send(peer, Message::GetTransactions { height, block, wanted });
         }
     }

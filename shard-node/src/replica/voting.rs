@@ -281,11 +281,11 @@ impl Replica {
     /// The last block's certificate, with the precommits that came late.
     fn last_commit(&self) -> Option<Hashed<Certificate>> {
         let mut certificate = self.tip_certificate.clone()?;
-        let counted: BTreeSet<_> = certificate.endorsements.iter().map(|endorsement| endorsement.signer).collect();
+        let counted: BTreeSet<_> = certificate.signatures.iter().map(|by| by.signer).collect();
         let seen =
             self.past_votes.front()?.votes_for(certificate.round, VoteKind::Precommit, Some(self.state.tip().hash));
         let late = seen.filter(|signed| !counted.contains(&signed.signer)).cloned();
-        certificate.endorsements.extend(Certificate::new(certificate.round, late).endorsements);
+        certificate.signatures.extend(Certificate::new(certificate.round, late).signatures);
         Some(Hashed::new(certificate))
     }
 

@@ -113,12 +113,12 @@ impl History {
         for (index, event) in block.from(first + 1) {
             let Some(mut output) = OutputStatus::when_included(event, block.height) else { break };
             events.entry(block.height).or_default().push(index);
-            if let Event::Locked { peer, sequence, .. } = *event {
-                let verdict = match verdicts.get(&peer) {
+            if let Event::Locked { counterparty, sequence, .. } = *event {
+                let verdict = match verdicts.get(&counterparty) {
                     Some(known) => *known,
-                    None => self.follow_lock(view, id, (peer, sequence), block.height, &mut events)?,
+                    None => self.follow_lock(view, id, (counterparty, sequence), block.height, &mut events)?,
                 };
-                verdicts.insert(peer, verdict);
+                verdicts.insert(counterparty, verdict);
                 match verdict {
                     None => return Ok(None),
                     Some((TransferState::Locked, _)) => {}
@@ -136,30 +136,32 @@ impl History {
         &self,
         view: &View,
         id: Hash,
-        packet @ (peer, sequence): (ShardId, u64),
+        packet @ (counterparty, sequence): (ShardId, u64),
         lock_height: u64,
         events: &mut BTreeMap<u64, Vec<usize>>,
     ) -> Result<Option<(TransferState, u64)>, StoreError> {
-        let Some((block, first)) = self.find(view, &Lookup::Verdict(peer, sequence))? else {
-            let is_open = view.state.channel(peer).is_some_and(|channel| channel.is_open(sequence));
+        let Some((block, first)) = self.find(view, &Lookup::Verdict(counterparty, sequence))? else {
+            let is_open = view.state.channel(counterparty).is_some_and(|channel| channel.is_open(sequence));
             return Ok(is_open.then_some((TransferState::Locked, lock_height)));
         };
         let shown = events.entry(block.height).or_default();
         if !matches!(block.events.get(first as usize), Some(Event::Committed { .. })) {
             let refunds = block.from(first).map_while(|(index, event)| match event {
-                Event::Refunded { transfer, peer, sequence } if (*peer, *sequence) == packet => Some((index, transfer)),
+                Event::Refunded { transfer, counterparty, sequence } if (*counterparty, *sequence) == packet => {
+                    Some((index, transfer))
+                }
                 _ => None,
             });
             shown.extend(refunds.filter(|(_, transfer)| transfer.transaction == id).map(|(index, _)| index));
             return Ok(Some((TransferState::Refunded, block.height)));
         }
         shown.push(first as usize);
-        let delivered = self.index.get::<(u64, u32)>(&Lookup::Delivered(peer, sequence))?;
+        let delivered = self.index.get::<(u64, u32)>(&Lookup::Delivered(counterparty, sequence))?;
         if let Some((height, index)) = delivered.filter(|(height, _)| *height <= view.height()) {
             events.entry(height).or_default().push(index as usize);
         }
         // The state knows even if the event fell among skipped blocks.
-        let is_owed = view.state.is_verdict_unacknowledged(peer, sequence);
+        let is_owed = view.state.is_verdict_unacknowledged(counterparty, sequence);
         Ok(Some((if is_owed { TransferState::Committed } else { TransferState::Credited }, block.height)))
     }
 
@@ -176,12 +178,12 @@ impl History {
         })
     }
 
-    /// What a relayer should carry to `peer`, and whether some of it did not fit. `None` before the
-    /// first block, or if there is no such peer.
+    /// What a relayer should carry to `counterparty`, and whether some of it did not fit. `None` before the
+    /// first block, or if there is no such counterparty.
     pub fn delivery(
         &self,
         view: &View,
-        peer: ShardId,
+        counterparty: ShardId,
         after_sequence: u64,
         trusted_set: u64,
     ) -> Result<Option<(Delivery, bool)>, StoreError> {
@@ -189,7 +191,7 @@ impl History {
         let mut failure = None;
         let changes = self.set_changes(trusted_set, view.state.set().id().number);
         let changes = changes.map_while(|change| change.map_err(|error| failure = Some(error)).ok());
-        let delivery = view.outbox().delivery(peer, after_sequence, changes, tip);
+        let delivery = view.outbox().delivery(counterparty, after_sequence, changes, tip);
         failure.map_or(Ok(delivery), Err)
     }
 

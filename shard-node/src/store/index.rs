@@ -47,9 +47,9 @@ pub enum Lookup {
     SetChange(Sorted),
     /// By id: the height, and the index of its first event.
     Transaction(Hash),
-    /// By peer and packet: the height, and the index of its commit or of its first refund.
+    /// By counterparty and packet: the height, and the index of its commit or of its first refund.
     Verdict(ShardId, u64),
-    /// By peer and packet: the height, and the index of the event.
+    /// By counterparty and packet: the height, and the index of the event.
     Delivered(ShardId, u64),
     /// By height and event index: the slash.
     Slash(Sorted, Sorted),
@@ -134,12 +134,12 @@ impl Rows {
         for (index, event) in (0_u32..).zip(events) {
             let key = match *event {
                 Event::Included { transaction, .. } => Lookup::Transaction(transaction),
-                Event::Committed { peer, sequence } => Lookup::Verdict(peer, sequence),
-                Event::Refunded { peer, sequence, .. } if refunding != Some((peer, sequence)) => {
-                    refunding = Some((peer, sequence));
-                    Lookup::Verdict(peer, sequence)
+                Event::Committed { counterparty, sequence } => Lookup::Verdict(counterparty, sequence),
+                Event::Refunded { counterparty, sequence, .. } if refunding != Some((counterparty, sequence)) => {
+                    refunding = Some((counterparty, sequence));
+                    Lookup::Verdict(counterparty, sequence)
                 }
-                Event::Delivered { peer, sequence } => Lookup::Delivered(peer, sequence),
+                Event::Delivered { counterparty, sequence } => Lookup::Delivered(counterparty, sequence),
                 Event::Slashed(ref slash) => {
                     self.put(Lookup::Slash(height.to_be_bytes(), u64::from(index).to_be_bytes()), slash);
                     continue;

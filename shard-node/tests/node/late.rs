@@ -237,7 +237,7 @@ fn what_one_validator_can_make_the_node_keep_is_bounded() {
 }
 
 fn with_wrong_body(shard: &Shard, block: &Block) -> ProposalMessage {
-    ProposalMessage { outline: shard.block_with(0, &[shard.payment(1)]).body.outline(), ..shard.proposal(block) }
+    ProposalMessage { compact: shard.block_with(0, &[shard.payment(1)]).body.compact(), ..shard.proposal(block) }
 }
 
 /// `is_early` says whether the wrong body comes before the timeout.

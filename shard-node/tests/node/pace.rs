@@ -26,7 +26,7 @@ fn an_empty_block_waits_longer_than_one_with_work() {
     let mut node = Node::join(&shard, FIRST);
     node.submit(&[shard.payment(0)]);
     assert_signs_after(&mut node, BLOCK_WAIT, (1, 0, Step::Propose));
-    assert_eq!(node.last_proposal().unwrap().outline.transactions.len(), 1);
+    assert_eq!(node.last_proposal().unwrap().compact.transactions.len(), 1);
 }
 
 #[test]

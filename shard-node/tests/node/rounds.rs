@@ -134,7 +134,7 @@ fn a_conflicting_vote_after_the_decision_is_passed_on_and_slashed() {
 
     node.wait(BLOCK_WAIT);
     let proposal = node.last_proposal().unwrap();
-    let block = Block { header: proposal.header, body: proposal.outline.with_transactions(Vec::new()) };
+    let block = Block { header: proposal.header, body: proposal.compact.with_transactions(Vec::new()) };
     node.hear_votes(shard.votes(&OTHERS, Precommit, 0, Some(&block)));
     let slashes = node.decided[2].committed.events.iter().filter_map(|event| match event {
         Event::Slashed(slash) => Some((slash.validator, slash.offence_height, slash.reporter)),
@@ -164,7 +164,7 @@ fn a_block_carries_the_precommits_that_came_late() {
         shard.decide(&block, &[0, 1, US]);
     }
     node.wait(EMPTY_WAIT);
-    assert_eq!(node.last_proposal().unwrap().outline.last_commit.unwrap().endorsements.len(), 4);
+    assert_eq!(node.last_proposal().unwrap().compact.last_commit.unwrap().signatures.len(), 4);
 }
 
 #[test]

@@ -68,8 +68,8 @@ fn a_peer_that_serves_bad_blocks_cannot_stall_it() {
         ("another body", |bad| (bad.block.body.last_commit, bad.block.body.transactions) = Default::default()),
         ("another header", |bad| bad.block.header.time_ms += 1),
         ("another round", |bad| bad.certificate.round += 1),
-        ("too few signers", |bad| drop(bad.certificate.endorsements.pop())),
-        ("a signer twice", |bad| bad.certificate.endorsements[2] = bad.certificate.endorsements[0].clone()),
+        ("too few signers", |bad| drop(bad.certificate.signatures.pop())),
+        ("a signer twice", |bad| bad.certificate.signatures[2] = bad.certificate.signatures[0].clone()),
     ];
     for (fault, spoil) in faults {
         assert_catches_up_despite(&shard, fault, |height| {

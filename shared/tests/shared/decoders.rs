@@ -7,8 +7,8 @@ use neurochain_proto as pb;
 use neurochain_shared::limits::{MAX_DELIVERIES_PER_BLOCK, MAX_VALIDATORS};
 use neurochain_shared::merkle::{Hashed, Tree};
 use neurochain_shared::{
-    Action, Amount, Body, Certificate, CertifiedBlock, Delivery, Endorsement, Event, Governed, Hash, Intent,
-    LightClient, Output, Proposal, Signature, Transaction, TransactionStatus, ValidatorSet, decode, encode,
+    Action, Amount, Body, Certificate, CertifiedBlock, CommitSig, Delivery, Event, Governed, Hash, Intent, LightClient,
+    Output, Proposal, Signature, Transaction, TransactionStatus, ValidatorSet, decode, encode,
 };
 use neurochain_testkit::LocalNetwork;
 use neurochain_testkit::fixture::{self, Fixture, double_sign};
@@ -96,7 +96,7 @@ fn blocks_deliveries_votes_and_proofs_decode_uniquely() {
 
     check(&delivery, drop);
     check(&evidence, drop);
-    check(&block.body.outline(), drop);
+    check(&block.body.compact(), drop);
     check(&CertifiedBlock { block, certificate: destination.tip().unwrap().certificate.clone() }, drop);
     check(&proposal.sign(&owner.key, network.scheme), drop);
     check::<LightClient>(destination.state().trust(0).unwrap(), drop);
@@ -142,12 +142,12 @@ fn events_and_statuses_decode_and_forged_amounts_do_no_harm() {
 #[test]
 fn overlong_lists_are_refused() {
     let empty = Hashed::new(Delivery { source: 0, destination: 1, set_changes: vec![], outbox: None });
-    let blank = Endorsement { signer: fixture::address("any", 0, 1), signature: Signature::try_from(&[][..]).unwrap() };
+    let blank = CommitSig { signer: fixture::address("any", 0, 1), signature: Signature::try_from(&[][..]).unwrap() };
     for extra in [0, 1] {
         let deliveries = vec![empty.clone(); MAX_DELIVERIES_PER_BLOCK + extra];
         let body: Body = Body { last_commit: None, deliveries, evidence: vec![], transactions: vec![] };
         assert_eq!(decode::<Body>(&encode(&body)).is_ok(), extra == 0);
-        let certificate = Certificate { round: 0, endorsements: vec![blank.clone(); MAX_VALIDATORS + extra] };
+        let certificate = Certificate { round: 0, signatures: vec![blank.clone(); MAX_VALIDATORS + extra] };
         assert_eq!(decode::<Certificate>(&encode(&certificate)).is_ok(), extra == 0);
     }
 }

@@ -2,7 +2,6 @@
 
 mod certificates;
 mod decoders;
-mod files;
 mod genesis;
 mod merkle;
 mod names;

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
-use neurochain_shared::files::{FileError, NetworkFile, parse_versioned, read_key, read_text};
+use neurochain_files::{FileError, NetworkFile, parse_versioned, read_key, read_text};
 use neurochain_shared::{Address, ShardId};
 use serde::{Deserialize, Serialize};
 

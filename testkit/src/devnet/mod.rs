@@ -24,8 +24,8 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 
+use neurochain_files::FileError;
 use neurochain_shared::GenesisError;
-use neurochain_shared::files::FileError;
 
 pub use layout::{AccountEntry, Layout, NodeEntry, RelayerEntry, Role};
 pub use plan::{Plan, STARTING_BALANCE};

@@ -4,8 +4,8 @@ use std::fs;
 use std::net::UdpSocket;
 use std::path::Path;
 
+use neurochain_files::{FileError, NetworkFile, ShardEndpoints, write_genesis, write_key};
 use neurochain_node::config::{KEYS_DIR, Settings};
-use neurochain_shared::files::{FileError, NetworkFile, ShardEndpoints, write_genesis, write_key};
 use neurochain_shared::limits::MAX_SHARDS;
 use neurochain_shared::{
     Address, Amount, Genesis, GenesisAccount, GenesisError, GenesisSpec, GenesisValidator, Parameters, SecretKey,

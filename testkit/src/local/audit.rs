@@ -24,7 +24,8 @@ impl Audit {
             let stakes = state.validators().flat_map(|(_, validator)| [validator.stake, validator.unbonding()]);
             accounted += accounts.chain(stakes).chain([state.treasury().reward_pool, state.treasury().burned]).sum();
             for outward in state.channel_summaries() {
-                let inward = states[outward.peer as usize].channel(state.shard()).expect("channels come in pairs");
+                let inward =
+                    states[outward.counterparty as usize].channel(state.shard()).expect("channels come in pairs");
                 match outward.committed_total.0.checked_sub(inward.credited_total.0) {
                     Some(unpaid) => in_flight += Total(unpaid),
                     None => overpaid = true,

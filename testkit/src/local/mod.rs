@@ -85,7 +85,7 @@ impl From<Fixture> for LocalNetwork {
     fn from(fixture: Fixture) -> Self {
         let network = fixture.network();
         let shards = (0..network.shards).map(|shard| Shard::new(fixture.chain(shard))).collect();
-        let pairs = (0..network.shards).flat_map(|from| network.peers_of(from).map(move |to| (from, to)));
+        let pairs = (0..network.shards).flat_map(|from| network.counterparties_of(from).map(move |to| (from, to)));
         Self { fixture, shards, legs: pairs.map(|pair| (pair, Leg::default())).collect() }
     }
 }
@@ -237,9 +237,11 @@ impl LocalNetwork {
     fn has_work(&self, shard: ShardId) -> bool {
         let state = self.state(shard);
         let is_next = |transaction: &Transaction| transaction.nonce <= state.account(&transaction.sender).nonce;
-        let is_owed = |peer| self.legs[&(peer, shard)].has_work(self.chain(peer), state);
+        let is_owed = |counterparty| self.legs[&(counterparty, shard)].has_work(self.chain(counterparty), state);
         self.shard(shard).waiting.iter().any(is_next)
-            || state.channel_summaries().any(|channel| channel.oldest_lock_height.is_some() || is_owed(channel.peer))
+            || state
+                .channel_summaries()
+                .any(|channel| channel.oldest_lock_height.is_some() || is_owed(channel.counterparty))
     }
 
     #[track_caller]

@@ -16,7 +16,7 @@ pub(super) struct Shard {
     pub statuses: BTreeMap<Hash, TransactionStatus>,
     pub rejections: BTreeMap<Hash, Rejection>,
     pub events: Vec<(u64, Event)>,
-    /// The outputs that each packet locked, by peer and sequence.
+    /// The outputs that each packet locked, by counterparty and sequence.
     locks: BTreeMap<(ShardId, u64), Vec<(Hash, usize)>>,
 }
 
@@ -92,20 +92,20 @@ impl Shard {
         match *event {
             Event::Included { transaction, fee, .. } => self.include(transaction, height, fee, Vec::new()),
             Event::Paid(ref transfer) | Event::Bounced { ref transfer, .. } | Event::Locked { ref transfer, .. } => {
-                if let Event::Locked { peer, sequence, .. } = *event {
+                if let Event::Locked { counterparty, sequence, .. } = *event {
                     let output = (transfer.transaction, transfer.output.into());
-                    self.locks.entry((peer, sequence)).or_default().push(output);
+                    self.locks.entry((counterparty, sequence)).or_default().push(output);
                 }
                 self.update(transfer.transaction, |outputs| outputs.extend(OutputStatus::when_included(event, height)));
             }
             Event::Refunded { ref transfer, .. } => self.update(transfer.transaction, |outputs| {
                 outputs[usize::from(transfer.output)].settle(TransferState::Refunded, height);
             }),
-            Event::Committed { peer, sequence } => {
-                self.update_locks((peer, sequence), |output| output.settle(TransferState::Committed, height));
+            Event::Committed { counterparty, sequence } => {
+                self.update_locks((counterparty, sequence), |output| output.settle(TransferState::Committed, height));
             }
-            Event::Delivered { peer, sequence } => {
-                self.update_locks((peer, sequence), |output| output.state = TransferState::Credited);
+            Event::Delivered { counterparty, sequence } => {
+                self.update_locks((counterparty, sequence), |output| output.state = TransferState::Credited);
             }
             _ => {}
         }

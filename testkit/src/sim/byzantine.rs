@@ -142,15 +142,15 @@ impl Adversary {
 
 fn spoil(mut message: Message, pen: &Pen, dice: &mut Dice) -> Message {
     match &mut message {
-        Message::Proposal(proposal) if dice.chance(50) => proposal.outline.transactions.push(dice.hash()),
+        Message::Proposal(proposal) if dice.chance(50) => proposal.compact.transactions.push(dice.hash()),
         Message::Proposal(proposal) => {
             match dice.index(4) {
                 0 => proposal.header.prev_state_root = dice.hash(),
                 1 => proposal.header.outbox_root.hash = dice.hash(),
                 2 => proposal.header.time_ms += AN_HOUR_MS,
                 _ => {
-                    proposal.outline.transactions.push(dice.hash());
-                    proposal.header.tx_root = proposal.outline.root();
+                    proposal.compact.transactions.push(dice.hash());
+                    proposal.header.tx_root = proposal.compact.root();
                 }
             }
             pen.propose(proposal);
@@ -158,7 +158,7 @@ fn spoil(mut message: Message, pen: &Pen, dice: &mut Dice) -> Message {
         Message::Block(certified) => match dice.index(4) {
             0 => certified.block.body.last_commit = None,
             1 => certified.block.header.time_ms += 1,
-            2 => certified.certificate.endorsements.truncate(1),
+            2 => certified.certificate.signatures.truncate(1),
             _ => return Message::NoBlock(certified.block.header.height),
         },
         Message::BlockTransactions(transactions) => transactions.clear(),

@@ -179,7 +179,7 @@ impl World {
 
     fn update_stream(&mut self, id: NodeId, stream: Stream) -> Result<(), StoreError> {
         let Stream { caller, after_sequence, trusted_set } = stream;
-        let (store, peer) = (&self.process(id).store, caller.call.peer);
+        let (store, peer) = (&self.process(id).store, caller.call.counterparty);
         let view = store.archive.view();
         let (delivery, truncated) = store.history.delivery(&view, peer, after_sequence, trusted_set)?.unzip();
         let position = view.state.position(peer).unwrap_or_default();

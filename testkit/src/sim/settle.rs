@@ -68,10 +68,14 @@ impl World {
         let waiting = self.wallets.waiting().filter(|waiting| waiting.domain.shard == shard).count();
         require!(Liveness, waiting == 0, "shard {shard} leaves {waiting} transactions waiting");
         for summary in state.channel_summaries() {
-            let (peer, outstanding) = (summary.peer, summary.outstanding_packets);
-            let trusted = self.judge.state(peer).position(shard).unwrap_or_default().trusted_set;
-            require!(Liveness, outstanding == 0, "shard {shard} still has {outstanding} packets for shard {peer}");
-            require!(Liveness, trusted >= goal.set, "shard {peer} still trusts set {trusted} of shard {shard}");
+            let (counterparty, outstanding) = (summary.counterparty, summary.outstanding_packets);
+            let trusted = self.judge.state(counterparty).position(shard).unwrap_or_default().trusted_set;
+            require!(
+                Liveness,
+                outstanding == 0,
+                "shard {shard} still has {outstanding} packets for shard {counterparty}"
+            );
+            require!(Liveness, trusted >= goal.set, "shard {counterparty} still trusts set {trusted} of shard {shard}");
         }
         let probe = goal.probe.and_then(|probe| self.judge.state_of(probe));
         require!(Liveness, probe == Some(TransferState::Credited), "no new transfer from shard {shard} is credited");

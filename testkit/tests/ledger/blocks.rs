@@ -70,7 +70,7 @@ fn a_block_carries_a_quorum_of_precommits_for_its_parent() {
     let stale = chain.tip().unwrap().certificate.clone();
     chain.advance(1);
     let mut thin = chain.tip().unwrap().certificate.clone();
-    thin.endorsements.truncate(2);
+    thin.signatures.truncate(2);
     let [none, stale, thin] = [None, Some(stale), Some(thin)]
         .map(|last_commit| BlockBuilder::new(chain.state(), 0, last_commit.map(Hashed::new)).err().unwrap());
     assert_eq!(none, BlockError::MisplacedLastCommit);

@@ -30,19 +30,19 @@ fn a_transfer_is_locked_prepared_committed_and_credited() {
     let debited = Account { balance: STARTING_BALANCE - AMOUNT - FEE, nonce: 1, ..UNTOUCHED };
     assert_eq!(source.state().account(&alice.address), Account { locked: AMOUNT, ..debited });
 
-    assert_eq!(relay(&source, &mut destination).events, [Event::Prepared { peer: 0, sequence: 1 }]);
+    assert_eq!(relay(&source, &mut destination).events, [Event::Prepared { counterparty: 0, sequence: 1 }]);
     assert_eq!(destination.state().account(&bob.address), Account { incoming: AMOUNT.into(), ..UNTOUCHED });
     assert_audit(&source, &destination, Amount::ZERO);
 
-    assert_eq!(relay(&destination, &mut source).events, [Event::Committed { peer: 1, sequence: 1 }]);
+    assert_eq!(relay(&destination, &mut source).events, [Event::Committed { counterparty: 1, sequence: 1 }]);
     assert_eq!(source.state().account(&alice.address), debited);
     assert_audit(&source, &destination, AMOUNT);
 
     let events = relay(&source, &mut destination).events;
-    assert!(matches!(&events[..], [Event::Credited { transfer, peer: 0 }] if transfer.from == alice.address));
+    assert!(matches!(&events[..], [Event::Credited { transfer, counterparty: 0 }] if transfer.from == alice.address));
     assert_eq!(destination.state().account(&bob.address), Account { balance: STARTING_BALANCE + AMOUNT, ..UNTOUCHED });
 
-    assert_eq!(relay(&destination, &mut source).events, [Event::Delivered { peer: 1, sequence: 1 }]);
+    assert_eq!(relay(&destination, &mut source).events, [Event::Delivered { counterparty: 1, sequence: 1 }]);
     assert_eq!((source.delivery_for(destination.state()), destination.delivery_for(source.state())), (None, None));
     assert_audit(&source, &destination, Amount::ZERO);
 }
@@ -52,12 +52,15 @@ fn the_refund_comes_in_exactly_the_tenth_block_and_keeps_the_fee() {
     let ([mut source, mut destination], alice, bob) = locked(&Fixture::new(2, 1));
     advance_to(&mut source, 10);
     assert_eq!(source.state().account(&alice.address).locked, AMOUNT);
-    assert!(matches!(idle(&mut source).events[..], [Event::Refunded { peer: 1, sequence: 1, .. }]));
+    assert!(matches!(idle(&mut source).events[..], [Event::Refunded { counterparty: 1, sequence: 1, .. }]));
     let refunded = Account { balance: STARTING_BALANCE - FEE, nonce: 1, ..UNTOUCHED };
     assert_eq!(source.state().account(&alice.address), refunded);
 
     let events = relay(&source, &mut destination).events;
-    assert_eq!(events, [Event::Prepared { peer: 0, sequence: 1 }, Event::Dropped { peer: 0, sequence: 1 }]);
+    assert_eq!(
+        events,
+        [Event::Prepared { counterparty: 0, sequence: 1 }, Event::Dropped { counterparty: 0, sequence: 1 }]
+    );
     assert_eq!(relay(&destination, &mut source).events, []);
     assert_eq!(destination.state().account(&bob.address), UNTOUCHED);
     assert_eq!(source.state().channel(1).unwrap().refunded_total, AMOUNT.into());
@@ -113,7 +116,10 @@ fn a_backlog_of_64_packets_bounces_new_outputs_until_it_drains() {
     }
     let neighbour = fixture.user(0, 1).address;
     let both = Action::Pay(vec![Output::new(bob.address, AMOUNT), Output::new(neighbour, AMOUNT)]);
-    assert!(matches!(act(&mut source, &alice, both).events[1..3], [Event::Bounced { peer: 1, .. }, Event::Paid(_)]));
+    assert!(matches!(
+        act(&mut source, &alice, both).events[1..3],
+        [Event::Bounced { counterparty: 1, .. }, Event::Paid(_)]
+    ));
     source.advance(20);
     assert_eq!(source.state().channel(1).unwrap().outstanding_packets(), 64 + 10);
     assert_eq!(source.state().channel(1).unwrap().refunded_total, nro(65 * 5).into());
@@ -135,7 +141,7 @@ fn a_replay_is_refused_and_an_overlap_counts_once() {
     let both_locks = source.delivery_for(destination.state()).unwrap();
     deliver(&mut destination, &lock);
     assert_eq!(refused_delivery(&destination, &lock), DeliveryError::NothingNew);
-    assert_eq!(deliver(&mut destination, &both_locks).events, [Event::Prepared { peer: 0, sequence: 2 }]);
+    assert_eq!(deliver(&mut destination, &both_locks).events, [Event::Prepared { counterparty: 0, sequence: 2 }]);
     relay(&destination, &mut source);
     let verdicts = source.delivery_for(destination.state()).unwrap();
     quiesce(&mut source, &mut destination);
@@ -221,7 +227,7 @@ fn a_delivery_needs_a_quorum_but_one_that_advances_nothing_costs_no_signature() 
     let ([source, mut destination], ..) = locked(&Fixture::new(2, 3));
     let delivery = source.delivery_for(destination.state()).unwrap();
     let mut thin = delivery.clone();
-    thin.outbox.as_mut().unwrap().certified.certificate.endorsements.pop();
+    thin.outbox.as_mut().unwrap().certified.certificate.signatures.pop();
     assert!(refused_delivery(&destination, &thin).to_string().contains("a quorum needs 40000000001"));
     deliver(&mut destination, &delivery);
     assert_eq!(refused_delivery(&destination, &thin), DeliveryError::NothingNew);

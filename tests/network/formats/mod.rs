@@ -7,7 +7,7 @@ use std::fs::{self, File, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use neurochain_shared::files::{NetworkFile, ShardEndpoints};
+use neurochain_files::{NetworkFile, ShardEndpoints};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::process::Command;

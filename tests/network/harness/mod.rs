@@ -97,7 +97,7 @@ impl Network {
     }
 
     pub fn consensus_key(&self, name: &str) -> SecretKey {
-        neurochain_shared::files::read_key(&self.node(name).home.join("keys/consensus.key")).unwrap()
+        neurochain_files::read_key(&self.node(name).home.join("keys/consensus.key")).unwrap()
     }
 
     /// Returns once the nodes have met the running validators and are not `syncing`.

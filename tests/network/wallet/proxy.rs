@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
+use neurochain_files::NetworkFile;
 use neurochain_proto as pb;
 use neurochain_proto::shard_client::ShardClient;
 use neurochain_proto::shard_server::{Shard, ShardServer};
-use neurochain_shared::files::NetworkFile;
 use neurochain_shared::merkle::Proven;
 use neurochain_shared::{
     Certificate, CertifiedHeader, Domain, Event, Header, MlDsa65, SecretKey, Transaction, TransactionStatus,
@@ -127,7 +127,7 @@ impl Service {
         change(&mut header);
         let (height, block) = (header.height, Some(header.hash()));
         let vote = Vote { domain: self.domain, height, round: 0, kind: VoteKind::Precommit, block };
-        let certificate = Certificate::new(0, [vote.sign(certificate.endorsements[0].signer, key, &MlDsa65)]);
+        let certificate = Certificate::new(0, [vote.sign(certificate.signatures[0].signer, key, &MlDsa65)]);
         encode(&CertifiedHeader { header, certificate })
     }
 }

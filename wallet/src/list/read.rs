@@ -3,8 +3,8 @@
 use std::fmt;
 use std::path::Path;
 
+use neurochain_files::{FileError, read_text};
 use neurochain_shared::Output;
-use neurochain_shared::files::{FileError, read_text};
 
 use super::amount;
 use crate::printable;

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant, SystemTime};
 
 use futures::future::join_all;
+use neurochain_files::NetworkFile;
 use neurochain_proto as pb;
 use neurochain_proto::relay_client::RelayClient;
 use neurochain_proto::shard_client::ShardClient;
-use neurochain_shared::files::NetworkFile;
 use neurochain_shared::{Amount, Domain, Hash, ShardId, wire};
 use tokio::time::{sleep, timeout};
 use tonic::transport::Channel;

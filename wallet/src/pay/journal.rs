@@ -8,7 +8,7 @@ use std::fs::{self, DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use neurochain_shared::files::{FileError, parse_versioned, read_text};
+use neurochain_files::{FileError, parse_versioned, read_text};
 use neurochain_shared::{Action, Address, Genesis, Hash, Output, encode};
 use serde::{Deserialize, Serialize};
 

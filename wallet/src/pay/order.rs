@@ -7,7 +7,7 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use neurochain_shared::files::{FileError, parse_versioned, read_text};
+use neurochain_files::{FileError, parse_versioned, read_text};
 use neurochain_shared::{Output, Transaction, TransactionStatus, TransferState, decode, encode};
 use serde::{Deserialize, Serialize};
 

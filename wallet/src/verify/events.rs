@@ -70,16 +70,16 @@ impl ProvenTransaction {
                 | Event::Locked { ref transfer, .. }
                     if transfer.transaction == id =>
                 {
-                    if let Event::Locked { peer, sequence, .. } = *event {
-                        packets.entry((peer, sequence)).or_default().push(outputs.len());
+                    if let Event::Locked { counterparty, sequence, .. } = *event {
+                        packets.entry((counterparty, sequence)).or_default().push(outputs.len());
                     }
                     outputs.extend(OutputStatus::when_included(event, height));
                     continue;
                 }
                 // A verdict covers all the locks of its packet.
-                Event::Refunded { peer, sequence, .. } => ((peer, sequence), TransferState::Refunded),
-                Event::Committed { peer, sequence } => ((peer, sequence), TransferState::Committed),
-                Event::Delivered { peer, sequence } => ((peer, sequence), TransferState::Credited),
+                Event::Refunded { counterparty, sequence, .. } => ((counterparty, sequence), TransferState::Refunded),
+                Event::Committed { counterparty, sequence } => ((counterparty, sequence), TransferState::Committed),
+                Event::Delivered { counterparty, sequence } => ((counterparty, sequence), TransferState::Credited),
                 _ => continue,
             };
             for &position in packets.get(&packet).into_iter().flatten() {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use borsh::{BorshDeserialize, BorshSerialize};
-use neurochain_shared::files::{FileError, parse_versioned, read_text, write_new};
+use neurochain_files::{FileError, parse_versioned, read_text, write_new};
 use neurochain_shared::{Domain, Genesis, Hash, SetChange, decode, encode};
 use serde::{Deserialize, Serialize};
 

@@ -25,10 +25,13 @@ impl State {
     /// Checks everything about a delivery, and returns the trust in its source that it leads to.
     pub fn check_delivery(&self, delivery: &Delivery) -> Result<LightClient, DeliveryError> {
         self.delivery_advance(delivery)?;
-        let peer = delivery.source;
-        let (channel, trust) = self.channel(peer).zip(self.trust(peer)).ok_or(DeliveryError::UnknownSource(peer))?;
+        let counterparty = delivery.source;
+        let (channel, trust) = self
+            .channel(counterparty)
+            .zip(self.trust(counterparty))
+            .ok_or(DeliveryError::UnknownSource(counterparty))?;
         let trust = delivery.verify(self.network(), trust)?;
-        self.check_packets(peer, delivery.packets().filter(|packet| packet.sequence > channel.received))?;
+        self.check_packets(counterparty, delivery.packets().filter(|packet| packet.sequence > channel.received))?;
         Ok(trust)
     }
 }
@@ -36,14 +39,14 @@ impl State {
 impl Draft {
     pub(crate) fn deliver(&mut self, delivery: &Delivery) -> Result<(), DeliveryError> {
         let trust = self.state.check_delivery(delivery)?;
-        let peer = delivery.source;
-        if self.state.trust(peer).map(|old| old.set().id()) != Some(trust.set().id()) {
-            self.put(Key::Trust(peer), Value::Trust(Arc::new(trust)));
+        let counterparty = delivery.source;
+        if self.state.trust(counterparty).map(|old| old.set().id()) != Some(trust.set().id()) {
+            self.put(Key::Trust(counterparty), Value::Trust(Arc::new(trust)));
         }
         if let Some(outbox) = &delivery.outbox {
-            self.acknowledge(peer, outbox.cursor.leaf.received);
+            self.acknowledge(counterparty, outbox.cursor.leaf.received);
         }
-        let received = self.channel(peer).received;
+        let received = self.channel(counterparty).received;
         for packet in delivery.packets().filter(|packet| packet.sequence > received) {
             self.receive(packet);
         }

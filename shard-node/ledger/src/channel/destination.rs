@@ -12,11 +12,11 @@ impl State {
     /// can sign anything, and nothing it signs may overflow our books.
     pub(super) fn check_packets<'a>(
         &self,
-        peer: ShardId,
+        counterparty: ShardId,
         packets: impl Iterator<Item = &'a Hashed<Packet>>,
     ) -> Result<(), DeliveryError> {
         let supply = self.network().supply;
-        let mut held = self.channel(peer).ok_or(DeliveryError::UnknownSource(peer))?.held.clone();
+        let mut held = self.channel(counterparty).ok_or(DeliveryError::UnknownSource(counterparty))?.held.clone();
         let mut holdings = self.holdings();
         for packet in packets {
             // Verdicts first: coins refunded in one packet may be locked again in the same one.
@@ -33,7 +33,7 @@ impl State {
             if packet.locks.is_empty() {
                 continue;
             }
-            if !packet.locks.iter().all(|lock| self.could_be_sent(peer, lock)) {
+            if !packet.locks.iter().all(|lock| self.could_be_sent(counterparty, lock)) {
                 return Err(DeliveryError::InvalidLock(packet.sequence));
             }
             let amount: Total = packet.locks.iter().map(|lock| lock.amount).sum();
@@ -48,9 +48,9 @@ impl State {
         Ok(())
     }
 
-    fn could_be_sent(&self, peer: ShardId, lock: &Transfer) -> bool {
+    fn could_be_sent(&self, counterparty: ShardId, lock: &Transfer) -> bool {
         let shards = self.network().shards;
-        (lock.from.shard(shards), lock.to.shard(shards)) == (peer, self.shard())
+        (lock.from.shard(shards), lock.to.shard(shards)) == (counterparty, self.shard())
             && lock.amount > Amount::ZERO
             && lock.memo.len() <= MAX_MEMO_BYTES
     }
@@ -65,11 +65,11 @@ impl State {
 
 impl Draft {
     pub(super) fn receive(&mut self, packet: &Hashed<Packet>) {
-        let (peer, sequence) = (packet.source, packet.sequence);
+        let (counterparty, sequence) = (packet.source, packet.sequence);
         for verdict in &packet.verdicts {
-            self.carry_out(peer, *verdict);
+            self.carry_out(counterparty, *verdict);
         }
-        self.update_channel(peer, |channel| channel.received = sequence);
+        self.update_channel(counterparty, |channel| channel.received = sequence);
         if packet.locks.is_empty() {
             return;
         }
@@ -77,27 +77,27 @@ impl Draft {
             self.update_account(lock.to, |recipient| recipient.incoming += lock.amount.into());
         }
         let amount = packet.locks.iter().map(|lock| lock.amount).sum();
-        self.update_channel(peer, |channel| channel.held.push((sequence, amount)));
-        self.put(Key::Hold(peer, sequence), Value::Packet(packet.clone()));
-        self.events.push(Event::Prepared { peer, sequence });
+        self.update_channel(counterparty, |channel| channel.held.push((sequence, amount)));
+        self.put(Key::Hold(counterparty, sequence), Value::Packet(packet.clone()));
+        self.events.push(Event::Prepared { counterparty, sequence });
     }
 
-    fn carry_out(&mut self, peer: ShardId, Verdict { sequence, commit }: Verdict) {
-        let hold = self.state.packet(Key::Hold(peer, sequence)).expect("the hold was checked").clone();
-        self.remove(Key::Hold(peer, sequence));
+    fn carry_out(&mut self, counterparty: ShardId, Verdict { sequence, commit }: Verdict) {
+        let hold = self.state.packet(Key::Hold(counterparty, sequence)).expect("the hold was checked").clone();
+        self.remove(Key::Hold(counterparty, sequence));
         let mut credited = Amount::ZERO;
         for transfer in &hold.locks {
             self.update_account(transfer.to, |recipient| recipient.incoming -= transfer.amount.into());
             if commit {
                 self.pay(transfer.to, transfer.amount);
                 credited += transfer.amount;
-                self.events.push(Event::Credited { transfer: transfer.clone(), peer });
+                self.events.push(Event::Credited { transfer: transfer.clone(), counterparty });
             }
         }
         if !commit {
-            self.events.push(Event::Dropped { peer, sequence });
+            self.events.push(Event::Dropped { counterparty, sequence });
         }
-        self.update_channel(peer, |channel| {
+        self.update_channel(counterparty, |channel| {
             channel.held.retain(|hold| hold.0 != sequence);
             channel.credited_total += credited.into();
         });

@@ -1,4 +1,4 @@
-//! Channels: the two-phase commit between this shard and one peer.
+//! Channels: the two-phase commit between this shard and one counterparty.
 //!
 //! The source alone decides. It commits a lock when the destination's cursor covers it in time,
 //! and refunds it otherwise; the destination pays only on the commit verdict.
@@ -15,18 +15,18 @@ use neurochain_shared::{Amount, ChannelPosition, Packet, ShardId, Total};
 
 use crate::{Key, State};
 
-/// Both directions between this shard and one peer.
+/// Both directions between this shard and one counterparty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub struct Channel {
     /// The sequence of our last packet.
     pub sent: u64,
-    /// The peer's cursor, as far as it is proven here.
+    /// The counterparty's cursor, as far as it is proven here.
     pub acknowledged: u64,
     /// Our cursor.
     pub received: u64,
     /// Our packets whose locks have no verdict yet, oldest first.
     open: VecDeque<OpenLocks>,
-    /// The peer's packets whose locks wait for a verdict: their sequences and sums.
+    /// The counterparty's packets whose locks wait for a verdict: their sequences and sums.
     held: Vec<(u64, Amount)>,
     pub committed_total: Total,
     pub credited_total: Total,
@@ -42,13 +42,13 @@ struct OpenLocks {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ChannelSummary {
-    pub peer: ShardId,
+    pub counterparty: ShardId,
     pub outstanding_packets: u64,
     pub locked: Amount,
     pub oldest_lock_height: Option<u64>,
-    /// Ever committed from here to the peer.
+    /// Ever committed from here to the counterparty.
     pub committed_total: Total,
-    /// Ever credited here from the peer.
+    /// Ever credited here from the counterparty.
     pub credited_total: Total,
     pub refunded_total: Total,
 }
@@ -63,22 +63,22 @@ impl Channel {
         self.open.iter().any(|open| open.sequence == sequence)
     }
 
-    /// What is prepared here for the peer's transfers.
+    /// What is prepared here for the counterparty's transfers.
     pub fn held(&self) -> Amount {
         self.held.iter().map(|hold| hold.1).sum()
     }
 }
 
 impl State {
-    /// `None` if there is no such peer.
-    pub fn position(&self, peer: ShardId) -> Option<ChannelPosition> {
-        let &Channel { received, acknowledged, .. } = self.channel(peer)?;
-        Some(ChannelPosition { received, acknowledged, trusted_set: self.trust(peer)?.set().id().number })
+    /// `None` if there is no such counterparty.
+    pub fn position(&self, counterparty: ShardId) -> Option<ChannelPosition> {
+        let &Channel { received, acknowledged, .. } = self.channel(counterparty)?;
+        Some(ChannelPosition { received, acknowledged, trusted_set: self.trust(counterparty)?.set().id().number })
     }
 
     pub fn channel_summaries(&self) -> impl Iterator<Item = ChannelSummary> {
-        self.channels().map(|(peer, channel)| ChannelSummary {
-            peer,
+        self.channels().map(|(counterparty, channel)| ChannelSummary {
+            counterparty,
             outstanding_packets: channel.outstanding_packets(),
             locked: channel.open.iter().map(|open| open.amount).sum(),
             oldest_lock_height: channel.open.front().map(|open| open.height),
@@ -88,18 +88,19 @@ impl State {
         })
     }
 
-    /// Whether our verdict on this packet is out, and the peer has not yet proven that it carried it out.
-    pub fn is_verdict_unacknowledged(&self, peer: ShardId, sequence: u64) -> bool {
-        let unacknowledged = self.channel(peer).into_iter().flat_map(|channel| channel.acknowledged + 1..=channel.sent);
-        let mut verdicts = unacknowledged.flat_map(|sent| &self.sent_packet(peer, sent).verdicts);
+    /// Whether our verdict on this packet is out, and the counterparty has not yet proven that it carried it out.
+    pub fn is_verdict_unacknowledged(&self, counterparty: ShardId, sequence: u64) -> bool {
+        let unacknowledged =
+            self.channel(counterparty).into_iter().flat_map(|channel| channel.acknowledged + 1..=channel.sent);
+        let mut verdicts = unacknowledged.flat_map(|sent| &self.sent_packet(counterparty, sent).verdicts);
         verdicts.any(|verdict| verdict.sequence == sequence)
     }
 
     pub(crate) fn channels(&self) -> impl Iterator<Item = (ShardId, &Channel)> {
-        self.peers().filter_map(|peer| Some((peer, self.channel(peer)?)))
+        self.counterparties().filter_map(|counterparty| Some((counterparty, self.channel(counterparty)?)))
     }
 
-    pub(crate) fn sent_packet(&self, peer: ShardId, sequence: u64) -> &Hashed<Packet> {
-        self.packet(Key::Packet(peer, sequence)).expect("a packet stays until it is acknowledged")
+    pub(crate) fn sent_packet(&self, counterparty: ShardId, sequence: u64) -> &Hashed<Packet> {
+        self.packet(Key::Packet(counterparty, sequence)).expect("a packet stays until it is acknowledged")
     }
 }

@@ -9,79 +9,79 @@ use crate::draft::{Draft, Outgoing};
 use crate::{Key, Value};
 
 impl Draft {
-    fn is_backlogged(&self, peer: ShardId) -> bool {
-        self.channel(peer).outstanding_packets() >= MAX_BACKLOG_PACKETS
+    fn is_backlogged(&self, counterparty: ShardId) -> bool {
+        self.channel(counterparty).outstanding_packets() >= MAX_BACKLOG_PACKETS
     }
 
-    /// Whether this block's packet to `peer` can take `bytes` more of locks.
-    pub(crate) fn has_room_for_locks(&self, peer: ShardId, bytes: usize) -> bool {
-        let taken = self.outgoing.get(&peer).map_or(0, |outgoing| outgoing.lock_bytes);
+    /// Whether this block's packet to `counterparty` can take `bytes` more of locks.
+    pub(crate) fn has_room_for_locks(&self, counterparty: ShardId, bytes: usize) -> bool {
+        let taken = self.outgoing.get(&counterparty).map_or(0, |outgoing| outgoing.lock_bytes);
         taken + bytes <= self.state.network().limits().lock_bytes
     }
 
-    pub(crate) fn lock(&mut self, peer: ShardId, transfer: Transfer) {
+    pub(crate) fn lock(&mut self, counterparty: ShardId, transfer: Transfer) {
         let amount = transfer.amount;
-        if self.is_backlogged(peer) {
-            self.update_channel(peer, |channel| channel.refunded_total += amount.into());
-            self.events.push(Event::Bounced { transfer, peer });
+        if self.is_backlogged(counterparty) {
+            self.update_channel(counterparty, |channel| channel.refunded_total += amount.into());
+            self.events.push(Event::Bounced { transfer, counterparty });
             return;
         }
         self.update_account(transfer.from, |sender| {
             sender.balance -= amount;
             sender.locked += amount;
         });
-        let sequence = self.channel(peer).sent + 1;
+        let sequence = self.channel(counterparty).sent + 1;
         let deadline_height = self.height + self.state.parameters().relay_timeout_blocks;
-        self.events.push(Event::Locked { transfer: transfer.clone(), peer, sequence, deadline_height });
-        let outgoing = self.outgoing.entry(peer).or_default();
+        self.events.push(Event::Locked { transfer: transfer.clone(), counterparty, sequence, deadline_height });
+        let outgoing = self.outgoing.entry(counterparty).or_default();
         outgoing.lock_bytes += encoded_len(&transfer);
         outgoing.locks.push(transfer);
     }
 
-    /// The peer has proven that its cursor stands at `cursor`.
-    pub(super) fn acknowledge(&mut self, peer: ShardId, cursor: u64) {
-        for sequence in self.channel(peer).acknowledged + 1..=cursor {
-            let packet = self.state.sent_packet(peer, sequence).clone();
+    /// The counterparty has proven that its cursor stands at `cursor`.
+    pub(super) fn acknowledge(&mut self, counterparty: ShardId, cursor: u64) {
+        for sequence in self.channel(counterparty).acknowledged + 1..=cursor {
+            let packet = self.state.sent_packet(counterparty, sequence).clone();
             for verdict in packet.verdicts.iter().filter(|verdict| verdict.commit) {
-                self.events.push(Event::Delivered { peer, sequence: verdict.sequence });
+                self.events.push(Event::Delivered { counterparty, sequence: verdict.sequence });
             }
-            if self.channel(peer).open.front().is_some_and(|open| open.sequence == sequence) {
-                self.decide_oldest(peer, true);
+            if self.channel(counterparty).open.front().is_some_and(|open| open.sequence == sequence) {
+                self.decide_oldest(counterparty, true);
             }
-            self.remove(Key::Packet(peer, sequence));
-            self.update_channel(peer, |channel| channel.acknowledged = sequence);
+            self.remove(Key::Packet(counterparty, sequence));
+            self.update_channel(counterparty, |channel| channel.acknowledged = sequence);
         }
     }
 
     /// Runs after the block's deliveries, so a proof in the deadline's own block still commits.
     pub(crate) fn refund_expired(&mut self) {
         let timeout = self.state.parameters().relay_timeout_blocks;
-        for peer in self.state.peers() {
+        for counterparty in self.state.counterparties() {
             // Safe without asking the destination: it pays only on our commit verdict.
-            while self.channel(peer).open.front().is_some_and(|open| open.height + timeout <= self.height) {
-                self.decide_oldest(peer, false);
+            while self.channel(counterparty).open.front().is_some_and(|open| open.height + timeout <= self.height) {
+                self.decide_oldest(counterparty, false);
             }
         }
     }
 
-    fn decide_oldest(&mut self, peer: ShardId, commit: bool) {
-        let sequence = self.update_channel(peer, |channel| {
+    fn decide_oldest(&mut self, counterparty: ShardId, commit: bool) {
+        let sequence = self.update_channel(counterparty, |channel| {
             let open = channel.open.pop_front().expect("the caller saw an open lock");
             let total = if commit { &mut channel.committed_total } else { &mut channel.refunded_total };
             *total += open.amount.into();
             open.sequence
         });
-        for transfer in &self.state.sent_packet(peer, sequence).clone().locks {
+        for transfer in &self.state.sent_packet(counterparty, sequence).clone().locks {
             self.update_account(transfer.from, |sender| sender.locked -= transfer.amount);
             if !commit {
                 self.pay(transfer.from, transfer.amount);
-                self.events.push(Event::Refunded { transfer: transfer.clone(), peer, sequence });
+                self.events.push(Event::Refunded { transfer: transfer.clone(), counterparty, sequence });
             }
         }
         if commit {
-            self.events.push(Event::Committed { peer, sequence });
+            self.events.push(Event::Committed { counterparty, sequence });
         }
-        self.outgoing.entry(peer).or_default().verdicts.push(Verdict { sequence, commit });
+        self.outgoing.entry(counterparty).or_default().verdicts.push(Verdict { sequence, commit });
     }
 
     /// At most one packet for each destination.

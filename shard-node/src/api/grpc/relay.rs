@@ -10,9 +10,10 @@ use super::{Answer, Messages, Service};
 use crate::api::backend::{ApiError, Refused};
 use crate::store::View;
 
-fn position(view: &View, peer: ShardId) -> Result<ChannelPosition, ApiError> {
-    let no_channel = || ApiError::malformed(format!("shard {} has no channel with shard {peer}", view.state.shard()));
-    view.state.position(peer).ok_or_else(no_channel)
+fn position(view: &View, counterparty: ShardId) -> Result<ChannelPosition, ApiError> {
+    let no_channel =
+        || ApiError::malformed(format!("shard {} has no channel with shard {counterparty}", view.state.shard()));
+    view.state.position(counterparty).ok_or_else(no_channel)
 }
 
 #[tonic::async_trait]
@@ -20,29 +21,29 @@ impl pb::relay_server::Relay for Service {
     type WatchOutboxStream = Messages<pb::OutboxUpdate>;
 
     async fn get_channel(&self, request: Request<pb::GetChannelRequest>) -> Answer<pb::GetChannelResponse> {
-        let (view, peer) = (self.backend.view(), request.into_inner().peer);
+        let (view, counterparty) = (self.backend.view(), request.into_inner().peer);
         Ok(Response::new(pb::GetChannelResponse {
             height: view.height(),
-            position: Some(position(&view, peer)?.into()),
-            trusted_set: view.state.trust(peer).map(|trust| encode(trust.set())).unwrap_or_default(),
+            position: Some(position(&view, counterparty)?.into()),
+            trusted_set: view.state.trust(counterparty).map(|trust| encode(trust.set())).unwrap_or_default(),
         }))
     }
 
     async fn watch_outbox(&self, request: Request<pb::WatchOutboxRequest>) -> Answer<Self::WatchOutboxStream> {
-        let pb::WatchOutboxRequest { peer, after_sequence, trusted_set } = request.into_inner();
-        position(&self.backend.view(), peer)?;
+        let pb::WatchOutboxRequest { peer: counterparty, after_sequence, trusted_set } = request.into_inner();
+        position(&self.backend.view(), counterparty)?;
         let backend = self.backend.clone();
         self.stream(WatchStream::new(backend.view.clone()).then(move |view| {
             let backend = backend.clone();
             async move {
                 let (history, latest) = (backend.history.clone(), view.clone());
                 let making = move || {
-                    let made = history.delivery(&latest, peer, after_sequence, trusted_set)?;
+                    let made = history.delivery(&latest, counterparty, after_sequence, trusted_set)?;
                     Ok(made.map(|(delivery, truncated)| (encode(&delivery), truncated)))
                 };
                 let made = backend.workers.for_deliveries.run(making).await.map_err(|error| backend.failed(error))?;
                 let (delivery, truncated) = made.unwrap_or_default();
-                let position = Some(position(&view, peer)?.into());
+                let position = Some(position(&view, counterparty)?.into());
                 Ok(pb::OutboxUpdate { height: view.height(), position, delivery, truncated })
             }
         }))

@@ -179,7 +179,7 @@ fn books(state: &State) -> pb::Books {
 
 fn channel_messages(state: &State) -> Vec<pb::ChannelSummary> {
     let messages = state.channel_summaries().map(|channel| pb::ChannelSummary {
-        peer: channel.peer,
+        peer: channel.counterparty,
         outstanding_packets: channel.outstanding_packets,
         locked: channel.locked.0,
         oldest_lock_height: channel.oldest_lock_height,

@@ -251,7 +251,7 @@ struct Channel {
 pub async fn channels(State(backend): Node) -> Json<Channels> {
     let view = backend.view();
     let channels = view.state.channel_summaries().map(|channel| Channel {
-        peer: channel.peer,
+        peer: channel.counterparty,
         outstanding_packets: channel.outstanding_packets,
         locked: channel.locked,
         oldest_lock_height: channel.oldest_lock_height,

@@ -13,7 +13,7 @@ use malachite_consensus::{
     State, ThresholdParams, ValuePayload, process,
 };
 use malachite_types::{LinearTimeouts, SignedMessage, Timeout, VoteExtensionPolicy};
-use neurochain_shared::{Address, Certificate, Domain, Endorsement, Hash, SignedProposal, SignedVote, ValidatorSet};
+use neurochain_shared::{Address, Certificate, CommitSig, Domain, Hash, SignedProposal, SignedVote, ValidatorSet};
 
 use self::convert::{Translator, number, timer};
 use self::types::{Context, Height, Name, Value};
@@ -167,14 +167,14 @@ impl Host<'_, '_> {
             Effect::GetValue(_, round, ..) => Some(Output::WantsBlock(number(round))),
             Effect::Decide(certificate, ..) => {
                 let signatures = certificate.commit_signatures.into_iter();
-                let endorsements =
-                    signatures.map(|by| Endorsement { signer: by.address.0, signature: by.signature }).collect();
+                let signatures =
+                    signatures.map(|by| CommitSig { signer: by.address.0, signature: by.signature }).collect();
                 Some(Output::Decided(
                     certificate.value_id,
-                    Certificate { round: number(certificate.round), endorsements },
+                    Certificate { round: number(certificate.round), signatures },
                 ))
             }
-            // A proposal always goes out with its outline, and the vote book finds evidence itself.
+            // A proposal always goes out with its compact body, and the vote book finds evidence itself.
             Effect::StartRound(..)
             | Effect::RestreamProposal(..)
             | Effect::Finalize(..)

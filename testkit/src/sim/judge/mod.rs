@@ -65,7 +65,7 @@ impl Judge {
     fn check_block(&mut self, id: NodeId, Decided { committed, certificate }: &Decided) -> Checked {
         let (state, header) = (&committed.state, &committed.block.header);
         let (shard, height, set) = (header.shard, header.height, committed.parent.set());
-        let signed = set.power_of(|member| certificate.endorsements.iter().any(|by| by.signer == member.address));
+        let signed = set.power_of(|member| certificate.signatures.iter().any(|by| by.signer == member.address));
         require!(
             Quorum,
             is_quorum(signed, set),

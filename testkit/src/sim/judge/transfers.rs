@@ -100,20 +100,21 @@ impl Transfers {
                     tally.transfers_bounced += 1;
                     self.begin(transfer, height, TransferState::Refunded, None)?;
                 }
-                Event::Locked { ref transfer, peer, sequence, deadline_height } => {
+                Event::Locked { ref transfer, counterparty, sequence, deadline_height } => {
                     let deadline = height + state.parameters().relay_timeout_blocks;
                     require!(RefundHeight, deadline_height == deadline, "block {height} promises {event:?}");
-                    let lock = Lock { packet: (shard, peer, sequence), deadline, destination: Destination::Unaware };
+                    let lock =
+                        Lock { packet: (shard, counterparty, sequence), deadline, destination: Destination::Unaware };
                     self.begin(transfer, height, TransferState::Locked, Some(lock))?;
                 }
                 Event::Refunded { ref transfer, .. } | Event::Credited { ref transfer, .. } => {
                     self.course(transfer)?.step(event, height, tally)?;
                 }
-                Event::Committed { peer, sequence } | Event::Delivered { peer, sequence } => {
-                    self.step_packet((shard, peer, sequence), event, height, tally)?;
+                Event::Committed { counterparty, sequence } | Event::Delivered { counterparty, sequence } => {
+                    self.step_packet((shard, counterparty, sequence), event, height, tally)?;
                 }
-                Event::Prepared { peer, sequence } | Event::Dropped { peer, sequence } => {
-                    self.step_packet((peer, shard, sequence), event, height, tally)?;
+                Event::Prepared { counterparty, sequence } | Event::Dropped { counterparty, sequence } => {
+                    self.step_packet((counterparty, shard, sequence), event, height, tally)?;
                 }
                 _ => {}
             }

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::GrpcUrl;
-use crate::{Amount, DecodeError, Parameters, ShardId};
+use crate::GrpcUrl;
+use neurochain_shared::{Amount, DecodeError, Parameters, ShardId};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Terms {

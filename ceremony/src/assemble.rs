@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Entry, Terms};
-use crate::files::ShardEndpoints;
-use crate::{Genesis, GenesisAccount, GenesisError, GenesisSpec, ShardId};
+use crate::{Entry, Terms};
+use neurochain_files::ShardEndpoints;
+use neurochain_shared::{Genesis, GenesisAccount, GenesisError, GenesisSpec, ShardId};
 
 /// Each entry and balance comes with where it was read, so that an error can point there.
 pub struct Ceremony {

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use neurochain_shared::files::{NetworkFile, read_genesis, read_key, write_genesis, write_key};
+use neurochain_files::{NetworkFile, read_genesis, read_key, write_genesis, write_key};
 use neurochain_testkit::fixture::{self, Fixture};
 use tempfile::TempDir;
 

@@ -6,8 +6,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
-use super::{FORMAT, FileError, parse_versioned, read_text, write_new};
-use crate::{Address, SecretKey};
+use crate::{FORMAT, FileError, parse_versioned, read_text, write_new};
+use neurochain_shared::{Address, SecretKey};
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -1,6 +1,5 @@
 //! The files that nodes, relayers and wallets all read: genesis, network file and plain keys.
 
-mod entry;
 mod key;
 mod network;
 
@@ -12,14 +11,13 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-pub use entry::{read_entry, write_entry};
 pub use key::{read_key, read_secret, write_key};
 pub use network::{NetworkFile, ShardEndpoints, check_host_port};
 
-use crate::{Genesis, GenesisSpec};
+use neurochain_shared::{Genesis, GenesisSpec};
 
 /// The version that every JSON file states.
-const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 1;
 
 /// One line that names the file and what is wrong with it.
 #[derive(Debug, thiserror::Error)]

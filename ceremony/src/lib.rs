@@ -2,8 +2,10 @@
 
 mod assemble;
 mod entry;
+mod file;
 mod terms;
 
 pub use assemble::{Ceremony, CeremonyError, Launch};
 pub use entry::{Entry, EntryError, GrpcUrl, SignedEntry};
+pub use file::{read_entry, write_entry};
 pub use terms::Terms;

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{FileError, read_genesis, read_toml, write_new};
-use crate::{Genesis, ShardId};
+use crate::{FileError, read_genesis, read_toml, write_new};
+use neurochain_shared::{Genesis, ShardId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -6,12 +6,12 @@ use std::str::FromStr;
 use borsh::{BorshSerialize, io};
 use serde::{Deserialize, Serialize};
 
-use crate::encoding::{serde_as_text, tagged};
-use crate::files::check_host_port;
-use crate::limits::MAX_SHARDS;
-use crate::{
+use neurochain_files::check_host_port;
+use neurochain_shared::limits::MAX_SHARDS;
+use neurochain_shared::{
     Address, Amount, DecodeError, GenesisValidator, MlDsa65, PublicKey, Scheme, SecretKey, ShardId, Signature,
 };
+use neurochain_shared::{serde_as_text, tagged};
 
 /// An offer to validate from the first block. There is no genesis hash yet, so it names the network.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, Serialize, Deserialize)]

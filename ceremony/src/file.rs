@@ -5,8 +5,8 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{FORMAT, FileError, parse_versioned, read_text};
-use crate::ceremony::{Entry, SignedEntry};
+use crate::{Entry, SignedEntry};
+use neurochain_files::{FORMAT, FileError, parse_versioned, read_text};
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
