@@ -39,11 +39,11 @@ impl Args {
 }
 
 fn shard_row(shard: &ShardView) -> Row {
-    let healthy = shard.nodes.iter().filter(|node| node.status == "ok").count();
+    let healthy = shard.nodes.iter().filter(|node| node.status.is_ok()).count();
     let mut row = Row::default();
     row[..5].clone_from_slice(&[
         format!("shard {}", shard.shard),
-        shard.status.clone(),
+        shard.status.to_string(),
         shard.height.map(|height| height.to_string()).unwrap_or_default(),
         shard.block_age_ms.map(|age| format!("{:.1} s ago", age as f64 / 1000.0)).unwrap_or_default(),
         format!("{healthy} of {}", shard.nodes.len()),

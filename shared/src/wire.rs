@@ -5,7 +5,7 @@ use neurochain_proto::transaction::Action as PbAction;
 
 use crate::{
     Account, Action, Address, Amount, ChannelPosition, ConsensusKey, DecodeError, Domain, Intent, Output, OutputStatus,
-    PublicKey, RefundReason, Total, Transaction, TransactionStatus, TransferState, decode, encode,
+    PublicKey, RefundReason, Refusal, Total, Transaction, TransactionStatus, TransferState, decode, encode,
 };
 
 const STATES: [(TransferState, pb::TransferState); 7] = [
@@ -216,5 +216,17 @@ impl From<ChannelPosition> for pb::ChannelPosition {
 impl From<pb::ChannelPosition> for ChannelPosition {
     fn from(pb::ChannelPosition { received, acknowledged, trusted_set }: pb::ChannelPosition) -> Self {
         Self { received, acknowledged, trusted_set }
+    }
+}
+
+impl From<Refusal> for pb::Refusal {
+    fn from(Refusal { code, message, retryable }: Refusal) -> Self {
+        Self { code: code.to_string(), message, retryable }
+    }
+}
+
+impl From<pb::Refusal> for Refusal {
+    fn from(pb::Refusal { code, message, retryable }: pb::Refusal) -> Self {
+        Self { code: code.as_str().into(), message, retryable }
     }
 }

@@ -35,7 +35,7 @@ impl Status {
         let (shard, height, balance) = (report.shard, report.height, account.account.balance);
         let epoch_end = client.genesis().spec().parameters.epoch_end(height.saturating_add(1).min(u64::MAX / 2));
         let record = find(&report, address);
-        let standing = record.map_or(NOT_REGISTERED.into(), |record| printable(&record.standing));
+        let standing = record.map_or(NOT_REGISTERED.into(), |record| printable(&record.standing.to_string()));
 
         let mut rows = vec![
             ("validator", address.to_string()),
@@ -61,7 +61,7 @@ impl List {
         let report = connect(context)?.validators(self.shard).await?;
         let mut text = format!("Shard {} at height {}\n\n", report.shard, report.height);
         for record in &report.validators {
-            text += &format!("{}  {:>14}  {}\n", record.address, record.stake, printable(&record.standing));
+            text += &format!("{}  {:>14}  {}\n", record.address, record.stake, printable(&record.standing.to_string()));
         }
         let mut tally = BTreeMap::<_, u128>::new();
         for record in &report.validators {
@@ -92,7 +92,11 @@ pub async fn tell_standing(client: &Client, address: Address, height: u64) {
     if let Ok(report) = timeout(Duration::from_secs(3), caught_up).await
         && let Some(record) = find(&report, address)
     {
-        output::note(format_args!("{address} has a stake of {}: {}", record.stake, printable(&record.standing)));
+        output::note(format_args!(
+            "{address} has a stake of {}: {}",
+            record.stake,
+            printable(&record.standing.to_string())
+        ));
     }
 }
 

@@ -67,7 +67,7 @@ impl Relay for Endpoint {
         let mut refusal = None;
         self.shard.send_modify(|shard| {
             match shard.submit(decode(&request.get_ref().delivery).unwrap(), self.conduct) {
-                Answer::Refused { code, message } => refusal = Some(pb::Refusal { code, message, retryable: false }),
+                Answer::Refused(refused) => refusal = Some(refused.into()),
                 _ => shard.decide(None),
             }
         });

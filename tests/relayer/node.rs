@@ -3,7 +3,7 @@
 use neurochain_ledger::Outbox;
 use neurochain_relayer::{Answer, Update};
 use neurochain_shared::merkle::Hashed;
-use neurochain_shared::{Delivery, DeliveryError, Event, ShardId, Transaction};
+use neurochain_shared::{Delivery, Event, Refusal, RefusalCode, ShardId, Transaction};
 use neurochain_testkit::fixture::Chain;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,18 +109,15 @@ impl Shard {
     }
 
     pub fn submit(&mut self, delivery: Delivery, conduct: Conduct) -> Answer {
-        let refused = |code: &str, message: String| Answer::Refused { code: code.into(), message };
         match (conduct, self.seen_by(conduct).state().check_delivery(&delivery)) {
             (Conduct::Dead, _) => Answer::Failed("connection refused".into()),
             (Conduct::SwallowsDeliveries, _) => Answer::Accepted,
-            (Conduct::RefusesDeliveries, _) => refused("busy", "try later".into()),
+            (Conduct::RefusesDeliveries, _) => Answer::Refused(Refusal::new(RefusalCode::Busy, "try later")),
             (_, Ok(_)) => {
                 self.pool.push(delivery);
                 Answer::Accepted
             }
-            (_, Err(error @ DeliveryError::NothingNew)) => refused("nothing_new", error.to_string()),
-            (_, Err(error @ DeliveryError::Gap { .. })) => refused("gap", error.to_string()),
-            (_, Err(error)) => refused("invalid_delivery", error.to_string()),
+            (_, Err(error)) => Answer::Refused(error.into()),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use neurochain_shared::limits::MAX_BACKLOG_PACKETS;
-use neurochain_shared::{Address, Output, ShardId};
+use neurochain_shared::{Address, NodeStatus, Output, ShardId};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::{Client, printable};
@@ -26,19 +26,21 @@ impl Client {
     /// On the nodes' word. A channel with nothing outstanding shows no sign of a missing relayer.
     pub async fn channel_warnings(&self, sender: Address, outputs: &[Output]) -> Vec<ChannelWarning> {
         let from = self.shard_of(sender);
-        let peers: BTreeSet<_> = outputs.iter().map(|output| self.shard_of(output.to)).collect();
+        let destinations: BTreeSet<_> = outputs.iter().map(|output| self.shard_of(output.to)).collect();
         let check = |to| async move {
             let (down, stuck) = tokio::join!(self.destination_symptom(to), self.backlog_symptom(from, to));
             Some(ChannelWarning { from, to, symptom: down.or(stuck)? })
         };
-        join_all(peers.into_iter().filter(|to| *to != from).map(check)).await.into_iter().flatten().collect()
+        join_all(destinations.into_iter().filter(|to| *to != from).map(check)).await.into_iter().flatten().collect()
     }
 
     async fn destination_symptom(&self, to: ShardId) -> Option<String> {
-        let question = |node: crate::endpoints::Node| async move { Ok(node.status().await?.status) };
-        match timeout(WATCH_TIME, self.endpoints(to).ok()?.ask_all(question, |status| status == "ok")).await {
-            Ok(Ok(states)) if states.iter().any(|status| status == "ok") => None,
-            Ok(Ok(states)) => Some(format!("shard {to} is {:.20}", printable(&states[0]))),
+        let question =
+            |node: crate::endpoints::Node| async move { Ok(NodeStatus::from(node.status().await?.status.as_str())) };
+        match timeout(WATCH_TIME, self.endpoints(to).ok()?.ask_all(question, |status| *status == NodeStatus::Ok)).await
+        {
+            Ok(Ok(states)) if states.contains(&NodeStatus::Ok) => None,
+            Ok(Ok(states)) => Some(format!("shard {to} is {:.20}", printable(states[0].as_str()))),
             _ => Some(format!("no node of shard {to} answers")),
         }
     }

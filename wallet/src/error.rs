@@ -1,10 +1,9 @@
 //! What can go wrong, and whether trying again can help.
 
 use neurochain_files::FileError;
-use neurochain_proto as pb;
-use neurochain_shared::{Address, Amount, DecodeError, Hash, ShardId, Total};
+use neurochain_shared::{Address, Amount, DecodeError, Hash, Refusal, ShardId, Total};
 
-use crate::{ProofError, printable};
+use crate::ProofError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -39,34 +38,6 @@ pub enum Error {
     Malformed(#[from] DecodeError),
     #[error(transparent)]
     File(#[from] FileError),
-}
-
-/// A node's reason for not taking a transaction.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{} ({})", printable(message), printable(code))]
-pub struct Refusal {
-    /// A stable name, such as `insufficient_balance`.
-    pub code: String,
-    pub message: String,
-    /// Whether the same bytes can be accepted later.
-    pub retryable: bool,
-}
-
-impl Refusal {
-    pub(crate) fn is_nonce_used(&self) -> bool {
-        self.code == "nonce_used"
-    }
-
-    /// Whether it passes, or turns into another answer, without the sender doing anything.
-    pub fn is_passing(&self) -> bool {
-        self.code == "nonce_taken" || (self.retryable && self.code != "insufficient_balance")
-    }
-}
-
-impl From<pb::Refusal> for Refusal {
-    fn from(pb::Refusal { code, message, retryable }: pb::Refusal) -> Self {
-        Self { code, message, retryable }
-    }
 }
 
 /// Why one endpoint's answer is of no use.

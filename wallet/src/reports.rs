@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 
 use neurochain_proto as pb;
-use neurochain_shared::{Account, Address, Amount, DecodeError, Hash, ShardId, Total, TransactionStatus, wire};
+use neurochain_shared::{
+    Account, Address, Amount, DecodeError, Hash, NodeStatus, ShardId, Standing, Total, TransactionStatus, wire,
+};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ShardReport {
     pub height: u64,
-    /// `ok`, `syncing`, `stalled`, `stranded` or `diverged`.
-    pub status: String,
+    pub status: NodeStatus,
     pub channels: Vec<ChannelReport>,
 }
 
@@ -65,8 +66,7 @@ pub struct ValidatorReport {
     pub blocks_proposed: u64,
     pub votes: u64,
     pub consensus_key_hash: Hash,
-    /// Whether it is in the set and, if not, why and when it will be.
-    pub standing: String,
+    pub standing: Standing,
     pub parameter_votes: BTreeMap<String, u64>,
 }
 
@@ -98,7 +98,7 @@ impl TryFrom<pb::GetStatusResponse> for ShardReport {
     type Error = DecodeError;
 
     fn try_from(status: pb::GetStatusResponse) -> Result<Self, DecodeError> {
-        Ok(Self { height: status.height, channels: channels(&status.channels)?, status: status.status })
+        Ok(Self { height: status.height, channels: channels(&status.channels)?, status: status.status.as_str().into() })
     }
 }
 
@@ -126,7 +126,7 @@ impl TryFrom<pb::Validator> for ValidatorReport {
             blocks_proposed: validator.blocks_proposed,
             votes: validator.votes,
             consensus_key_hash: validator.consensus_key_hash.as_slice().try_into()?,
-            standing: validator.standing,
+            standing: validator.standing.as_str().into(),
             parameter_votes: validator.parameter_votes.into_iter().collect(),
         })
     }

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use neurochain_shared::ChannelPosition;
+use neurochain_shared::{ChannelPosition, Refusal, RefusalCode};
 
 use super::feed::Feed;
 use super::messages::Turn;
@@ -60,20 +60,23 @@ impl Courier {
     }
 
     pub fn on_answer(&mut self, call: Call, answer: Answer, destination: &Feed, turn: &mut Turn) {
-        let refusal = match answer {
+        let obstacle = match answer {
             Answer::Accepted => None,
-            Answer::Refused { code, message } => Some((code, message)),
-            Answer::Failed(cause) => Some(("unreachable".into(), cause)),
+            Answer::Refused(Refusal { code, message, .. }) => {
+                turn.report(self.route, Report::Refused(code.clone()));
+                // Another relayer was first, if the position bears that out.
+                (code != RefusalCode::NothingNew).then(|| format!("{code}: {message}"))
+            }
+            Answer::Failed(cause) => {
+                turn.report(self.route, Report::Unreachable);
+                Some(format!("unreachable: {cause}"))
+            }
         };
-        if let Some((code, _)) = &refusal {
-            turn.report(self.route, Report::Refused { code: code.clone() });
-        }
         let Some(errand) = self.errand.as_mut().filter(|errand| errand.in_flight == Some(call)) else { return };
         errand.in_flight = None;
         errand.taken = errand.taken.or(destination.view.as_ref().map(|view| (call.endpoint, view.height)));
-        // Another relayer was first, if the position bears that out.
-        if let Some((code, message)) = refusal.filter(|(code, _)| code != "nothing_new") {
-            self.refusal = Some(format!("{}: {code}: {message}", destination.urls[call.endpoint]));
+        if let Some(obstacle) = obstacle {
+            self.refusal = Some(format!("{}: {obstacle}", destination.urls[call.endpoint]));
             errand.refused = true;
             errand.retry_at = turn.now + backed_off(RETRY_AFTER_REFUSAL, errand.retries);
         } else {

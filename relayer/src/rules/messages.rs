@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use neurochain_shared::{ChannelPosition, Delivery, ShardId};
+use neurochain_shared::{ChannelPosition, Delivery, Refusal, RefusalCode, ShardId};
 use serde::Serialize;
 
 /// One direction between two shards.
@@ -51,10 +51,7 @@ pub struct Update {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Answer {
     Accepted,
-    Refused {
-        code: String,
-        message: String,
-    },
+    Refused(Refusal),
     /// The call itself failed.
     Failed(String),
 }
@@ -93,10 +90,9 @@ pub enum Action {
 pub enum Report {
     /// The destination's position has reached what was submitted.
     Delivered,
-    /// `code` is the node's, or `unreachable`.
-    Refused {
-        code: String,
-    },
+    Refused(RefusalCode),
+    /// The call that submitted a delivery failed.
+    Unreachable,
     Left {
         shard: ShardId,
         endpoint: usize,

@@ -73,9 +73,9 @@ impl Calls {
         self.spawn(async move {
             let submit = client.submit_delivery(pb::SubmitDeliveryRequest { delivery: encode(&delivery) });
             let answer = match tokio::time::timeout(SUBMIT_TIMEOUT, submit).await {
-                Ok(Ok(response)) => response.into_inner().refusal.map_or(Answer::Accepted, |refusal| Answer::Refused {
-                    code: quote(&refusal.code),
-                    message: quote(&refusal.message),
+                Ok(Ok(response)) => response.into_inner().refusal.map_or(Answer::Accepted, |refusal| {
+                    let (code, message) = (quote(&refusal.code), quote(&refusal.message));
+                    Answer::Refused(pb::Refusal { code, message, ..refusal }.into())
                 }),
                 Ok(Err(status)) => Answer::Failed(describe(status)),
                 Err(_) => Answer::Failed("it did not answer in time".into()),

@@ -42,19 +42,19 @@ struct Problem {
     message: &'static str,
 }
 
-type Refusal = (StatusCode, Json<Failure>);
+type HttpError = (StatusCode, Json<Failure>);
 
 pub fn router(questions: mpsc::Sender<Question>, metrics: Arc<Metrics>) -> Router {
     const SERVED: &str = "a relayer serves GET /health and GET /metrics";
     Router::new()
         .route("/health", get(health))
         .route("/metrics", get(scrape))
-        .fallback(async || refusal(StatusCode::NOT_FOUND, "not_found", SERVED))
-        .method_not_allowed_fallback(async || refusal(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", SERVED))
+        .fallback(async || http_error(StatusCode::NOT_FOUND, "not_found", SERVED))
+        .method_not_allowed_fallback(async || http_error(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", SERVED))
         .with_state(Source { questions, metrics })
 }
 
-async fn health(State(source): State<Source>) -> Result<Response, Refusal> {
+async fn health(State(source): State<Source>) -> Result<Response, HttpError> {
     let routes = source.routes().await?;
     let status = routes.iter().map(|route| route.status).max().unwrap_or(RouteState::Ok);
     let worst = routes.iter().find(|route| route.status == status);
@@ -63,20 +63,20 @@ async fn health(State(source): State<Source>) -> Result<Response, Refusal> {
     Ok((code, Json(Health { status, reason, routes })).into_response())
 }
 
-async fn scrape(State(source): State<Source>) -> Result<Response, Refusal> {
+async fn scrape(State(source): State<Source>) -> Result<Response, HttpError> {
     let text = source.metrics.render(&source.routes().await?);
     Ok(([(header::CONTENT_TYPE, OPEN_METRICS)], text).into_response())
 }
 
 impl Source {
-    async fn routes(&self) -> Result<Vec<RouteStatus>, Refusal> {
+    async fn routes(&self) -> Result<Vec<RouteStatus>, HttpError> {
         let (question, answer) = oneshot::channel();
         // A question that is not taken is dropped, which the answer shows.
         let _ = self.questions.try_send(question);
-        answer.await.map_err(|_| refusal(StatusCode::SERVICE_UNAVAILABLE, "busy", "too many requests are waiting"))
+        answer.await.map_err(|_| http_error(StatusCode::SERVICE_UNAVAILABLE, "busy", "too many requests are waiting"))
     }
 }
 
-fn refusal(status: StatusCode, code: &'static str, message: &'static str) -> Refusal {
+fn http_error(status: StatusCode, code: &'static str, message: &'static str) -> HttpError {
     (status, Json(Failure { error: Problem { code, message } }))
 }

@@ -1,5 +1,6 @@
 //! The Prometheus metrics.
 
+use neurochain_shared::RefusalCode::{Busy, Gap, InvalidDelivery, NothingNew};
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -9,8 +10,6 @@ use prometheus_client::registry::{Metric, Registry};
 
 use crate::{Report, Route, RouteState, RouteStatus};
 
-/// A node could otherwise make up any number of series.
-const REFUSAL_CODES: [&str; 5] = ["nothing_new", "gap", "invalid_delivery", "busy", "unreachable"];
 const BLOCKS_LEFT_BUCKETS: [f64; 10] = [0.0, 1.0, 2.0, 3.0, 4.0, 6.0, 8.0, 10.0, 30.0, 100.0];
 
 type Labels = Vec<(&'static str, String)>;
@@ -56,8 +55,14 @@ impl Metrics {
         let mut labels = labels(route);
         let counters = match report {
             Report::Delivered => &self.deliveries,
-            Report::Refused { code } => {
-                labels.push(("code", if REFUSAL_CODES.contains(&code.as_str()) { code } else { "other" }.into()));
+            Report::Refused(code) => {
+                // A node could otherwise make up any number of series.
+                let is_expected = matches!(code, NothingNew | Gap | InvalidDelivery | Busy);
+                labels.push(("code", if is_expected { code.as_str() } else { "other" }.into()));
+                &self.refusals
+            }
+            Report::Unreachable => {
+                labels.push(("code", "unreachable".into()));
                 &self.refusals
             }
             Report::Left { shard, fault, .. } => {

@@ -1,6 +1,7 @@
 //! The promises of the shared types, tested through the public API.
 
 mod certificates;
+mod codes;
 mod decoders;
 mod genesis;
 mod merkle;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use neurochain_node::store::StoreError;
 use neurochain_relayer::{self as relayer, Action, Answer, Call, Relayer, Update};
-use neurochain_shared::{DeliveryError, TrustError};
+use neurochain_shared::DeliveryError;
 
 use super::agenda::Event;
 use super::node::{Input, NodeId};
@@ -154,14 +154,7 @@ impl World {
 
     pub fn answer_delivery(&mut self, caller: Option<Caller>, result: Result<(), DeliveryError>) {
         let Some(caller) = caller else { return };
-        let refuse = |error: DeliveryError| {
-            let code = match error {
-                DeliveryError::NothingNew => "nothing_new",
-                DeliveryError::Gap { .. } | DeliveryError::Trust(TrustError::MissingSetChange { .. }) => "gap",
-                _ => "invalid_delivery",
-            };
-            Answer::Refused { code: code.into(), message: error.to_string() }
-        };
+        let refuse = |error: DeliveryError| Answer::Refused(error.into());
         self.reply(caller, relayer::Event::Answered(caller.call, result.map_or_else(refuse, |()| Answer::Accepted)));
     }
 

@@ -3,14 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use neurochain_shared::ShardId;
 use neurochain_shared::limits::MAX_BACKLOG_PACKETS;
+use neurochain_shared::{NodeStatus, ShardId};
 
-use super::{ChannelLoad, ChannelStatus, ChannelView, NodeView, Overview, Problem, ShardView};
-
-pub const UNREACHABLE: &str = "unreachable";
-pub const FOREIGN: &str = "foreign";
-const OK: &str = "ok";
+use super::{ChannelLoad, ChannelStatus, ChannelView, EndpointStatus, NodeView, Overview, Problem, ShardView};
 
 /// A channel is stuck once it has stood for this long, while each of its shards decided this many blocks.
 const STUCK_AFTER: Duration = Duration::from_secs(3);
@@ -26,10 +22,10 @@ pub struct ShardSample {
     pub positions: BTreeMap<ShardId, Position>,
 }
 
-/// How far a shard has followed a peer.
+/// How far a shard has followed a counterparty.
 #[derive(Clone, Copy, Debug)]
 pub struct Position {
-    /// Of the peer's packets.
+    /// Of the counterparty's packets.
     pub received: u64,
     /// Of its own.
     pub acknowledged: u64,
@@ -58,13 +54,13 @@ pub fn overview(first: &[ShardSample], last: &[ShardSample], watched_for: Durati
         }
     }
     let troubled = |channel: &ChannelView| matches!(channel.status, ChannelStatus::Stuck | ChannelStatus::Refunding);
-    let ok = shards.iter().all(|shard| shard.status() == OK) && !channels.iter().any(troubled);
+    let ok = shards.iter().all(|shard| shard.status().is_ok()) && !channels.iter().any(troubled);
     Overview { ok, shards: shards.iter().map(Watched::view).collect(), channels, problems }
 }
 
 impl Watched<'_> {
-    fn status(&self) -> &str {
-        self.last.best.as_ref().map_or(UNREACHABLE, |node| &node.status)
+    fn status(&self) -> &EndpointStatus {
+        self.last.best.as_ref().map_or(&EndpointStatus::Unreachable, |node| &node.status)
     }
 
     fn blocks_decided(&self) -> u64 {
@@ -73,19 +69,19 @@ impl Watched<'_> {
 
     fn view(&self) -> ShardView {
         let ShardSample { nodes, block_age_ms, .. } = self.last.clone();
-        ShardView { shard: self.id, status: self.status().into(), height: self.last.height(), block_age_ms, nodes }
+        ShardView { shard: self.id, status: self.status().clone(), height: self.last.height(), block_age_ms, nodes }
     }
 
     /// Nodes that say the same are one problem.
     fn problems(&self) -> Vec<Problem> {
         let mut alike = BTreeMap::<_, Vec<_>>::new();
-        for node in self.last.nodes.iter().filter(|node| node.status != OK) {
-            alike.entry((node.status.as_str(), node.reason.as_deref())).or_default().push(node.url.as_str());
+        for node in self.last.nodes.iter().filter(|node| !node.status.is_ok()) {
+            alike.entry((&node.status, node.reason.as_deref())).or_default().push(node.url.as_str());
         }
-        let problem = |((status, reason), urls): ((&str, Option<&str>), Vec<&str>)| Problem {
+        let problem = |((status, reason), urls): ((&EndpointStatus, Option<&str>), Vec<&str>)| Problem {
             subject: format!("shard {} at {}", self.id, urls.join(", ")),
-            cause: reason.map_or_else(|| status.into(), |reason| format!("{status}: {reason}")),
-            next_step: cure(status, self.status() == OK).into(),
+            cause: reason.map_or_else(|| status.to_string(), |reason| format!("{status}: {reason}")),
+            next_step: cure(status, self.status().is_ok()).into(),
         };
         alike.into_iter().map(problem).collect()
     }
@@ -97,19 +93,24 @@ impl ShardSample {
     }
 }
 
-fn cure(status: &str, shard_is_live: bool) -> &'static str {
+fn cure(status: &EndpointStatus, shard_is_live: bool) -> &'static str {
+    use EndpointStatus::{Answers, Foreign, Unreachable};
     match status {
-        UNREACHABLE => "start the node, or check its grpc_listen, its certificate and the firewall",
-        FOREIGN => "correct this endpoint in the network file",
-        "syncing" => "wait for it to catch up",
-        "stalled" if shard_is_live => "the shard goes on without it: check its peers, its UDP port and its halt_height",
-        "stalled" => {
+        Unreachable => "start the node, or check its grpc_listen, its certificate and the firewall",
+        Foreign => "correct this endpoint in the network file",
+        Answers(NodeStatus::Syncing) => "wait for it to catch up",
+        Answers(NodeStatus::Stalled) if shard_is_live => {
+            "the shard goes on without it: check its peers, its UDP port and its halt_height"
+        }
+        Answers(NodeStatus::Stalled) => {
             "validators with over 2/3 of the stake must run and reach each other over UDP: start those that are \
              down, mend the network, or lift a halt_height"
         }
-        "stranded" => "stop it, and run `neurochain snapshot fetch` on its home",
-        "diverged" => "give it the other nodes' version, then run `neurochain snapshot fetch` on its home",
-        _ => "read the node's log",
+        Answers(NodeStatus::Stranded) => "stop it, and run `neurochain snapshot fetch` on its home",
+        Answers(NodeStatus::Diverged) => {
+            "give it the other nodes' version, then run `neurochain snapshot fetch` on its home"
+        }
+        Answers(_) => "read the node's log",
     }
 }
 
@@ -129,7 +130,7 @@ fn judge(source: Watched, destination: Watched, watched_for: Duration) -> (Chann
         };
         (ChannelStatus::Stuck, Some((cause + full, next_step)))
     };
-    let stopped = [source, destination].into_iter().find(|shard| shard.status() != OK);
+    let stopped = [source, destination].into_iter().find(|shard| !shard.status().is_ok());
     if let Some(shard) = stopped {
         let effect = match shard.id == from {
             true => "its locks neither commit nor expire",

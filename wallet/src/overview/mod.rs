@@ -6,8 +6,8 @@ mod observe;
 #[cfg(test)]
 mod tests;
 
-use neurochain_shared::{Amount, ShardId, Total};
-use serde::Serialize;
+use neurochain_shared::{Amount, NodeStatus, ShardId, Total};
+use serde::{Serialize, Serializer};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Overview {
@@ -22,7 +22,7 @@ pub struct Overview {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct ShardView {
     pub shard: ShardId,
-    pub status: String,
+    pub status: EndpointStatus,
     pub height: Option<u64>,
     pub block_age_ms: Option<u64>,
     pub nodes: Vec<NodeView>,
@@ -31,10 +31,17 @@ pub struct ShardView {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct NodeView {
     pub url: String,
-    /// A node's own status, or `unreachable`, or `foreign` if it serves another network or shard.
-    pub status: String,
+    pub status: EndpointStatus,
     pub height: Option<u64>,
     pub reason: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum EndpointStatus {
+    Answers(NodeStatus),
+    /// It serves another network or shard.
+    Foreign,
+    Unreachable,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -76,6 +83,28 @@ pub struct Problem {
     pub subject: String,
     pub cause: String,
     pub next_step: String,
+}
+
+impl EndpointStatus {
+    pub fn is_ok(&self) -> bool {
+        *self == Self::Answers(NodeStatus::Ok)
+    }
+}
+
+impl std::fmt::Display for EndpointStatus {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(match self {
+            Self::Answers(status) => status.as_str(),
+            Self::Foreign => "foreign",
+            Self::Unreachable => "unreachable",
+        })
+    }
+}
+
+impl Serialize for EndpointStatus {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
 }
 
 impl std::fmt::Display for ChannelStatus {

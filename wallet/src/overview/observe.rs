@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 use tonic::transport::Channel;
 
 use super::diagnose::{self, Position, ShardSample};
-use super::{ChannelLoad, ChannelStatus, NodeView, Overview};
+use super::{ChannelLoad, ChannelStatus, EndpointStatus, NodeView, Overview};
 use crate::error::Fault;
 use crate::printable;
 
@@ -31,7 +31,7 @@ struct Probe {
 
 #[derive(Clone)]
 struct Failure {
-    status: &'static str,
+    status: EndpointStatus,
     reason: String,
 }
 
@@ -70,15 +70,20 @@ async fn sample(shards: &mut [Vec<Probe>], watched: &mut Option<BTreeSet<(ShardI
     let watched = &*watched.get_or_insert_with(|| {
         let busy = shards.iter().filter_map(|probes| best(probes)).flat_map(|probe| {
             let busy = probe.answer.loads.iter().filter(|(_, load)| load.outstanding_packets > 0);
-            busy.flat_map(|(peer, _)| [(probe.domain.shard, *peer), (*peer, probe.domain.shard)])
+            busy.flat_map(|(counterparty, _)| {
+                [(probe.domain.shard, *counterparty), (*counterparty, probe.domain.shard)]
+            })
         });
         busy.collect()
     });
     let samples = shards.iter().map(|probes| async move {
         let nodes = probes.iter().map(Probe::view).collect();
         let Some(probe) = best(probes) else { return ShardSample { nodes, ..ShardSample::default() } };
-        let peers = watched.iter().filter(|(shard, _)| *shard == probe.domain.shard);
-        let positions = join_all(peers.map(|&(_, peer)| async move { Some((peer, probe.position(peer).await?)) }));
+        let counterparties = watched.iter().filter(|(shard, _)| *shard == probe.domain.shard);
+        let positions = join_all(
+            counterparties
+                .map(|&(_, counterparty)| async move { Some((counterparty, probe.position(counterparty).await?)) }),
+        );
         ShardSample {
             nodes,
             best: Some(probe.view()),
@@ -93,7 +98,7 @@ async fn sample(shards: &mut [Vec<Probe>], watched: &mut Option<BTreeSet<(ShardI
 /// A healthy node if there is one, and of those the highest.
 fn best(probes: &[Probe]) -> Option<&Probe> {
     let answering = probes.iter().filter(|probe| probe.connection.is_ok());
-    answering.max_by_key(|probe| (probe.answer.status.status == "ok", probe.answer.status.height))
+    answering.max_by_key(|probe| (probe.view().status.is_ok(), probe.answer.status.height))
 }
 
 async fn promptly<T>(call: impl Future<Output = Result<tonic::Response<T>, tonic::Status>>) -> Result<T, Fault> {
@@ -113,7 +118,7 @@ fn quoted(text: &str) -> String {
 impl Probe {
     fn new(domain: Domain, url: &str) -> Self {
         let unusable = |cause: tonic::transport::Error| Failure {
-            status: diagnose::UNREACHABLE,
+            status: EndpointStatus::Unreachable,
             reason: std::error::Error::source(&cause).unwrap_or(&cause).to_string(),
         };
         Self { url: quoted(url), domain, connection: pb::connect(url).map_err(unusable), answer: Answer::default() }
@@ -125,7 +130,7 @@ impl Probe {
             Ok(answer) => self.answer = answer,
             Err(fault) => {
                 let foreign = matches!(fault, Fault::Foreign { .. });
-                let status = if foreign { diagnose::FOREIGN } else { diagnose::UNREACHABLE };
+                let status = if foreign { EndpointStatus::Foreign } else { EndpointStatus::Unreachable };
                 self.connection = Err(Failure { status, reason: quoted(&fault.to_string()) });
             }
         }
@@ -151,21 +156,19 @@ impl Probe {
         Ok(Answer { loads, block_age_ms: block_age_ms(&status), status })
     }
 
-    async fn position(&self, peer: ShardId) -> Option<Position> {
+    async fn position(&self, counterparty: ShardId) -> Option<Position> {
         let mut relay = RelayClient::new(self.connection.clone().ok()?);
-        let position = promptly(relay.get_channel(pb::GetChannelRequest { peer })).await.ok()?.position?;
+        let position = promptly(relay.get_channel(pb::GetChannelRequest { peer: counterparty })).await.ok()?.position?;
         Some(Position { received: position.received, acknowledged: position.acknowledged })
     }
 
     fn view(&self) -> NodeView {
         let (url, said) = (self.url.clone(), &self.answer.status);
         match self.connection.clone() {
-            Err(Failure { status, reason }) => {
-                NodeView { url, status: status.into(), height: None, reason: Some(reason) }
-            }
+            Err(Failure { status, reason }) => NodeView { url, status, height: None, reason: Some(reason) },
             Ok(_) => NodeView {
                 url,
-                status: quoted(&said.status),
+                status: EndpointStatus::Answers(quoted(&said.status).as_str().into()),
                 height: Some(said.height),
                 reason: (!said.reason.is_empty()).then(|| quoted(&said.reason)),
             },

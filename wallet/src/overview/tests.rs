@@ -1,18 +1,20 @@
 use std::time::Duration;
 
-use neurochain_shared::{Amount, Total};
+use neurochain_shared::{Amount, NodeStatus, Total};
 
 use super::ChannelStatus::{self, *};
 use super::diagnose::{Position, ShardSample, overview};
-use super::{ChannelLoad, NodeView, Overview};
+use super::{ChannelLoad, EndpointStatus, NodeView, Overview};
 
-fn node(status: &str, height: u64) -> NodeView {
-    NodeView { url: format!("http://{status}"), status: status.into(), height: Some(height), reason: None }
+const OK: EndpointStatus = EndpointStatus::Answers(NodeStatus::Ok);
+
+fn node(status: EndpointStatus, height: u64) -> NodeView {
+    NodeView { url: format!("http://{status}"), status, height: Some(height), reason: None }
 }
 
 /// Two live shards, of which shard 0 has `outstanding` packets out.
 fn network(height: u64, outstanding: u64, acknowledged: u64, received: u64) -> [ShardSample; 2] {
-    let shard = |peer, outstanding_packets, position| {
+    let shard = |counterparty, outstanding_packets, position| {
         let (committed_total, refunded_total) = (Total(0), Total(0));
         let load = ChannelLoad {
             outstanding_packets,
@@ -22,11 +24,11 @@ fn network(height: u64, outstanding: u64, acknowledged: u64, received: u64) -> [
             refunded_total,
         };
         ShardSample {
-            nodes: vec![node("ok", height)],
-            best: Some(node("ok", height)),
+            nodes: vec![node(OK, height)],
+            best: Some(node(OK, height)),
             block_age_ms: Some(0),
-            loads: [(peer, load)].into(),
-            positions: [(peer, position)].into(),
+            loads: [(counterparty, load)].into(),
+            positions: [(counterparty, position)].into(),
         }
     };
     [shard(1, outstanding, Position { received: 0, acknowledged }), shard(0, 0, Position { received, acknowledged: 0 })]
@@ -68,13 +70,13 @@ fn a_channel_that_moves_too_late_is_not_ok() {
 #[test]
 fn a_dead_shard_is_blamed_for_its_channels_and_a_dead_node_only_for_itself() {
     let mut shards = network(10, 2, 5, 5);
-    shards[1] = ShardSample { nodes: vec![node("unreachable", 0)], ..ShardSample::default() };
+    shards[1] = ShardSample { nodes: vec![node(EndpointStatus::Unreachable, 0)], ..ShardSample::default() };
     let (status, overview) = after(0, &shards, &shards);
     assert_eq!((status, overview.channels[1].status, overview.ok), (Stuck, Unknown, false));
     assert!(overview.problems[1].cause.starts_with("shard 1 is unreachable"));
 
     let mut shards = network(10, 0, 5, 5);
-    shards[1].nodes.push(node("stalled", 3));
+    shards[1].nodes.push(node(EndpointStatus::Answers(NodeStatus::Stalled), 3));
     let (_, overview) = after(0, &shards, &shards);
     assert!(overview.ok);
     assert!(overview.problems[0].next_step.starts_with("the shard goes on without it"));

@@ -1,0 +1,15 @@
+//! How a node says that it is doing.
+
+use crate::named::named_enum;
+
+named_enum! {
+    /// The `status` of `/health` and `GetStatus`.
+    NodeStatus {
+        Ok = "ok",
+        Syncing = "syncing",
+        Stalled = "stalled",
+        /// No peer holds the blocks that it needs.
+        Stranded = "stranded",
+        Diverged = "diverged",
+    }
+}
