@@ -154,6 +154,17 @@ impl BalanceChange<'_> {
 }
 
 impl Event {
+    /// Whether it is the transaction's `Included`, or one of those that follow it at once, one for each output.
+    pub fn records_inclusion_of(&self, id: Hash) -> bool {
+        match self {
+            Self::Included { transaction, .. } => *transaction == id,
+            Self::Paid(transfer) | Self::Locked { transfer, .. } | Self::Bounced { transfer, .. } => {
+                transfer.transaction == id
+            }
+            _ => false,
+        }
+    }
+
     pub fn balance_changes(&self) -> Vec<BalanceChange<'_>> {
         let plain = |address, kind, amount| BalanceChange { address, kind, amount, transaction: None, transfer: None };
         let moved = |transfer, kind| {

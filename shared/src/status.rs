@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, Amount, Event, Hash, Intent, RefundReason, Transfer};
+use crate::{Address, Amount, Hash, Intent, RefundReason};
 
 /// Ordered from least to most advanced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -59,34 +59,8 @@ pub struct TransactionStatus {
 }
 
 impl OutputStatus {
-    fn new(to: Address, amount: Amount, memo: &str, state: TransferState) -> Self {
+    pub(crate) fn new(to: Address, amount: Amount, memo: &str, state: TransferState) -> Self {
         Self { to, amount, memo: memo.into(), state, deadline_height: None, settled_height: None, reason: None }
-    }
-
-    /// An output as the block at `height` that included it left it. `None` for any other event.
-    pub fn when_included(event: &Event, height: u64) -> Option<Self> {
-        let of = |transfer: &Transfer, state| Self::new(transfer.to, transfer.amount, &transfer.memo, state);
-        match event {
-            Event::Paid(transfer) => {
-                Some(Self { settled_height: Some(height), ..of(transfer, TransferState::Credited) })
-            }
-            Event::Locked { transfer, deadline_height, .. } => {
-                Some(Self { deadline_height: Some(*deadline_height), ..of(transfer, TransferState::Locked) })
-            }
-            Event::Bounced { transfer, .. } => Some(Self {
-                settled_height: Some(height),
-                reason: Some(RefundReason::Backlog),
-                ..of(transfer, TransferState::Refunded)
-            }),
-            _ => None,
-        }
-    }
-
-    /// Records that a lock became `Committed`, `Credited` or `Refunded`; the verdict fell at `height`.
-    pub fn settle(&mut self, state: TransferState, height: u64) {
-        self.state = state;
-        self.settled_height = Some(height);
-        self.reason = (state == TransferState::Refunded).then_some(RefundReason::Timeout);
     }
 }
 
@@ -96,12 +70,5 @@ impl TransactionStatus {
         let outputs = intent.action.outputs().iter();
         let outputs = outputs.map(|output| OutputStatus::new(output.to, output.amount, &output.memo, state)).collect();
         Self { id: intent.id(), state, height: None, fee: intent.fee, outputs }
-    }
-
-    /// A transaction in a block. One without outputs, such as a registration, counts as credited.
-    pub fn included(id: Hash, height: u64, fee: Amount, outputs: Vec<OutputStatus>) -> Self {
-        let least = outputs.iter().map(|output| output.state).min().unwrap_or(TransferState::Credited);
-        let mixed = least.is_final() && outputs.iter().any(|output| output.state != least);
-        Self { id, state: if mixed { TransferState::Mixed } else { least }, height: Some(height), fee, outputs }
     }
 }

@@ -1,12 +1,11 @@
 //! Looking things up in the past, from any thread. Each answer is as of a given [`View`].
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use neurochain_shared::merkle::{Proven, Tree};
 use neurochain_shared::{
-    CertifiedBlock, CertifiedHeader, Delivery, Event, Hash, OutputStatus, SetChange, ShardId, Slash, TransactionStatus,
-    TransferState,
+    CertifiedBlock, CertifiedHeader, Delivery, Event, Hash, SetChange, ShardId, Slash, StatusReader, TransactionStatus,
 };
 
 use super::blocks::Blocks;
@@ -105,47 +104,42 @@ impl History {
     /// `None` also if the transaction ended among blocks that this node skipped with a snapshot.
     pub fn transaction(&self, view: &View, id: Hash) -> Result<Option<Located>, StoreError> {
         let Some((block, first)) = self.find(view, &Lookup::Transaction(id))? else { return Ok(None) };
-        let Some((start, &Event::Included { fee, .. })) = block.from(first).next() else {
-            return Err(StoreError::table(format!("its entry for transaction {id} leads nowhere")));
-        };
-        let (mut events, mut outputs) = (BTreeMap::from([(block.height, vec![start])]), Vec::new());
-        let mut verdicts = BTreeMap::new();
-        for (index, event) in block.from(first + 1) {
-            let Some(mut output) = OutputStatus::when_included(event, block.height) else { break };
-            events.entry(block.height).or_default().push(index);
+        let (mut reader, mut indexes, mut packets) = (StatusReader::default(), Vec::new(), BTreeSet::new());
+        for (index, event) in block.from(first).take_while(|(_, event)| event.records_inclusion_of(id)) {
+            reader.read(block.height, event);
+            indexes.push(index);
             if let Event::Locked { counterparty, sequence, .. } = *event {
-                let verdict = match verdicts.get(&counterparty) {
-                    Some(known) => *known,
-                    None => self.follow_lock(view, id, (counterparty, sequence), block.height, &mut events)?,
-                };
-                verdicts.insert(counterparty, verdict);
-                match verdict {
-                    None => return Ok(None),
-                    Some((TransferState::Locked, _)) => {}
-                    Some((state, height)) => output.settle(state, height),
-                }
+                packets.insert((counterparty, sequence));
             }
-            outputs.push(output);
+        }
+        let mut events = BTreeMap::from([(block.height, indexes)]);
+        for packet in packets {
+            if !self.follow_lock(view, id, packet, &mut reader, &mut events)? {
+                return Ok(None);
+            }
         }
         events.values_mut().for_each(|indexes| indexes.sort_unstable());
-        Ok(Some(Located { status: TransactionStatus::included(id, block.height, fee, outputs), events }))
+        let nowhere = || StoreError::table(format!("its entry for transaction {id} leads nowhere"));
+        Ok(Some(Located { status: reader.get(id).ok_or_else(nowhere)?.status, events }))
     }
 
-    /// How far a packet's locks have come, with the height of the verdict. Adds the events that show it.
+    /// Reads what became of a packet's locks, and adds the events that show it. False if their verdict was skipped.
     fn follow_lock(
         &self,
         view: &View,
         id: Hash,
         packet @ (counterparty, sequence): (ShardId, u64),
-        lock_height: u64,
+        reader: &mut StatusReader,
         events: &mut BTreeMap<u64, Vec<usize>>,
-    ) -> Result<Option<(TransferState, u64)>, StoreError> {
+    ) -> Result<bool, StoreError> {
         let Some((block, first)) = self.find(view, &Lookup::Verdict(counterparty, sequence))? else {
-            let is_open = view.state.channel(counterparty).is_some_and(|channel| channel.is_open(sequence));
-            return Ok(is_open.then_some((TransferState::Locked, lock_height)));
+            return Ok(view.state.channel(counterparty).is_some_and(|channel| channel.is_open(sequence)));
         };
+        let nowhere = || StoreError::table(format!("its entry for the verdict on packet {sequence} leads nowhere"));
+        let verdict = block.events.get(first as usize).ok_or_else(nowhere)?;
+        reader.read(block.height, verdict);
         let shown = events.entry(block.height).or_default();
-        if !matches!(block.events.get(first as usize), Some(Event::Committed { .. })) {
+        if !matches!(verdict, Event::Committed { .. }) {
             let refunds = block.from(first).map_while(|(index, event)| match event {
                 Event::Refunded { transfer, counterparty, sequence } if (*counterparty, *sequence) == packet => {
                     Some((index, transfer))
@@ -153,7 +147,7 @@ impl History {
                 _ => None,
             });
             shown.extend(refunds.filter(|(_, transfer)| transfer.transaction == id).map(|(index, _)| index));
-            return Ok(Some((TransferState::Refunded, block.height)));
+            return Ok(true);
         }
         shown.push(first as usize);
         let delivered = self.index.get::<(u64, u32)>(&Lookup::Delivered(counterparty, sequence))?;
@@ -161,8 +155,10 @@ impl History {
             events.entry(height).or_default().push(index as usize);
         }
         // The state knows even if the event fell among skipped blocks.
-        let is_owed = view.state.is_verdict_unacknowledged(counterparty, sequence);
-        Ok(Some((if is_owed { TransferState::Committed } else { TransferState::Credited }, block.height)))
+        if !view.state.is_verdict_unacknowledged(counterparty, sequence) {
+            reader.read(view.height(), &Event::Delivered { counterparty, sequence });
+        }
+        Ok(true)
     }
 
     /// Oldest first, from the one that retires `trusted_set` up to the one that brought in `until_set`.

@@ -191,8 +191,8 @@ impl LocalNetwork {
     /// If this network never accepted it.
     #[track_caller]
     pub fn status(&self, id: Hash) -> TransactionStatus {
-        let status = self.shards.iter().find_map(|shard| shard.statuses.get(&id));
-        status.expect("the id is one that send, act or submit returned").clone()
+        let status = self.shards.iter().find_map(|shard| shard.status(id));
+        status.expect("the id is one that send, act or submit returned")
     }
 
     /// Why a queued transaction was thrown out when its turn came. Unless it expired, it stays `Pending`.

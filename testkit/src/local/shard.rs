@@ -3,9 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use neurochain_ledger::{BlockBuilder, Rejection};
-use neurochain_shared::{
-    Address, Amount, Event, Hash, OutputStatus, ShardId, Total, Transaction, TransactionStatus, TransferState,
-};
+use neurochain_shared::{Address, Event, Hash, StatusReader, Total, Transaction, TransactionStatus, TransferState};
 
 use crate::fixture::Chain;
 
@@ -13,17 +11,21 @@ use crate::fixture::Chain;
 pub(super) struct Shard {
     pub chain: Chain,
     pub waiting: Vec<Transaction>,
-    pub statuses: BTreeMap<Hash, TransactionStatus>,
+    /// Pending or expired.
+    unincluded: BTreeMap<Hash, TransactionStatus>,
+    included: StatusReader,
     pub rejections: BTreeMap<Hash, Rejection>,
     pub events: Vec<(u64, Event)>,
-    /// The outputs that each packet locked, by counterparty and sequence.
-    locks: BTreeMap<(ShardId, u64), Vec<(Hash, usize)>>,
 }
 
 impl Shard {
     pub fn new(chain: Chain) -> Self {
-        let (statuses, rejections, locks) = Default::default();
-        Self { chain, waiting: Vec::new(), statuses, rejections, events: Vec::new(), locks }
+        let (unincluded, included, rejections) = Default::default();
+        Self { chain, waiting: Vec::new(), unincluded, included, rejections, events: Vec::new() }
+    }
+
+    pub fn status(&self, id: Hash) -> Option<TransactionStatus> {
+        self.included.get(id).map(|included| included.status).or_else(|| self.unincluded.get(&id).cloned())
     }
 
     fn waiting_from(&self, sender: Address) -> impl Iterator<Item = &Transaction> {
@@ -42,7 +44,7 @@ impl Shard {
 
     pub fn submit(&mut self, transaction: Transaction) -> Result<Hash, Rejection> {
         let (state, id, sender) = (self.chain.state(), transaction.id(), transaction.sender);
-        if self.statuses.get(&id).is_some_and(|status| status.height.is_some()) {
+        if self.included.get(id).is_some() {
             return Ok(id);
         }
         state.check_admissible(&transaction)?;
@@ -60,7 +62,7 @@ impl Shard {
             state.check_action(&transaction)?;
         }
         self.rejections.remove(&id);
-        self.statuses.insert(id, TransactionStatus::unincluded(&transaction, TransferState::Pending));
+        self.unincluded.insert(id, TransactionStatus::unincluded(&transaction, TransferState::Pending));
         self.waiting.push(transaction);
         Ok(id)
     }
@@ -70,12 +72,12 @@ impl Shard {
         self.waiting.sort_by_key(|transaction| transaction.nonce);
         for transaction in std::mem::take(&mut self.waiting) {
             match block.add_transaction(&transaction, true) {
-                Ok(()) => {}
+                Ok(()) => drop(self.unincluded.remove(&transaction.id())),
                 Err(Rejection::NoRoom | Rejection::NonceAhead { .. }) => self.waiting.push(transaction),
                 Err(rejection) => {
                     if let Rejection::Expired { .. } = rejection {
                         let expired = TransactionStatus::unincluded(&transaction, TransferState::Expired);
-                        self.statuses.insert(transaction.id(), expired);
+                        self.unincluded.insert(transaction.id(), expired);
                     }
                     self.rejections.insert(transaction.id(), rejection);
                 }
@@ -83,47 +85,8 @@ impl Shard {
         }
         let committed = self.chain.commit(block);
         for event in committed.events {
-            self.record(&event, committed.state.height());
+            self.included.read(committed.state.height(), &event);
             self.events.push((committed.state.height(), event));
-        }
-    }
-
-    fn record(&mut self, event: &Event, height: u64) {
-        match *event {
-            Event::Included { transaction, fee, .. } => self.include(transaction, height, fee, Vec::new()),
-            Event::Paid(ref transfer) | Event::Bounced { ref transfer, .. } | Event::Locked { ref transfer, .. } => {
-                if let Event::Locked { counterparty, sequence, .. } = *event {
-                    let output = (transfer.transaction, transfer.output.into());
-                    self.locks.entry((counterparty, sequence)).or_default().push(output);
-                }
-                self.update(transfer.transaction, |outputs| outputs.extend(OutputStatus::when_included(event, height)));
-            }
-            Event::Refunded { ref transfer, .. } => self.update(transfer.transaction, |outputs| {
-                outputs[usize::from(transfer.output)].settle(TransferState::Refunded, height);
-            }),
-            Event::Committed { counterparty, sequence } => {
-                self.update_locks((counterparty, sequence), |output| output.settle(TransferState::Committed, height));
-            }
-            Event::Delivered { counterparty, sequence } => {
-                self.update_locks((counterparty, sequence), |output| output.state = TransferState::Credited);
-            }
-            _ => {}
-        }
-    }
-
-    fn include(&mut self, id: Hash, height: u64, fee: Amount, outputs: Vec<OutputStatus>) {
-        self.statuses.insert(id, TransactionStatus::included(id, height, fee, outputs));
-    }
-
-    fn update(&mut self, id: Hash, change: impl FnOnce(&mut Vec<OutputStatus>)) {
-        let TransactionStatus { height, fee, mut outputs, .. } = self.statuses.remove(&id).expect("it was included");
-        change(&mut outputs);
-        self.include(id, height.expect("it was included"), fee, outputs);
-    }
-
-    fn update_locks(&mut self, packet: (ShardId, u64), change: impl Fn(&mut OutputStatus)) {
-        for (id, output) in self.locks[&packet].clone() {
-            self.update(id, |outputs| change(&mut outputs[output]));
         }
     }
 }

@@ -10,7 +10,6 @@ mod trust;
 use neurochain_shared::{Hash, TrustError, merkle};
 
 pub use balance::Balance;
-pub use events::ProvenTransaction;
 pub use receipt::Receipt;
 pub(crate) use trust::Trust;
 

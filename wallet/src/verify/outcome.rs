@@ -2,10 +2,10 @@
 
 use futures::future::join_all;
 use neurochain_proto as pb;
-use neurochain_shared::{DecodeError, Hash, ShardId, Transaction, TransactionStatus};
+use neurochain_shared::{DecodeError, Hash, IncludedTransaction, ShardId, Transaction, TransactionStatus};
 
-use super::events::ProvenBlock;
-use super::{ProvenTransaction, Receipt};
+use super::Receipt;
+use super::events::{ProvenBlock, is_whole, read_blocks};
 use crate::endpoints::{Node, answer};
 use crate::error::Fault;
 use crate::{Client, Error, Outcome};
@@ -15,7 +15,7 @@ pub(crate) struct Finding {
     shard: ShardId,
     pub outcome: Outcome,
     /// Present also when the outcome is not verified because outputs may be missing.
-    pub inclusion: Option<ProvenTransaction>,
+    pub inclusion: Option<IncludedTransaction>,
     blocks: Vec<ProvenBlock>,
 }
 
@@ -82,10 +82,10 @@ impl Client {
             return Err(DecodeError::new("it is about another transaction").into());
         }
         let blocks = response.proofs.iter().map(ProvenBlock::try_from).collect::<Result<Vec<_>, _>>()?;
-        let inclusion = ProvenTransaction::from_blocks(id, &blocks, &self.trust(shard).sets())?;
+        let inclusion = read_blocks(id, &blocks, &self.trust(shard).sets())?;
         let whole = inclusion.as_ref().filter(|proven| match transaction {
             Some(transaction) => transaction.action.outputs().len() == proven.status.outputs.len(),
-            None => proven.is_whole(self.genesis()),
+            None => is_whole(proven, self.genesis()),
         });
         let outcome = match whole {
             Some(proven) => Outcome { status: proven.status.clone(), verified: true },

@@ -4,12 +4,12 @@ use std::path::Path;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use neurochain_files::{FileError, parse_versioned, read_text, write_new};
-use neurochain_shared::{Domain, Genesis, Hash, SetChange, decode, encode};
+use neurochain_shared::{Domain, Genesis, Hash, IncludedTransaction, SetChange, decode, encode};
 use serde::{Deserialize, Serialize};
 
-use super::events::ProvenBlock;
+use super::ProofError;
+use super::events::{ProvenBlock, is_whole, read_blocks};
 use super::sets::SetHistory;
-use super::{ProofError, ProvenTransaction};
 use crate::text::{FORMAT, json_file};
 
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
@@ -35,13 +35,13 @@ impl Receipt {
         Self { domain, id, set_changes: sets.changes().iter().take(newest_signers as usize).cloned().collect(), blocks }
     }
 
-    pub fn verify(&self, genesis: &Genesis) -> Result<ProvenTransaction, ProofError> {
+    pub fn verify(&self, genesis: &Genesis) -> Result<IncludedTransaction, ProofError> {
         let Domain { genesis_hash, shard } = self.domain;
         let sets = SetHistory::new(genesis, shard).filter(|_| genesis_hash == genesis.hash());
         let mut sets = sets.ok_or(ProofError::Network(genesis_hash))?;
         self.set_changes.iter().try_for_each(|change| sets.follow(change.clone()))?;
-        let proven = ProvenTransaction::from_blocks(self.id, &self.blocks, &sets)?;
-        proven.filter(|proven| proven.is_whole(genesis)).ok_or(ProofError::Incomplete)
+        let proven = read_blocks(self.id, &self.blocks, &sets)?;
+        proven.filter(|proven| is_whole(proven, genesis)).ok_or(ProofError::Incomplete)
     }
 
     pub fn read(path: &Path) -> Result<Self, FileError> {
