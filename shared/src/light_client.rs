@@ -1,4 +1,5 @@
-//! Following a shard's validator set from the genesis, as other shards, relayers and wallets do.
+//! One trusted validator set of a shard, and the step to the next. A shard keeps one for each counterparty, and a
+//! [`SetHistory`](crate::SetHistory) one for each past set.
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
@@ -35,6 +36,8 @@ pub enum TrustError {
     RetiredSet { signed: u64, trusted: u64 },
     #[error("the header is signed by validator set {signed}, and the changes since set {trusted} are missing")]
     MissingSetChange { signed: u64, trusted: u64 },
+    #[error("validator set {set} signed the header of height {height}, at which it was not in office")]
+    OutOfOffice { set: u64, height: u64 },
     #[error("the header names another validator set than the trusted one")]
     ForeignSet,
     #[error("the validator set is not the one that the header hands over to")]

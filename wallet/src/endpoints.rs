@@ -1,14 +1,13 @@
 //! One shard's endpoints, and the ways to ask them so that a dead or slow one costs little.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use neurochain_proto as pb;
 use neurochain_proto::shard_client::ShardClient;
-use neurochain_shared::{Domain, Hash, Network, ShardId};
+use neurochain_shared::{Domain, Failover, Hash, Network, ShardId};
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, timeout, timeout_at};
 use tonic::transport::Channel;
@@ -27,8 +26,9 @@ const GRACE_AFTER_POOR: Duration = Duration::from_secs(3);
 pub(crate) struct Endpoints {
     pub shard: ShardId,
     nodes: Vec<Node>,
-    /// The one that answered last.
-    preferred: AtomicUsize,
+    /// Its current endpoint is the one that answered last.
+    failover: Mutex<Failover>,
+    started: Instant,
 }
 
 #[derive(Clone)]
@@ -79,7 +79,8 @@ impl Endpoints {
             let grpc = grpc.max_decoding_message_size(network.limits().message_bytes);
             Ok(Node { url: url.as_str().into(), grpc, domain: network.domain(shard), identified: Arc::default() })
         };
-        Ok(Self { shard, nodes: urls.iter().map(node).collect::<Result<_, Error>>()?, preferred: AtomicUsize::new(0) })
+        let nodes = urls.iter().map(node).collect::<Result<_, Error>>()?;
+        Ok(Self { shard, nodes, failover: Failover::new(urls.len()).into(), started: Instant::now() })
     }
 
     /// The first usable answer. `question` may run on several nodes at once.
@@ -87,29 +88,40 @@ impl Endpoints {
     where
         F: Future<Output = Result<T, Fault>>,
     {
-        self.ask_from(&mut self.preferred(), question).await
+        self.ask_from(&mut self.place(), question).await
     }
 
-    pub fn preferred(&self) -> usize {
-        self.preferred.load(Ordering::Relaxed)
+    /// A copy of the order of asking, for a caller that must get round to every endpoint.
+    pub fn place(&self) -> Failover {
+        self.failover().clone()
     }
 
-    /// As [`Self::ask`], for a caller that keeps its own place: `turn` is asked first, and becomes who answered.
-    pub async fn ask_from<T, F>(&self, turn: &mut usize, question: impl Fn(Node) -> F) -> Result<T, Error>
+    /// Makes the next question from `place` start at another node.
+    pub fn move_on(&self, place: &mut Failover) {
+        place.fail_over((), self.started.elapsed());
+    }
+
+    /// As [`Self::ask`], for a caller that keeps its own place, which moves to the node that answers.
+    pub async fn ask_from<T, F>(&self, place: &mut Failover, question: impl Fn(Node) -> F) -> Result<T, Error>
     where
         F: Future<Output = Result<T, Fault>>,
     {
-        let (first, count) = (*turn, self.nodes.len());
-        let mut unasked = (first..first + count).map(|index| index % count);
-        let (mut asked, mut faults) = (FuturesUnordered::new(), Vec::new());
+        let mut unasked = place.order().into_iter();
+        let (mut asked, mut tried, mut faults) = (FuturesUnordered::new(), Vec::new(), Vec::new());
         loop {
             if let Some(index) = unasked.next() {
                 asked.push(self.put(index, &question));
+                tried.push(index);
             }
             match timeout(HEAD_START, asked.next()).await {
                 Ok(Some(Ok((index, answer)))) => {
-                    self.preferred.store(index, Ordering::Relaxed);
-                    *turn = index;
+                    for failover in [place, &mut self.failover()] {
+                        // Those that were asked earlier have failed, or are slow.
+                        for &overtaken in tried.iter().take_while(|tried| **tried != index) {
+                            failover.blame(overtaken, (), self.started.elapsed());
+                        }
+                        failover.prefer(index);
+                    }
                     return Ok(answer);
                 }
                 Ok(Some(Err(fault))) => faults.push(fault),
@@ -138,7 +150,7 @@ impl Endpoints {
             match next {
                 Some(Ok((index, answer))) => {
                     if answers.is_empty() {
-                        self.preferred.store(index, Ordering::Relaxed);
+                        self.failover().prefer(index);
                     }
                     let end = Instant::now() + if is_good(&answer) { GRACE_AFTER_GOOD } else { GRACE_AFTER_POOR };
                     deadline = Some(deadline.map_or(end, |earlier| earlier.min(end)));
@@ -153,7 +165,11 @@ impl Endpoints {
 
     /// Makes the next question start at another node.
     pub fn rotate(&self) {
-        self.preferred.fetch_add(1, Ordering::Relaxed);
+        self.move_on(&mut self.failover());
+    }
+
+    fn failover(&self) -> MutexGuard<'_, Failover> {
+        self.failover.lock().expect("nothing panics while it holds the order")
     }
 
     async fn put<T, F>(&self, index: usize, question: &impl Fn(Node) -> F) -> Result<(usize, T), String>

@@ -3,7 +3,7 @@
 use std::slice;
 use std::time::Duration;
 
-use neurochain_shared::{Intent, Transaction, TransactionStatus, TransferState};
+use neurochain_shared::{Failover, Intent, Transaction, TransactionStatus, TransferState};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::client::{claimed_status, submit_to};
@@ -55,10 +55,10 @@ impl Client {
         let mut last =
             Progress { status: TransactionStatus::unincluded(transaction, TransferState::Pending), blocks_left: None };
         let follow = async {
-            let (mut turn, mut moved_at) = (endpoints.preferred(), Instant::now());
+            let (mut place, mut moved_at) = (endpoints.place(), Instant::now());
             loop {
                 let question = |node| claimed_step(node, transaction);
-                let step = endpoints.ask_from(&mut turn, question).await.unwrap_or(None);
+                let step = endpoints.ask_from(&mut place, question).await.unwrap_or(None);
                 let state = step.as_ref().map_or(TransferState::Pending, |step| step.status.state);
                 let is_stalled = moved_at.elapsed() > STALL;
                 if state.is_final() {
@@ -73,9 +73,10 @@ impl Client {
                 }
                 if is_stalled {
                     if !matches!(state, TransferState::Locked | TransferState::Committed) {
-                        self.resend(transaction, others, turn).await.map_err(Error::Refused)?;
+                        self.resend(transaction, others, place.clone()).await.map_err(Error::Refused)?;
                     }
-                    (turn, moved_at) = (turn + 1, Instant::now());
+                    endpoints.move_on(&mut place);
+                    moved_at = Instant::now();
                 }
                 sleep(POLL_INTERVAL + POLL_INTERVAL_PER_OUTPUT * transaction.action.outputs().len() as u32).await;
             }
@@ -96,14 +97,14 @@ impl Client {
     }
 
     /// Fails only on a refusal that will not pass.
-    async fn resend(&self, transaction: &Transaction, others: &[Transaction], turn: usize) -> Result<(), Refusal> {
+    async fn resend(&self, transaction: &Transaction, others: &[Transaction], place: Failover) -> Result<(), Refusal> {
         let mut batch: Vec<_> = others.iter().filter(|other| other.nonce < transaction.nonce).cloned().collect();
         if !batch.is_empty() {
             let used = self.account(transaction.sender).await.map_or(0, |report| report.account.nonce);
             batch.retain(|other| other.nonce >= used);
         }
         batch.push(transaction.clone());
-        match self.offer_from(turn, &batch).await.ok().and_then(|mut results| results.pop()) {
+        match self.offer_from(place, &batch).await.ok().and_then(|mut results| results.pop()) {
             Some(Err(refusal)) if !refusal.is_passing() => Err(refusal),
             _ => Ok(()),
         }
@@ -117,14 +118,14 @@ impl Client {
     /// Takes one sender's transactions.
     pub(crate) async fn offer_all(&self, batch: &[Transaction]) -> Result<Vec<Result<(), Refusal>>, Error> {
         let Some(first) = batch.first() else { return Ok(Vec::new()) };
-        self.offer_from(self.endpoints(self.shard_of(first.sender))?.preferred(), batch).await
+        self.offer_from(self.endpoints(self.shard_of(first.sender))?.place(), batch).await
     }
 
-    async fn offer_from(&self, mut turn: usize, batch: &[Transaction]) -> Result<Vec<Result<(), Refusal>>, Error> {
+    async fn offer_from(&self, mut place: Failover, batch: &[Transaction]) -> Result<Vec<Result<(), Refusal>>, Error> {
         let endpoints = self.endpoints(self.shard_of(batch[0].sender))?;
         let hope = |result: &Result<(), Refusal>| result.as_ref().map_or_else(|no| u8::from(no.is_passing()), |()| 2);
         let all_hopeful = |results: &Vec<_>| results.iter().all(|result| hope(result) > 0);
-        let mut results = endpoints.ask_from(&mut turn, |node| submit_to(node, batch)).await?;
+        let mut results = endpoints.ask_from(&mut place, |node| submit_to(node, batch)).await?;
         if !all_hopeful(&results) {
             for opinions in endpoints.ask_all(|node| submit_to(node, batch), all_hopeful).await? {
                 for (result, opinion) in results.iter_mut().zip(opinions) {

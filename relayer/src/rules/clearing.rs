@@ -50,7 +50,7 @@ impl Goal {
     fn step(&mut self, source: &Feed, destination: &Feed) -> bool {
         let views = source.view.as_ref().zip(destination.view.as_ref());
         while let Some((from, to)) = views.filter(|_| self.waves_done < WAVES && source.is_complete()) {
-            let (packet, set) = *self.target.get_or_insert((source.sent, source.trust.newest()));
+            let (packet, set) = *self.target.get_or_insert((source.sent, source.sets.newest()));
             if from.position.acknowledged.min(to.position.received) < packet || to.position.trusted_set < set {
                 break;
             }

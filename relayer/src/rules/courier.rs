@@ -105,7 +105,7 @@ impl Courier {
             && view.height.saturating_sub(height) >= LOST_AFTER_BLOCKS
         {
             (self.errand, self.detour) = (None, 0);
-            if endpoint == destination.endpoint {
+            if endpoint == destination.endpoint() {
                 destination.leave(Fault::Unmoving, turn);
             } else {
                 destination.blame(endpoint, Fault::Unmoving, turn);
@@ -148,7 +148,7 @@ impl Courier {
                 retry_at: turn.now + RETRY,
             }),
         };
-        let call = turn.call(destination.route, (destination.endpoint + self.detour) % destination.urls.len());
+        let call = turn.call(destination.route, (destination.endpoint() + self.detour) % destination.urls.len());
         (errand.newest, errand.in_flight, errand.refused) = (reach, Some(call), false);
         turn.actions.push(Action::Submit { call, delivery: Box::new(delivery.trimmed(position)) });
     }

@@ -4,12 +4,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use neurochain_shared::{ChannelPosition, Delivery, Genesis, LightClient};
+use neurochain_shared::{ChannelPosition, Delivery, Failover, Genesis, SetHistory};
 
 use super::deadlines::Deadlines;
 use super::messages::Turn;
 use super::probes::Probes;
-use super::trust::Trust;
 use super::view::{Request, View};
 use super::{Action, Call, Fault, Report, Route, Update};
 
@@ -17,23 +16,23 @@ use super::{Action, Call, Fault, Report, Route, Update};
 const REST: Duration = Duration::from_millis(500);
 /// A stream that is quiet for this long is opened anew, and one that then stays quiet is given up.
 const QUIET: Duration = Duration::from_secs(10);
+/// Besides this many, the genesis set and the destination's are kept.
+const RECENT_SETS: u64 = 16;
 
 pub(super) struct Feed {
     pub route: Route,
     pub urls: Arc<[String]>,
-    pub endpoint: usize,
-    /// From `endpoint`.
+    failover: Failover<Fault>,
+    /// From the watched endpoint.
     pub view: Option<View>,
     /// The last packet that any endpoint has proven.
     pub sent: u64,
-    pub trust: Trust,
+    pub sets: SetHistory,
     /// The last verified delivery, and the set at which it starts. It outlives its endpoint.
     offer: Option<(Delivery, u64)>,
     /// As last heard of.
     destination: ChannelPosition,
     stream: Option<Stream>,
-    /// When and why each endpoint was last left.
-    faults: Vec<Option<(Duration, Fault)>>,
     deadlines: Deadlines,
 }
 
@@ -49,20 +48,23 @@ struct Stream {
 
 impl Feed {
     pub fn new(genesis: &Genesis, route: Route, urls: Arc<[String]>) -> Self {
-        let client = LightClient::from_genesis(genesis, route.source).expect("the genesis has each route's shards");
         Self {
             route,
-            endpoint: 0,
+            failover: Failover::new(urls.len()),
             view: None,
             sent: 0,
-            trust: Trust::new(genesis.network(), client),
+            sets: SetHistory::new(genesis, route.source).expect("the genesis has each route's shards"),
             offer: None,
             destination: ChannelPosition::default(),
             stream: None,
-            faults: vec![None; urls.len()],
             urls,
             deadlines: Deadlines::new(genesis.spec().parameters.relay_timeout_blocks),
         }
+    }
+
+    /// The one that is watched.
+    pub fn endpoint(&self) -> usize {
+        self.failover.current()
     }
 
     /// Whether the view shows the whole outbox, and the other endpoints have nothing against it.
@@ -76,7 +78,7 @@ impl Feed {
         let (delivery, _) = self.offer.as_ref().filter(|(_, first_set)| *first_set <= position.trusted_set)?;
         let next_set = delivery.outbox.as_ref().map(|outbox| outbox.certified.header.next_set.number);
         // The destination's word alone must not hold a delivery back.
-        if next_set.is_some_and(|number| number < position.trusted_set.min(self.trust.newest())) {
+        if next_set.is_some_and(|number| number < position.trusted_set.min(self.sets.newest())) {
             return None;
         }
         Some((delivery, delivery.advance(position).ok()?))
@@ -84,15 +86,14 @@ impl Feed {
 
     /// Why there is no view.
     pub fn trouble(&self) -> String {
-        let last = self.urls.iter().zip(&self.faults).filter_map(|(url, left)| Some((url, left.as_ref()?)));
-        let detail = last.max_by_key(|(_, (at, _))| *at).map(|(url, (_, fault))| format!(" ({url}: {fault})"));
+        let detail = self.failover.last_fault().map(|(endpoint, fault)| format!(" ({}: {fault})", self.urls[endpoint]));
         format!("no endpoint of shard {} gives a usable answer{}", self.route.source, detail.unwrap_or_default())
     }
 
     pub fn deadline(&self) -> Duration {
         match &self.stream {
             Some(stream) => stream.probes.deadline().min(stream.heard_at + QUIET),
-            None => self.faults[self.endpoint].as_ref().map_or(Duration::ZERO, |(at, _)| *at + REST),
+            None => self.failover.failed_at(self.endpoint()).map_or(Duration::ZERO, |at| at + REST),
         }
     }
 
@@ -104,7 +105,7 @@ impl Feed {
             }
         } else if let Some(request) = stream.probes.close(call, turn) {
             let Ok(mut view) = View::new(self.route, request, update) else { return };
-            if view.verify(&mut self.trust).is_ok() {
+            if view.verify(&mut self.sets).is_ok() {
                 self.sent = self.sent.max(view.packets().map_or(0, |(_, last)| last));
                 stream.probes.record(call.endpoint, view.proof(), turn.now);
             }
@@ -116,7 +117,7 @@ impl Feed {
         let mut view = View::new(self.route, stream.request.clone(), update)?;
         // An idle channel costs no signature check.
         if !(stream.answered && self.view.as_ref().is_some_and(|earlier| view.repeats(earlier))) {
-            view.verify(&mut self.trust)?;
+            view.verify(&mut self.sets)?;
             if !stream.parked {
                 self.offer = view.delivery.clone().map(|delivery| (delivery, view.request.trusted_set()));
             }
@@ -150,14 +151,17 @@ impl Feed {
             stream.probes.close_all(turn);
         }
         self.view = None;
-        self.blame(self.endpoint, fault, turn);
-        let ring = (1..=self.urls.len()).map(|step| (self.endpoint + step) % self.urls.len());
-        self.endpoint = ring.min_by_key(|index| self.faults[*index].as_ref().map(|(at, _)| *at)).unwrap_or(0);
+        self.report(self.endpoint(), &fault, turn);
+        self.failover.fail_over(fault, turn.now);
     }
 
     pub fn blame(&mut self, endpoint: usize, fault: Fault, turn: &mut Turn) {
+        self.report(endpoint, &fault, turn);
+        self.failover.blame(endpoint, fault, turn.now);
+    }
+
+    fn report(&self, endpoint: usize, fault: &Fault, turn: &mut Turn) {
         turn.report(self.route, Report::Left { shard: self.route.source, endpoint, fault: fault.clone() });
-        self.faults[endpoint] = Some((turn.now, fault));
     }
 
     /// Brings the next second opinion forward.
@@ -174,22 +178,22 @@ impl Feed {
             return self.leave(Fault::Silent, turn);
         }
         let contested = self.view.as_mut().filter(|_| stream.probes.has_proofs());
-        if let Some(Err(fault)) = contested.map(|view| view.verify(&mut self.trust)) {
+        if let Some(Err(fault)) = contested.map(|view| view.verify(&mut self.sets)) {
             return self.leave(fault, turn);
         }
         if let Some((fault, better)) = stream.probes.judge(self.view.as_ref(), turn) {
             self.leave(fault, turn);
-            self.endpoint = better;
+            self.failover.prefer(better);
         }
     }
 
     /// Opens the stream, or opens it again from another start, and asks for second opinions.
     pub fn watch(&mut self, destination: Option<ChannelPosition>, parked: bool, turn: &mut Turn) {
         self.destination = destination.unwrap_or(self.destination);
-        self.trust.pinned = self.destination.trusted_set;
+        self.sets.prune(RECENT_SETS, self.destination.trusted_set);
         let (after_sequence, set) =
             if parked { (self.sent, u64::MAX) } else { (self.destination.received, self.destination.trusted_set) };
-        let request = Request { after_sequence, start: self.trust.start_at(set) };
+        let request = Request { after_sequence, start: self.sets.client_at(set).clone() };
         let stream = match self.stream.take() {
             Some(stream) if self.is_outdated(&stream, &request, parked, turn.now) => {
                 turn.actions.push(Action::Cancel(stream.call));
@@ -197,16 +201,18 @@ impl Feed {
             }
             Some(stream) => stream,
             None if turn.now < self.deadline() => return,
-            None => self.open(request, parked, Probes::new(self.route, self.urls.len(), self.endpoint, turn.now), turn),
+            None => {
+                self.open(request, parked, Probes::new(self.route, self.urls.len(), self.endpoint(), turn.now), turn)
+            }
         };
         let stream = self.stream.insert(stream);
         let probe = match self.view {
             // Every unacknowledged packet, because each refutes a claim that it is acknowledged.
-            Some(_) => Request { after_sequence: 0, start: self.trust.start_at(u64::MAX) },
+            Some(_) => Request { after_sequence: 0, start: self.sets.client_at(u64::MAX).clone() },
             // A fair race: on a slow link a smaller answer would always win.
             None => stream.request.clone(),
         };
-        stream.probes.ask(self.endpoint, self.view.as_ref().is_some_and(View::reaches_tip), &probe, turn);
+        stream.probes.ask(self.failover.current(), self.view.as_ref().is_some_and(View::reaches_tip), &probe, turn);
     }
 
     fn is_outdated(&self, stream: &Stream, wanted: &Request, parked: bool, now: Duration) -> bool {
@@ -221,7 +227,7 @@ impl Feed {
     }
 
     fn open(&self, request: Request, parked: bool, probes: Probes, turn: &mut Turn) -> Stream {
-        let call = request.open(self.route, self.endpoint, turn);
+        let call = request.open(self.route, self.endpoint(), turn);
         Stream { call, request, parked, answered: false, heard_at: turn.now, probes }
     }
 }

@@ -8,7 +8,6 @@ mod feed;
 mod messages;
 mod probes;
 mod progress;
-mod trust;
 mod view;
 
 use std::collections::{BTreeMap, BTreeSet};

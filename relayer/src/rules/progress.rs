@@ -65,8 +65,8 @@ impl Progress {
         let has_all = position.is_some_and(|position| position.received >= source.sent);
         let is_idle = has_all && source.is_complete() && !courier.is_busy();
         // Following a long history from the genesis is progress too.
-        let caught_up_some = source.trust.newest() > self.newest_set && position.is_some() && !courier.is_busy();
-        self.newest_set = source.trust.newest();
+        let caught_up_some = source.sets.newest() > self.newest_set && position.is_some() && !courier.is_busy();
+        self.newest_set = source.sets.newest();
         self.acknowledged = source.view.as_ref().map_or(self.acknowledged, |view| view.position.acknowledged);
         self.started |= source.view.is_some() && position.is_some();
 
@@ -91,7 +91,7 @@ impl Progress {
             status,
             reason: (status != RouteState::Ok).then(|| parts.obstacle()),
             backlog: source.sent.saturating_sub(self.acknowledged),
-            endpoint: source.view.as_ref().map(|_| source.urls[source.endpoint].clone()),
+            endpoint: source.view.as_ref().map(|_| source.urls[source.endpoint()].clone()),
             source_height: source.view.as_ref().map(|view| view.height),
         }
     }

@@ -1,9 +1,8 @@
 //! One endpoint's latest word on one channel, and how much of it can be checked.
 
-use neurochain_shared::{ChannelPosition, Delivery, DeliveryError, LightClient, TrustError};
+use neurochain_shared::{ChannelPosition, Delivery, DeliveryError, LightClient, SetHistory, TrustError};
 
 use super::messages::Turn;
-use super::trust::Trust;
 use super::{Action, Call, Fault, Route, Update};
 
 /// Where a stream starts.
@@ -74,9 +73,9 @@ impl View {
         require(follows_on, "its packets do not follow from its position")
     }
 
-    pub fn verify(&mut self, trust: &mut Trust) -> Result<(), Fault> {
+    pub fn verify(&mut self, sets: &mut SetHistory) -> Result<(), Fault> {
         if let Some(delivery) = self.delivery.as_ref().filter(|_| !self.verified) {
-            trust.verify(&self.request.start, delivery).map_err(|error| match error {
+            sets.follow_delivery(&self.request.start, delivery).map_err(|error| match error {
                 DeliveryError::Trust(TrustError::RetiredSet { .. }) => Fault::Behind,
                 error => Fault::lie(error),
             })?;

@@ -3,6 +3,7 @@
 mod certificates;
 mod codes;
 mod decoders;
+mod following;
 mod genesis;
 mod merkle;
 mod names;

@@ -77,7 +77,7 @@ impl Client {
         // A later answer may have shown that an earlier one's signers have retired.
         let sets = self.trust(shard).sets();
         let checked = answers.into_iter().map(|balance| {
-            balance.header.iter().try_for_each(|header| sets.check_office(header))?;
+            balance.header.iter().try_for_each(|header| sets.check_office(header)).map_err(ProofError::from)?;
             Ok(balance)
         });
         let height = |balance: &Balance| balance.header.as_ref().map_or(0, |header| header.height);
@@ -99,7 +99,7 @@ impl Client {
         let certified: CertifiedHeader = decode(&proof.certified_header)?;
         let account = proof.account.as_ref().map(Account::try_from).transpose()?.unwrap_or_default();
         self.trust(shard).catch_up(&node).await?;
-        self.trust(shard).sets().verify(&certified)?;
+        self.trust(shard).sets().verify(&certified).map_err(ProofError::from)?;
         let header = certified.header;
         if !account.is_proven(&address, &decode(&proof.state_proof)?, &header.prev_state_root) {
             return Err(ProofError::Account.into());

@@ -7,11 +7,10 @@ use neurochain_proto as pb;
 use neurochain_shared::merkle::Proven;
 use neurochain_shared::{
     Action, Amount, CertifiedHeader, DecodeError, Event, Genesis, Hash, IncludedTransaction, Intent, Output,
-    OutputStatus, StatusReader, decode,
+    OutputStatus, SetHistory, StatusReader, decode,
 };
 
 use super::ProofError;
-use super::sets::SetHistory;
 use crate::intent;
 
 /// Some of one block's events.

@@ -4,7 +4,6 @@ mod balance;
 mod events;
 mod outcome;
 mod receipt;
-mod sets;
 mod trust;
 
 use neurochain_shared::{Hash, TrustError, merkle};
@@ -18,8 +17,6 @@ pub(crate) use trust::Trust;
 pub enum ProofError {
     #[error(transparent)]
     Header(#[from] TrustError),
-    #[error("validator set {set} signed the header of height {height}, at which it was not in office")]
-    OutOfOffice { set: u64, height: u64 },
     #[error(transparent)]
     Event(#[from] merkle::ProofError),
     #[error("the account is not the one in the certified state")]

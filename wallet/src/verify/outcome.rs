@@ -41,8 +41,8 @@ impl Client {
     /// The proof of how far a transaction has come, for anyone who has the genesis.
     pub async fn receipt(&self, id: Hash) -> Result<Receipt, Error> {
         let finding = self.search(id).await?.filter(|finding| finding.outcome.verified).ok_or(Error::NoProof { id })?;
-        let sets = self.trust(finding.shard).sets();
-        Ok(Receipt::new(self.genesis().network().domain(finding.shard), id, &sets, finding.blocks))
+        let changes = self.trust(finding.shard).changes();
+        Ok(Receipt::new(self.genesis().network().domain(finding.shard), id, &changes, finding.blocks))
     }
 
     async fn search(&self, id: Hash) -> Result<Option<Finding>, Error> {

@@ -4,12 +4,11 @@ use std::path::Path;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use neurochain_files::{FileError, parse_versioned, read_text, write_new};
-use neurochain_shared::{Domain, Genesis, Hash, IncludedTransaction, SetChange, decode, encode};
+use neurochain_shared::{Domain, Genesis, Hash, IncludedTransaction, SetChange, SetHistory, decode, encode};
 use serde::{Deserialize, Serialize};
 
 use super::ProofError;
 use super::events::{ProvenBlock, is_whole, read_blocks};
-use super::sets::SetHistory;
 use crate::text::{FORMAT, json_file};
 
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
@@ -30,16 +29,16 @@ struct ReceiptFile {
 }
 
 impl Receipt {
-    pub(super) fn new(domain: Domain, id: Hash, sets: &SetHistory, blocks: Vec<ProvenBlock>) -> Self {
+    pub(super) fn new(domain: Domain, id: Hash, changes: &[SetChange], blocks: Vec<ProvenBlock>) -> Self {
         let newest_signers = blocks.iter().map(|block| block.certified.header.set.number).max().unwrap_or(0);
-        Self { domain, id, set_changes: sets.changes().iter().take(newest_signers as usize).cloned().collect(), blocks }
+        Self { domain, id, set_changes: changes.iter().take(newest_signers as usize).cloned().collect(), blocks }
     }
 
     pub fn verify(&self, genesis: &Genesis) -> Result<IncludedTransaction, ProofError> {
         let Domain { genesis_hash, shard } = self.domain;
         let sets = SetHistory::new(genesis, shard).filter(|_| genesis_hash == genesis.hash());
         let mut sets = sets.ok_or(ProofError::Network(genesis_hash))?;
-        self.set_changes.iter().try_for_each(|change| sets.follow(change.clone()))?;
+        self.set_changes.iter().try_for_each(|change| sets.follow(change).map(drop))?;
         let proven = read_blocks(self.id, &self.blocks, &sets)?;
         proven.filter(|proven| is_whole(proven, genesis)).ok_or(ProofError::Incomplete)
     }

@@ -3,21 +3,29 @@
 use std::sync::{Mutex, MutexGuard};
 
 use neurochain_proto as pb;
-use neurochain_shared::{Genesis, ShardId, decode};
+use neurochain_shared::{Genesis, SetChange, SetHistory, ShardId, decode};
 
-use super::sets::SetHistory;
+use super::ProofError;
 use crate::endpoints::{Node, answer};
 use crate::error::Fault;
 
-pub(crate) struct Trust(Mutex<SetHistory>);
+pub(crate) struct Trust {
+    sets: Mutex<SetHistory>,
+    /// What led to each set, for receipts. Change `n` retires set `n`.
+    changes: Mutex<Vec<SetChange>>,
+}
 
 impl Trust {
     pub fn new(genesis: &Genesis, shard: ShardId) -> Option<Self> {
-        SetHistory::new(genesis, shard).map(Mutex::new).map(Self)
+        Some(Self { sets: SetHistory::new(genesis, shard)?.into(), changes: Mutex::default() })
     }
 
     pub fn sets(&self) -> MutexGuard<'_, SetHistory> {
-        self.0.lock().expect("nothing panics while it holds the sets")
+        self.sets.lock().expect("nothing panics while it holds the sets")
+    }
+
+    pub fn changes(&self) -> MutexGuard<'_, Vec<SetChange>> {
+        self.changes.lock().expect("nothing panics while it holds the changes")
     }
 
     /// Follows every set change that the node has.
@@ -27,7 +35,10 @@ impl Trust {
             let response = answer(node.grpc().get_set_changes(pb::GetSetChangesRequest { trusted_set })).await?;
             let mut sets = self.sets();
             for change in &response.set_changes {
-                sets.follow(decode(change)?)?;
+                let change = decode(change)?;
+                if sets.follow(&change).map_err(ProofError::from)? {
+                    self.changes().push(change);
+                }
             }
             if sets.newest() == trusted_set {
                 return Ok(());
