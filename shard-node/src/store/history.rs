@@ -112,6 +112,8 @@ impl History {
                 packets.insert((counterparty, sequence));
             }
         }
+        // The next event shows a reader that no output is left out.
+        indexes.extend(block.from(first).nth(indexes.len()).map(|(index, _)| index));
         let mut events = BTreeMap::from([(block.height, indexes)]);
         for packet in packets {
             if !self.follow_lock(view, id, packet, &mut reader, &mut events)? {

@@ -184,7 +184,10 @@ impl Shard for Service {
             }
             Conduct::Omits => {
                 response.status.iter_mut().for_each(|status| drop(status.outputs.pop()));
-                response.proofs.iter_mut().take(1).for_each(|block| drop(block.events.pop()));
+                let is_paid = |bytes: &Vec<u8>| matches!(decode::<Proven<Event>>(bytes).unwrap().leaf, Event::Paid(_));
+                for block in response.proofs.iter_mut().take(1) {
+                    block.events.remove(block.events.iter().rposition(is_paid).unwrap());
+                }
             }
             Conduct::Forges(key, change) => {
                 for block in &mut response.proofs {

@@ -85,7 +85,7 @@ impl Client {
         let inclusion = read_blocks(id, &blocks, &self.trust(shard).sets())?;
         let whole = inclusion.as_ref().filter(|proven| match transaction {
             Some(transaction) => transaction.action.outputs().len() == proven.status.outputs.len(),
-            None => is_whole(proven, self.genesis()),
+            None => is_whole(proven, &blocks, self.genesis()),
         });
         let outcome = match whole {
             Some(proven) => Outcome { status: proven.status.clone(), verified: true },

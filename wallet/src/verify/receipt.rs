@@ -40,7 +40,7 @@ impl Receipt {
         let mut sets = sets.ok_or(ProofError::Network(genesis_hash))?;
         self.set_changes.iter().try_for_each(|change| sets.follow(change).map(drop))?;
         let proven = read_blocks(self.id, &self.blocks, &sets)?;
-        proven.filter(|proven| is_whole(proven, genesis)).ok_or(ProofError::Incomplete)
+        proven.filter(|proven| is_whole(proven, &self.blocks, genesis)).ok_or(ProofError::Incomplete)
     }
 
     pub fn read(path: &Path) -> Result<Self, FileError> {
