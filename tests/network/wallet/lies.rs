@@ -45,7 +45,7 @@ async fn a_lying_node_is_caught_and_a_stale_one_is_passed_over() {
 
     for conduct in [Conduct::Omits, Conduct::Forgets] {
         proxy.set(conduct);
-        assert!(through(&proxy.alone, &status[..3]).await.ok().stdout.contains("NOT VERIFIED"));
+        assert!(through(&proxy.alone, &status[..3]).await.exited(1).stdout.contains("NOT VERIFIED"));
         through(&proxy.alone, &["wallet", "status", &id, "--receipt", "none.json"]).await.refused("no node proves");
         let truth = through(&proxy.first, &status).await.ok().json();
         assert!(truth["verified"] == true && truth["outputs"][1]["amount"] == "5000000", "{truth}");
@@ -54,6 +54,12 @@ async fn a_lying_node_is_caught_and_a_stale_one_is_passed_over() {
     for state in [TransferState::Credited, TransferState::Refunded] {
         proxy.set(Conduct::Swallows(Some(state)));
         run(&mut send(&network, ann, 1, &["--network", &proxy.alone, "--timeout", "2"])).await.refused("may still pay");
+        let swallowed = proxy.submitted()[0].id().to_string();
+        let asked =
+            async |file: &str| through(file, &["wallet", "status", &swallowed, "--json"]).await.exited(1).json();
+        let (alone, among_others) = tokio::join!(asked(&proxy.alone), asked(&proxy.first));
+        assert!(alone["state"] == state.to_string() && alone["verified"] == false, "{alone}");
+        assert_eq!(among_others["state"], "unknown");
     }
     let end = run(&mut send(&network, ann, 1, &["--network", &proxy.first])).await.ok().json();
     assert!(end["state"] == "credited" && end["verified"] == true, "{end}");

@@ -1,8 +1,12 @@
 //! Asking nodes what became of a transaction, and believing what they prove.
 
+use std::cmp::Reverse;
+
 use futures::future::join_all;
 use neurochain_proto as pb;
-use neurochain_shared::{DecodeError, Hash, IncludedTransaction, ShardId, Transaction, TransactionStatus};
+use neurochain_shared::{
+    DecodeError, Hash, IncludedTransaction, ShardId, Transaction, TransactionStatus, TransferState,
+};
 
 use super::Receipt;
 use super::events::{ProvenBlock, is_whole, read_blocks};
@@ -24,16 +28,32 @@ impl Finding {
         self.outcome.verified && self.outcome.status.state.is_final()
     }
 
-    /// A proof beats a claim, and a later step an earlier one.
-    fn rank(&self) -> impl Ord + use<> {
-        let Outcome { status, verified } = &self.outcome;
-        let steps: usize = status.outputs.iter().map(|output| output.state as usize).sum();
-        (*verified, self.inclusion.is_some(), status.state, steps)
+    /// How far it says that the transaction has come.
+    fn steps(&self) -> (TransferState, usize) {
+        let status = &self.outcome.status;
+        (status.state, status.outputs.iter().map(|output| output.state as usize).sum())
     }
 }
 
+/// The furthest proof. Without any, it is the claim that most endpoints make, and of such claims the one that says
+/// least. `None` stands for an endpoint that has no record.
+fn most_credible(answers: Vec<Option<Finding>>) -> Option<Finding> {
+    let ignorant = answers.iter().filter(|answer| answer.is_none()).count();
+    let (proven, claims): (Vec<_>, Vec<_>) = answers.into_iter().flatten().partition(|found| found.outcome.verified);
+    if !proven.is_empty() {
+        return proven.into_iter().max_by_key(Finding::steps);
+    }
+    let backers = |claim: &Finding| claims.iter().filter(|other| other.outcome == claim.outcome).count();
+    let backed = claims.iter().map(backers).collect::<Vec<_>>().into_iter().zip(claims);
+    // Each node has a mempool of its own, so to have no record does not deny that a transaction waits in one.
+    let standing =
+        backed.filter(|(backers, claim)| *backers > ignorant || claim.outcome.status.state == TransferState::Pending);
+    standing.max_by_key(|(backers, claim)| (*backers, Reverse(claim.steps()))).map(|(_, claim)| claim)
+}
+
 impl Client {
-    /// Asks every node of every shard. `None` if none that answered knows the id, which never means unpaid.
+    /// Asks every node of every shard. A proof beats any claim, and without one the claim of most nodes counts.
+    /// `None` if they have no record of the id, which never means unpaid.
     pub async fn status(&self, id: Hash) -> Result<Option<Outcome>, Error> {
         Ok(self.search(id).await?.map(|finding| finding.outcome))
     }
@@ -47,8 +67,15 @@ impl Client {
 
     async fn search(&self, id: Hash) -> Result<Option<Finding>, Error> {
         let answers = join_all((0..self.shards()).map(|shard| self.best_finding(shard, id, None))).await;
-        let known = answers.into_iter().filter_map(Result::transpose);
-        known.max_by_key(|answer| answer.as_ref().ok().map(Finding::rank)).transpose()
+        let (mut known, mut failure) = (Vec::new(), None);
+        for answer in answers {
+            match answer {
+                // Only the sender's shard has a record, so the others deny nothing.
+                Ok(finding) => known.extend(finding.map(Some)),
+                Err(error) => failure = Some(error),
+            }
+        }
+        most_credible(known).map(Ok).or(failure.map(Err)).transpose()
     }
 
     pub(crate) async fn best_finding(
@@ -64,7 +91,7 @@ impl Client {
         let sets = self.trust(shard).sets();
         let stands =
             |finding: &Finding| finding.blocks.iter().all(|block| sets.check_office(&block.certified.header).is_ok());
-        Ok(findings.into_iter().flatten().filter(stands).max_by_key(Finding::rank))
+        Ok(most_credible(findings.into_iter().filter(|finding| finding.as_ref().is_none_or(stands)).collect()))
     }
 
     pub(crate) async fn finding(
@@ -92,5 +119,37 @@ impl Client {
             None => Outcome { status: claimed, verified: false },
         };
         Ok(Some(Finding { shard, outcome, inclusion, blocks }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use TransferState::{Committed, Credited, Expired, Locked, Pending, Refunded};
+    use neurochain_shared::Amount;
+
+    use super::*;
+
+    /// Each answer is a state, and whether it is proven.
+    fn chosen(answers: &[Option<(TransferState, bool)>]) -> Option<TransferState> {
+        let finding = |(state, verified)| {
+            let status =
+                TransactionStatus { id: Hash::default(), state, height: None, fee: Amount(1), outputs: vec![] };
+            Finding { shard: 0, outcome: Outcome { status, verified }, inclusion: None, blocks: Vec::new() }
+        };
+        most_credible(answers.iter().map(|answer| answer.map(finding)).collect())
+            .map(|found| found.outcome.status.state)
+    }
+
+    #[test]
+    fn one_endpoints_word_outranks_no_other() {
+        let (claims, proves) = (|state| Some((state, false)), |state| Some((state, true)));
+        for lie in [Committed, Credited, Refunded, Expired] {
+            assert_eq!(chosen(&[claims(lie), claims(Pending)]), Some(Pending));
+            assert_eq!(chosen(&[None, claims(lie)]), None);
+            assert_eq!(chosen(&[claims(lie), claims(lie), proves(Locked)]), Some(Locked));
+        }
+        assert_eq!(chosen(&[claims(Credited), claims(Pending), None, claims(Credited)]), Some(Credited));
+        assert_eq!(chosen(&[None, claims(Pending), None]), Some(Pending));
+        assert_eq!(chosen(&[proves(Committed), proves(Locked), proves(Locked)]), Some(Committed));
     }
 }
