@@ -93,7 +93,7 @@ pub(crate) async fn read_feed(
     while !reached.is_some_and(|position: Position| position.covers(last_height)) {
         let response = wire::required("the rest of the feed", in_time(feed.message()).await?)?;
         let position = Some(Position::of(&response.cursor)?);
-        if position <= reached && response.events.is_empty() {
+        if position <= reached {
             return Err(DecodeError::new("its feed does not advance").into());
         }
         reached = position;
@@ -108,19 +108,25 @@ pub(crate) async fn read_feed(
 }
 
 /// A cursor is `HEIGHT-INDEX`, or `HEIGHT` for the end of that block.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Position {
     height: u64,
-    is_end: bool,
+    index: u64,
 }
 
 impl Position {
+    const END: u64 = u64::MAX;
+
     fn of(cursor: &str) -> Result<Self, DecodeError> {
-        let (height, is_end) = cursor.split_once('-').map_or((cursor, true), |(height, _)| (height, false));
-        Ok(Self { height: height.parse().map_err(|_| DecodeError::new("its cursor names no height"))?, is_end })
+        let number =
+            |text: &str| text.parse().map_err(|_| DecodeError::new("its cursor is not HEIGHT or HEIGHT-INDEX"));
+        Ok(match cursor.split_once('-') {
+            Some((height, index)) => Self { height: number(height)?, index: number(index)? },
+            None => Self { height: number(cursor)?, index: Self::END },
+        })
     }
 
     fn covers(self, height: u64) -> bool {
-        self >= Self { height, is_end: true }
+        self >= Self { height, index: Self::END }
     }
 }

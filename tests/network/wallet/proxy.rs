@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use futures::stream::BoxStream;
+use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use neurochain_files::NetworkFile;
 use neurochain_proto as pb;
@@ -35,6 +35,8 @@ pub enum Conduct {
     Omits,
     /// Has no certificates for transactions, as after pruning.
     Forgets,
+    /// Starts each feed with pages that have these cursors and no events, as within a very large block.
+    SendsEmptyPages(&'static [&'static str]),
     /// Repeats its first answer about each account, and knows no transaction.
     Lags,
     /// Signs each header of a proof again after changing it, and hides the set changes.
@@ -234,7 +236,13 @@ impl Shard for Service {
             response.events.retain(|event| !denies || event.kind != "deposit");
             response
         };
-        Ok(self.node.clone().watch_events(request.into_inner()).await?.map(|feed| feed.map_ok(hide).boxed()))
+        let cursors = if let Conduct::SendsEmptyPages(cursors) = self.conduct() { cursors } else { &[] };
+        let pages: Vec<_> = cursors
+            .iter()
+            .map(|&cursor| Ok(pb::WatchEventsResponse { events: vec![], cursor: cursor.into() }))
+            .collect();
+        let feed = self.node.clone().watch_events(request.into_inner()).await?;
+        Ok(feed.map(|feed| stream::iter(pages).chain(feed.map_ok(hide)).boxed()))
     }
 
     async fn get_validators(&self, request: Request<pb::GetValidatorsRequest>) -> Reply<pb::GetValidatorsResponse> {
