@@ -64,6 +64,12 @@ pub struct Home {
     /// Where people and monitors connect [default: 127.0.0.1:26702]
     #[arg(long, value_name = "IP:PORT")]
     http_listen: Option<SocketAddr>,
+    /// Requests a second from one host, on each API; 0 for no limit [env: NEUROCHAIN_API_RATE_LIMIT] [default: 5000]
+    #[arg(long, value_name = "N")]
+    api_rate_limit: Option<u32>,
+    /// QUIC handshakes a second from one host; 0 for no limit [env: NEUROCHAIN_HANDSHAKE_RATE_LIMIT] [default: 100]
+    #[arg(long, value_name = "N")]
+    handshake_rate_limit: Option<u32>,
 }
 
 impl Home {
@@ -81,6 +87,8 @@ impl Home {
             peers: self.peers,
             grpc_listen: self.grpc_listen,
             http_listen: self.http_listen,
+            api_rate_limit: self.api_rate_limit,
+            handshake_rate_limit: self.handshake_rate_limit,
             genesis: None,
             tls: None,
         };

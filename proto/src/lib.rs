@@ -1,5 +1,9 @@
 //! The messages and gRPC services of package `neurochain.v1`.
 
+mod size;
+
+pub use size::decoded_list_bytes;
+
 include!(concat!(env!("OUT_DIR"), "/neurochain.v1.rs"));
 
 /// The .proto files in compiled form, for gRPC reflection.

@@ -11,6 +11,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use neurochain_files::NetworkFile;
+use neurochain_server::{Protocol, Server, TooFewFiles, fit_connections};
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -25,6 +26,11 @@ pub const DEFAULT_HTTP_LISTEN: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr:
 /// When this many wait, the streams wait too, and their nodes skip to the newest block.
 const MAX_WAITING_EVENTS: usize = 32;
 const MAX_WAITING_QUESTIONS: usize = 64;
+/// Only monitors ask, so these are far above real use.
+const MAX_HTTP_CONNECTIONS: usize = 64;
+const HTTP_REQUESTS_PER_SECOND: u32 = 100;
+/// Beside two for each endpoint: its connection, and the lookup of its name.
+const OWN_FILES: usize = 24;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
@@ -40,6 +46,8 @@ pub enum Error {
     Endpoint { url: String, problem: String },
     #[error("cannot serve HTTP on {address}: {cause}")]
     Listen { address: SocketAddr, cause: io::Error },
+    #[error(transparent)]
+    Files(#[from] TooFewFiles),
     #[error(transparent)]
     Stuck(#[from] Stuck),
     #[error("stopped before all that was outstanding had been cleared")]
@@ -57,7 +65,10 @@ pub async fn run(network: NetworkFile, options: Options, shutdown: impl Future<O
         let failed = |cause| Error::Listen { address, cause };
         let listener = TcpListener::bind(address).await.map_err(failed)?;
         tracing::info!("serving /health and /metrics on http://{}", listener.local_addr().map_err(failed)?);
-        server.spawn(axum::serve(listener, http::router(asker, metrics.clone())).into_future());
+        let endpoints: usize = network.shards.iter().map(|shard| shard.grpc.len()).sum();
+        let [max_connections] = fit_connections(OWN_FILES + 2 * endpoints, [MAX_HTTP_CONNECTIONS])?;
+        let http = Server { protocol: Protocol::Http, tls: None, max_connections, rate: HTTP_REQUESTS_PER_SECOND };
+        server.spawn(http.serve(listener, http::router(asker, metrics.clone())));
     }
     match network.shards.len() {
         1 => tracing::info!("the network has one shard, so there is nothing to relay"),

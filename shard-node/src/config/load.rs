@@ -25,6 +25,10 @@ const SYNC_HISTORY_BLOCKS: u64 = 10_000;
 const QUIC_LISTEN: (Ipv4Addr, u16) = (Ipv4Addr::UNSPECIFIED, 26700);
 const GRPC_LISTEN: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 26701);
 const HTTP_LISTEN: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 26702);
+/// A relayer of 64 shards makes about 1,000 calls a second of one node.
+const API_RATE_LIMIT: u32 = 5_000;
+/// A node that cannot get in dials about once a second, and a host may run many.
+const HANDSHAKE_RATE_LIMIT: u32 = 100;
 
 /// Where a setting's value came from.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -81,6 +85,11 @@ impl Config {
                 .or(Vec::new()),
             grpc_listen: layers.pick("grpc_listen", flags.grpc_listen, file.grpc_listen).or(GRPC_LISTEN.into()),
             http_listen: layers.pick("http_listen", flags.http_listen, file.http_listen).or(HTTP_LISTEN.into()),
+            api_rate_limit: (layers.number("api_rate_limit", flags.api_rate_limit, file.api_rate_limit)?)
+                .or(API_RATE_LIMIT),
+            handshake_rate_limit: layers
+                .number("handshake_rate_limit", flags.handshake_rate_limit, file.handshake_rate_limit)?
+                .or(HANDSHAKE_RATE_LIMIT),
             tls: layers.pick("tls", flags.tls, file.tls).optional().map(|files| Tls::read(home, &files)).transpose()?,
             keys: read_keys(&home.join(KEYS_DIR))?,
         };

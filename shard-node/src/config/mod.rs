@@ -49,6 +49,10 @@ pub struct Config {
     pub peers: Vec<String>,
     pub grpc_listen: SocketAddr,
     pub http_listen: SocketAddr,
+    /// The requests a second that one host may make of each API. 0 is no limit.
+    pub api_rate_limit: u32,
+    /// The QUIC handshakes a second that one host may start. 0 is no limit.
+    pub handshake_rate_limit: u32,
     /// If set, gRPC and HTTP are served over TLS only.
     pub tls: Option<Tls>,
 }

@@ -27,6 +27,8 @@ pub struct Settings {
     pub peers: Option<Vec<String>>,
     pub grpc_listen: Option<SocketAddr>,
     pub http_listen: Option<SocketAddr>,
+    pub api_rate_limit: Option<u32>,
+    pub handshake_rate_limit: Option<u32>,
     pub tls: Option<TlsFiles>,
 }
 

@@ -43,6 +43,7 @@ fn an_empty_file_gives_the_defaults_with_the_apis_on_loopback() {
     assert_eq!((config.shard, config.observer, config.halt_height), (0, false, None));
     assert_eq!((config.block_wait.as_millis(), config.empty_block_wait.as_millis()), (200, 2_000));
     assert_eq!((config.min_validators, config.sync_history_blocks), (7, 10_000));
+    assert_eq!((config.api_rate_limit, config.handshake_rate_limit), (5_000, 100));
     let listeners = [config.quic_listen, config.grpc_listen, config.http_listen].map(|address| address.to_string());
     assert_eq!(listeners, ["0.0.0.0:26700", "127.0.0.1:26701", "127.0.0.1:26702"]);
 }
@@ -60,6 +61,12 @@ fn a_flag_beats_the_environment_which_beats_the_file() {
     assert_eq!(origin("empty_block_ms"), "NEUROCHAIN_EMPTY_BLOCK_MS");
     assert!(origin("min_validators").ends_with("config.toml: line 3"));
     assert_eq!(origin("sync_history_blocks"), "default");
+}
+
+#[test]
+fn a_rate_limit_can_be_raised_or_turned_off() {
+    let config = load(&home(1, "api_rate_limit = 0"), &[("NEUROCHAIN_HANDSHAKE_RATE_LIMIT", "900")]).unwrap();
+    assert_eq!((config.api_rate_limit, config.handshake_rate_limit), (0, 900));
 }
 
 #[test]

@@ -27,7 +27,6 @@ use neurochain_shared::{Domain, Hash, SecretKey};
 use tokio::sync::watch;
 
 use self::mesh::Mesh;
-pub(crate) use self::mesh::host_of;
 pub use self::snapshot::fetch_snapshot;
 use crate::peer::{Lane, PeerId};
 

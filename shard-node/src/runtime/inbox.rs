@@ -5,7 +5,6 @@ use std::sync::Arc;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
-use super::share::{Queued, Share};
 use crate::clock::Now;
 use crate::replica::Replica;
 
@@ -37,7 +36,7 @@ pub(super) struct Queues {
 /// Room for one job, until it has run.
 pub(crate) struct Ticket {
     queue: UnboundedSender<Job>,
-    room: (OwnedSemaphorePermit, Option<Queued>),
+    room: OwnedSemaphorePermit,
 }
 
 pub(super) fn weight(bytes: usize) -> u32 {
@@ -56,24 +55,22 @@ impl Inbox {
     pub async fn ticket(&self, priority: Priority, bytes: usize) -> Ticket {
         let (queue, room) = &self.queues[priority as usize];
         let room = room.clone().acquire_many_owned(weight(bytes)).await.expect("it is never closed");
-        Ticket { queue: queue.clone(), room: (room, None) }
+        Ticket { queue: queue.clone(), room }
     }
 
     /// Waits for room for a job that only reads.
     pub async fn question(&self) -> Ticket {
         let room = self.questions.clone().acquire_owned().await.expect("it is never closed");
-        Ticket { queue: self.queues[Priority::Urgent as usize].0.clone(), room: (room, None) }
+        Ticket { queue: self.queues[Priority::Urgent as usize].0.clone(), room }
     }
 
     /// For clients, who are refused rather than kept waiting. They leave half the room to the peers.
     pub fn try_ticket(&self, priority: Priority, bytes: usize) -> Option<Ticket> {
         let (queue, room) = &self.queues[priority as usize];
-        let free_bytes = room.available_permits().checked_sub(QUEUE_BYTES as usize / 2)?;
-        let queued = match Share::current() {
-            Some(share) => Some(share.queue(weight(bytes) as usize, free_bytes)?),
-            None => None,
-        };
-        Some(Ticket { queue: queue.clone(), room: (room.clone().try_acquire_many_owned(weight(bytes)).ok()?, queued) })
+        if room.available_permits() < QUEUE_BYTES as usize / 2 {
+            return None;
+        }
+        Some(Ticket { queue: queue.clone(), room: room.clone().try_acquire_many_owned(weight(bytes)).ok()? })
     }
 }
 

@@ -11,11 +11,9 @@ mod disk;
 mod faults;
 mod inbox;
 mod peers;
-mod share;
 mod workers;
 
 use std::collections::BTreeSet;
-use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -27,7 +25,6 @@ use tokio::task::JoinSet;
 use self::consensus::Clock;
 pub(crate) use self::inbox::{Inbox, Priority};
 use self::peers::PeerHandler;
-pub(crate) use self::share::Share;
 pub(crate) use self::workers::Workers;
 use crate::api::{self, Backend, Metrics};
 use crate::config::Config;
@@ -42,8 +39,8 @@ pub enum NodeError {
     Store(#[from] StoreError),
     #[error(transparent)]
     P2p(#[from] P2pError),
-    #[error("cannot listen for {service} on {address}: {cause}")]
-    Listen { service: &'static str, address: SocketAddr, cause: io::Error },
+    #[error(transparent)]
+    Listen(#[from] api::ListenError),
     #[error("the node stopped on a fault of its own: {0}")]
     Panicked(#[from] tokio::task::JoinError),
 }
@@ -51,7 +48,7 @@ pub enum NodeError {
 /// Runs the node until `shutdown` resolves or its disk fails. Needs a multi-threaded tokio runtime.
 pub async fn run(config: Config, shutdown: impl Future<Output = ()>) -> Result<(), NodeError> {
     let disk: Arc<dyn Disk> = Arc::new(DataDir::lock(&config.data_dir())?);
-    let listeners = api::Listeners::bind(&config).await?;
+    let listeners = api::Listeners::bind(&config, Workers::count()).await?;
     let (Store { writer, archive, history, snapshots }, recovered) =
         tokio::task::block_in_place(|| Store::open(&disk, &config.genesis, config.shard, config.sync_history_blocks))?;
 

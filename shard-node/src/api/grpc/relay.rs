@@ -6,7 +6,7 @@ use neurochain_shared::{ChannelPosition, Delivery, DeliveryError, ShardId, decod
 use tokio_stream::wrappers::WatchStream;
 use tonic::{Request, Response};
 
-use super::{Answer, Messages, Service};
+use super::service::{Answer, Messages, Service, with_call};
 use crate::api::backend::{ApiError, Refused};
 use crate::store::View;
 
@@ -30,12 +30,12 @@ impl pb::relay_server::Relay for Service {
     }
 
     async fn watch_outbox(&self, request: Request<pb::WatchOutboxRequest>) -> Answer<Self::WatchOutboxStream> {
-        let pb::WatchOutboxRequest { peer: counterparty, after_sequence, trusted_set } = request.into_inner();
+        let (pb::WatchOutboxRequest { peer: counterparty, after_sequence, trusted_set }, call) = with_call(request);
         position(&self.backend.view(), counterparty)?;
         let backend = self.backend.clone();
-        self.stream(WatchStream::new(backend.view.clone()).then(move |view| {
-            let backend = backend.clone();
-            async move {
+        let updates = WatchStream::new(backend.view.clone()).then(move |view| {
+            let (backend, call) = (backend.clone(), call.clone());
+            let update = async move {
                 let (history, latest) = (backend.history.clone(), view.clone());
                 let making = move || {
                     let made = history.delivery(&latest, counterparty, after_sequence, trusted_set)?;
@@ -45,8 +45,10 @@ impl pb::relay_server::Relay for Service {
                 let (delivery, truncated) = made.unwrap_or_default();
                 let position = Some(position(&view, counterparty)?.into());
                 Ok(pb::OutboxUpdate { height: view.height(), position, delivery, truncated })
-            }
-        }))
+            };
+            async move { call.in_turn(0, update).await }
+        });
+        Ok(Response::new(Box::pin(updates)))
     }
 
     async fn submit_delivery(&self, request: Request<pb::SubmitDeliveryRequest>) -> Answer<pb::SubmitDeliveryResponse> {

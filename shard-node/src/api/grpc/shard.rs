@@ -1,20 +1,25 @@
 //! The `Shard` service.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use futures::future::join_all;
 use futures::stream;
 use neurochain_ledger::{Key, State, Value};
 use neurochain_proto as pb;
 use neurochain_shared::wire::account_message;
 use neurochain_shared::{Account, Address, Amount, Governed, Hash, Transaction, encode};
+use prost::Message;
 use tonic::{Request, Response};
 
-use super::{Answer, Messages, Service};
-use crate::api::backend::{ApiError, Found, Refused, validator_messages};
+use super::service::{Answer, Messages, Service, with_call};
+use crate::api::backend::{ApiError, Backend, Found, Refused, validator_messages};
 use crate::api::feed::{Cursor, MAX_PAGE_EVENTS};
 use crate::store::{History, StoreError, View};
 
 const MAX_TRANSACTIONS_PER_REQUEST: usize = 1_024;
+/// A large request takes turns with other clients after this many.
+const TRANSACTIONS_PER_BATCH: usize = 64;
 /// With the largest one on top, an answer stays under the 4 MiB that clients take by default.
 const SET_CHANGE_PAGE_BYTES: usize = 2 << 20;
 const ACCOUNTS_PER_MESSAGE: usize = 4_096;
@@ -43,23 +48,19 @@ impl pb::shard_server::Shard for Service {
         &self,
         request: Request<pb::SubmitTransactionsRequest>,
     ) -> Answer<pb::SubmitTransactionsResponse> {
-        let messages = request.into_inner().transactions;
+        let (pb::SubmitTransactionsRequest { transactions: messages }, call) = with_call(request);
         if messages.len() > MAX_TRANSACTIONS_PER_REQUEST {
             let excess =
                 format!("a request has at most {MAX_TRANSACTIONS_PER_REQUEST} transactions, not {}", messages.len());
             return Err(ApiError::Malformed(excess).into());
         }
-        let decoding = || messages.into_iter().map(Transaction::try_from).collect::<Vec<_>>();
-        let decoded = self.backend.workers.for_clients.run(decoding).await;
-        let mut outcomes = self.backend.submit(decoded.iter().flatten().cloned().collect()).await.into_iter();
-        let results = decoded.into_iter().map(|decoded| {
-            let (id, refused) = match decoded {
-                Ok(transaction) => (transaction.id().0.into(), outcomes.next().and_then(Result::err)),
-                Err(cause) => (Vec::new(), Some(Refused::from(ApiError::malformed(cause)))),
-            };
-            pb::SubmitResult { id, refusal: refused.map(Into::into) }
-        });
-        Ok(Response::new(pb::SubmitTransactionsResponse { results: results.collect() }))
+        let (mut messages, mut batches) = (messages.into_iter(), Vec::new());
+        while messages.len() > 0 {
+            let batch: Vec<_> = messages.by_ref().take(TRANSACTIONS_PER_BATCH).collect();
+            let bytes = batch.iter().map(Message::encoded_len).sum();
+            batches.push(call.in_turn(bytes, submit_batch(self.backend.clone(), batch)));
+        }
+        Ok(Response::new(pb::SubmitTransactionsResponse { results: join_all(batches).await.concat() }))
     }
 
     async fn get_transaction(&self, request: Request<pb::GetTransactionRequest>) -> Answer<pb::GetTransactionResponse> {
@@ -110,25 +111,21 @@ impl pb::shard_server::Shard for Service {
     }
 
     async fn watch_events(&self, request: Request<pb::WatchEventsRequest>) -> Answer<Self::WatchEventsStream> {
-        let pb::WatchEventsRequest { after, addresses } = request.into_inner();
+        let (pb::WatchEventsRequest { after, addresses }, call) = with_call(request);
         let (backend, start) = (self.backend.clone(), after.parse::<Cursor>()?);
         let filter = backend.event_filter(addresses.iter().map(String::as_str))?;
-        self.stream(stream::try_unfold(start, move |cursor| {
-            let (backend, filter) = (backend.clone(), filter.clone());
+        let pages = stream::try_unfold(start, move |cursor| {
+            let (backend, filter, call) = (backend.clone(), filter.clone(), call.clone());
             async move {
-                backend
-                    .view
-                    .clone()
-                    .wait_for(|view| view.height() >= cursor.height())
-                    .await
-                    .map_err(|_| ApiError::Busy)?;
-                let page = backend.events(cursor, filter, MAX_PAGE_EVENTS).await?;
-                Ok(Some((
-                    pb::WatchEventsResponse { events: page.events, cursor: page.cursor.to_string() },
-                    page.cursor,
-                )))
+                let mut views = backend.view.clone();
+                views.wait_for(|view| view.height() >= cursor.height()).await.map_err(|_| ApiError::Busy)?;
+                let page =
+                    call.in_turn(0, async move { backend.events(cursor, filter, MAX_PAGE_EVENTS).await }).await?;
+                let message = pb::WatchEventsResponse { events: page.events, cursor: page.cursor.to_string() };
+                Ok(Some((message, page.cursor)))
             }
-        }))
+        });
+        Ok(Response::new(Box::pin(pages)))
     }
 
     async fn get_validators(&self, _: Request<pb::GetValidatorsRequest>) -> Answer<pb::GetValidatorsResponse> {
@@ -153,6 +150,20 @@ impl pb::shard_server::Shard for Service {
                 .then(|| pb::ListHoldingsResponse { books: books.take(), accounts })
         }))
     }
+}
+
+async fn submit_batch(backend: Arc<Backend>, messages: Vec<pb::Transaction>) -> Vec<pb::SubmitResult> {
+    let decoding = || messages.into_iter().map(Transaction::try_from).collect::<Vec<_>>();
+    let decoded = backend.workers.for_clients.run(decoding).await;
+    let mut outcomes = backend.submit(decoded.iter().flatten().cloned().collect()).await.into_iter();
+    let results = decoded.into_iter().map(|decoded| {
+        let (id, refused) = match decoded {
+            Ok(transaction) => (transaction.id().0.into(), outcomes.next().and_then(Result::err)),
+            Err(cause) => (Vec::new(), Some(Refused::from(ApiError::malformed(cause)))),
+        };
+        pb::SubmitResult { id, refusal: refused.map(Into::into) }
+    });
+    results.collect()
 }
 
 fn prove_events(history: &History, events: BTreeMap<u64, Vec<usize>>) -> Result<Vec<pb::ProvenEvents>, StoreError> {

@@ -7,7 +7,7 @@ use neurochain_shared::{Address, Amount, Total};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{Answer, HttpError, Node};
+use super::answer::{Answer, HttpError, Node};
 
 #[derive(Serialize, ToSchema)]
 pub struct Account {

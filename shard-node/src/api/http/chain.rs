@@ -7,7 +7,7 @@ use neurochain_shared::{Address, Amount, Event, Hash, Total};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Answer, HttpError, Node};
+use super::answer::{Answer, HttpError, Node};
 use crate::api::backend::{ApiError, validator_messages};
 use crate::store::{BlockSummary, History, View};
 

@@ -8,7 +8,7 @@ use neurochain_shared::Hash;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Answer, HttpError, Node};
+use super::answer::{Answer, HttpError, Node};
 use crate::api::backend::ApiError;
 use crate::api::feed::MAX_PAGE_EVENTS;
 

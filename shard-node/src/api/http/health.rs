@@ -7,7 +7,7 @@ use neurochain_shared::{Address, Amount};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::Node;
+use super::answer::Node;
 use crate::replica::Condition;
 
 #[derive(Serialize, ToSchema)]

@@ -1,8 +1,8 @@
 //! The HTTP server: JSON for people and scripts, metrics for monitors, and its own description.
 
 mod accounts;
+mod answer;
 mod chain;
-mod error;
 mod events;
 mod health;
 mod transactions;
@@ -16,15 +16,11 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use utoipa::OpenApi;
 
-use self::error::HttpError;
-use super::Backend;
-use super::listener::Listener;
+use self::answer::{HttpError, Node};
+use super::backend::Backend;
 
 /// Ten times the largest transaction.
 const MAX_BODY_BYTES: usize = 1 << 20;
-
-type Node = State<Arc<Backend>>;
-type Answer<T> = Result<Json<T>, HttpError>;
 
 #[derive(OpenApi)]
 #[openapi(
@@ -49,8 +45,8 @@ type Answer<T> = Result<Json<T>, HttpError>;
 )]
 struct Description;
 
-pub(super) async fn serve(listener: Listener, backend: Arc<Backend>) {
-    let routes = Router::new()
+pub(super) fn routes(backend: Arc<Backend>) -> Router {
+    Router::new()
         .route("/health", get(health::health))
         .route("/api/v1/validators", get(chain::validators))
         .route("/api/v1/blocks", get(chain::blocks))
@@ -70,10 +66,7 @@ pub(super) async fn serve(listener: Listener, backend: Arc<Backend>) {
             HttpError::new(StatusCode::METHOD_NOT_ALLOWED, "wrong_method", "this path takes another method")
         })
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
-        .with_state(backend);
-    if let Err(error) = axum::serve(listener, routes).await {
-        tracing::error!("the HTTP server failed: {error}");
-    }
+        .with_state(backend)
 }
 
 /// Prometheus metrics

@@ -10,7 +10,7 @@ use prost::Message;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Answer, HttpError, Node};
+use super::answer::{Answer, HttpError, Node};
 use crate::api::backend::ApiError;
 
 #[derive(Serialize, ToSchema)]

@@ -1,13 +1,19 @@
-//! Every HTTP error has one form, also those that the framework finds.
+//! What every handler takes and gives. Errors have one form, also those that the framework finds.
+
+use std::sync::Arc;
 
 use axum::Json;
+use axum::extract::State;
 use axum::extract::rejection::{BytesRejection, PathRejection, QueryRejection};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::api::backend::{ApiError, Refused};
+use crate::api::backend::{ApiError, Backend, Refused};
+
+pub type Node = State<Arc<Backend>>;
+pub type Answer<T> = Result<Json<T>, HttpError>;
 
 #[derive(Serialize, ToSchema)]
 pub struct HttpError {

@@ -1,0 +1,78 @@
+//! What the methods of both services share.
+
+use std::future::ready;
+use std::pin::Pin;
+use std::sync::Arc;
+
+use futures::{Stream, StreamExt, stream};
+use neurochain_proto as pb;
+use neurochain_server::{Call, IDLE_TIMEOUT};
+use tokio::sync::{Semaphore, mpsc};
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Code, Request, Response, Status};
+
+use crate::api::backend::{ApiError, Backend, Refused};
+
+/// Each keeps the state of its height alive.
+const MAX_LISTINGS: usize = 8;
+
+pub type Answer<T> = Result<Response<T>, Status>;
+pub type Messages<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
+
+#[derive(Clone)]
+pub struct Service {
+    pub backend: Arc<Backend>,
+    listings: Arc<Semaphore>,
+}
+
+/// The request's message, and the call through which its work takes turns.
+pub fn with_call<T>(mut request: Request<T>) -> (T, Arc<Call>) {
+    let call = request.extensions_mut().remove().expect("the server gives each request its call");
+    (request.into_inner(), call)
+}
+
+impl Service {
+    pub fn new(backend: Arc<Backend>) -> Self {
+        Self { backend, listings: Arc::new(Semaphore::new(MAX_LISTINGS)) }
+    }
+
+    /// Streams from one state, which it lets go of if the client stops reading.
+    pub fn listing<T: Send + 'static>(
+        &self,
+        messages: impl Iterator<Item = T> + Send + 'static,
+    ) -> Answer<Messages<T>> {
+        let full = |_| Status::resource_exhausted(format!("the node already serves {MAX_LISTINGS} listings"));
+        let place = self.listings.clone().try_acquire_owned().map_err(full)?;
+        let (sender, receiver) = mpsc::channel(1);
+        let sending = tokio::spawn(async move {
+            let _place = place;
+            for message in messages {
+                sender.send_timeout(Ok(message), IDLE_TIMEOUT).await.ok()?;
+            }
+            Some(())
+        });
+        let stalled =
+            || Status::deadline_exceeded(format!("the listing was not read for {} s", IDLE_TIMEOUT.as_secs()));
+        let end =
+            stream::once(sending).filter_map(move |sent| ready(sent.ok().flatten().is_none().then(stalled).map(Err)));
+        Ok(Response::new(Box::pin(ReceiverStream::new(receiver).chain(end))))
+    }
+}
+
+impl From<ApiError> for Status {
+    fn from(error: ApiError) -> Self {
+        let code = match error {
+            ApiError::Malformed(_) | ApiError::WrongShard(_) => Code::InvalidArgument,
+            ApiError::Unknown(_) => Code::NotFound,
+            ApiError::CursorGone { .. } => Code::OutOfRange,
+            ApiError::Busy | ApiError::Storage => Code::Unavailable,
+        };
+        Self::new(code, error.to_string())
+    }
+}
+
+impl From<Refused> for pb::Refusal {
+    fn from(Refused { code, message, retryable }: Refused) -> Self {
+        Self { code: code.into(), message, retryable }
+    }
+}
