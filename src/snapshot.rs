@@ -49,7 +49,7 @@ impl Args {
         let (taken, what) = match self.command {
             Command::Fetch { home } => (fetch(&home.load()?.0).await?, start),
             Command::Restore { file, home } => (restore(&home.load()?.0, &file)?, start),
-            Command::Export { out, home } => (export(&home.load()?.0, &out).await?, "Exported"),
+            Command::Export { out, home } => (export(&home.load()?.0, &out)?, "Exported"),
         };
         let Taken { height, state_root } = taken;
         context.print(&taken, format!("{what} height {height}, with state root {state_root}."))?;

@@ -1,7 +1,8 @@
 //! Moving a snapshot into or out of a node's home.
 
-use std::fs::File;
+use std::fs::{File, Permissions};
 use std::io::{self, Seek, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,7 +11,12 @@ use serde::Serialize;
 
 use crate::config::Config;
 use crate::p2p::fetch_snapshot;
-use crate::store::{DataDir, Disk, MAX_SNAPSHOT_BYTES, Snapshot, SnapshotError, Store, StoreError};
+use crate::store::{DataDir, Disk, Snapshot, SnapshotError, Store, StoreError, newest_snapshot};
+
+/// Room for over 100 million accounts.
+const MAX_FETCHED_ENTRY_BYTES: u64 = 8 << 30;
+/// A running node may prune a file between our listing it and reading it.
+const EXPORT_ATTEMPTS: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Taken {
@@ -76,40 +82,47 @@ pub async fn fetch(config: &Config) -> Result<Taken, TransferError> {
     Err(if failures.is_empty() { TransferError::NoPeers } else { TransferError::NoPeer(failures) })
 }
 
-/// Writes the newest certified state to a new file. If the node is running, it is asked for it.
-pub async fn export(config: &Config, path: &Path) -> Result<Taken, TransferError> {
-    let snapshot = match lock(config) {
-        Ok(disk) => {
-            let (store, _) = Store::open(&disk, &config.genesis, config.shard, config.sync_history_blocks)?;
-            Snapshot::of(&store.archive.view(), &store.history)?.ok_or(TransferError::TooEarly)?
-        }
-        Err(StoreError::InUse(_)) => {
-            let mut own = config.quic_listen;
-            if own.ip().is_unspecified() {
-                own.set_ip(std::net::Ipv4Addr::LOCALHOST.into());
-            }
-            download(config, &own.to_string()).await?.map_err(|failure| TransferError::NoPeer(vec![failure]))?
-        }
-        Err(error) => return Err(error.into()),
-    };
-    let (taken, mut file) = (Taken::of(&snapshot), File::create_new(path).map_err(at(path))?);
-    let written = snapshot.into_chunks().try_for_each(|chunk| file.write_all(&chunk)).and_then(|()| file.sync_all());
-    written.inspect_err(|_| drop(std::fs::remove_file(path))).map_err(at(path))?;
+/// Writes the newest certified state to a new file. It only reads the home, so the node may be running.
+pub fn export(config: &Config, path: &Path) -> Result<Taken, TransferError> {
+    if path.symlink_metadata().is_ok() {
+        return Err(at(path)(io::Error::new(io::ErrorKind::AlreadyExists, "it exists already")));
+    }
+    let folder = std::path::absolute(path).map_err(at(path))?.with_file_name("");
+    // Under its own name only once it is whole.
+    let draft = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder);
+    let mut draft = draft.map_err(at(path))?;
+
+    let disk: Arc<dyn Disk> = Arc::new(DataDir::unlocked(&config.data_dir()));
+    let read = || newest_snapshot(&disk, &config.genesis, config.shard);
+    let snapshot = (1..EXPORT_ATTEMPTS).fold(read(), |outcome, _| outcome.or_else(|_| read()))?;
+    let snapshot = snapshot.ok_or(TransferError::TooEarly)?;
+    let taken = Taken::of(&snapshot);
+    snapshot.into_chunks().try_for_each(|chunk| draft.write_all(&chunk)).map_err(at(path))?;
+    draft.as_file().sync_all().map_err(at(path))?;
+    draft.persist_noclobber(path).map_err(|failure| at(path)(failure.error))?;
     Ok(taken)
 }
 
 /// The inner error is the peer's fault.
 async fn download(config: &Config, peer: &str) -> Result<Result<Snapshot, String>, TransferError> {
-    let folder = config.data_dir();
+    // That folder may be a link to a larger disk.
+    let folder = Some(config.data_dir().join("snapshots")).filter(|it| it.is_dir()).unwrap_or(config.data_dir());
     let (mut file, mut size) = (tempfile::tempfile_in(&folder).map_err(at(&folder))?, 0);
+    let free = rustix::fs::fstatvfs(&file).map_err(io::Error::from).map_err(at(&folder))?;
+    // It is written a second time once it is verified.
+    let room = free.f_bavail.saturating_mul(free.f_frsize) / 2;
     tracing::info!("fetching a snapshot from {peer}");
     let sink = |chunk: &[u8]| {
         size += chunk.len() as u64;
-        if size > MAX_SNAPSHOT_BYTES { Err(io::ErrorKind::FileTooLarge.into()) } else { file.write_all(chunk) }
+        if size > room {
+            return Err(io::Error::other(format!("it takes over half of the free room in {}", folder.display())));
+        }
+        file.write_all(chunk)
     };
     if let Err(failure) = fetch_snapshot(config.genesis.network().domain(config.shard), peer, sink).await {
         return Ok(Err(failure.to_string()));
     }
     file.rewind().map_err(at(&folder))?;
-    Ok(Snapshot::read(file, &config.genesis, config.shard).map_err(|cause| format!("the snapshot of {peer}: {cause}")))
+    let snapshot = Snapshot::read_within(file, &config.genesis, config.shard, MAX_FETCHED_ENTRY_BYTES);
+    Ok(snapshot.map_err(|cause| format!("the snapshot of {peer}: {cause}")))
 }

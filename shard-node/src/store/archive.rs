@@ -1,70 +1,89 @@
-//! Filing decided blocks: their receipts, then the table. Neither is ever ahead of a synced decision.
+//! Archiving decided blocks: their receipts, then the table. Neither is ever ahead of a synced decision.
 
 use std::sync::Arc;
 
 use neurochain_ledger::Committed;
-use neurochain_shared::{Event, SetChange};
+use neurochain_shared::SetChange;
 
-use super::index::{BlockSummary, EVENTS, Index, Lookup, Progress, Rows, SET_CHANGE, SUMMARY};
+use super::index::{BlockSummary, EVENTS, Index, Lookup, Progress, Receipt, ReceiptReader, Rows, SET_CHANGE, SUMMARY};
 use super::log::{Label, Log, LogFiles, Position};
+use super::tally::{CheckedIndex, Tally};
 use super::{FORMAT_VERSION, StoreError, View};
 use crate::replica::Decided;
 
 const SEGMENT_BYTES: u64 = 16 << 20;
 /// A rebuild hands the table this many rows at a time.
 const ROWS_PER_BATCH: usize = 1_000;
+/// The tally is stored again after this many rows. A start indexes anew the receipts that follow it.
+const ROWS_PER_TALLY: u64 = 256;
 
 pub struct Archive {
     receipts: Log,
-    receipts_height: u64,
-    pub(super) index: Index,
+    index: Index,
+    pub(super) checked_index: CheckedIndex,
+    tally: Tally,
+    stored_total: u64,
     view: Arc<View>,
     /// The table's state stays one block behind, so that a restart has the newest certified state too.
-    unfiled: Option<Arc<Decided>>,
+    held_back: Option<Arc<Decided>>,
 }
 
 impl Archive {
-    /// Indexes the receipts that the table lacks. `progress` is `None` for an empty table, which then
-    /// gets the view's state. `Ok(None)` if the table is ahead of the receipts.
+    /// Indexes the receipts that the table's tally does not cover. `progress` is `None` for an empty table, which
+    /// then gets the view's state. `Ok(None)` if the table is ahead of the receipts.
     pub(super) fn open(
         files: LogFiles,
         index: Index,
         progress: Option<Progress>,
         view: View,
     ) -> Result<Option<Self>, StoreError> {
-        let (from, mut receipts_height) = progress.map(|at| (at.receipts_end, at.receipts_height)).unwrap_or_default();
-        let mut rows = Rows::default();
-        let flush_if_full = |rows: &mut Rows| if rows.count() < ROWS_PER_BATCH { Ok(()) } else { index.apply(rows) };
-        let receipts = Log::open(files, from, 1, |record| {
-            let Label { kind, height } = record.label;
-            match kind {
-                EVENTS => rows.events(height, &record.decode::<Vec<Event>>()?, record.position),
-                SET_CHANGE => rows.set_change(&record.decode()?, record.position),
-                _ => {
-                    rows.summary(height, record.position);
-                    receipts_height = height;
-                }
+        let mut tally: Tally = index.get(&Lookup::Tally)?.unwrap_or_default();
+        let (checked_index, stored_total) = (CheckedIndex::open(index.clone(), &tally)?, tally.total());
+        let (mut rows, mut reader, from) = (Rows::default(), ReceiptReader::default(), tally.receipts_end);
+        let flush_if_full = |rows: &mut Rows, tally: &mut Tally| match rows.count() {
+            ..ROWS_PER_BATCH => Ok(()),
+            _ => {
+                tally.add(rows);
+                index.apply(rows)
             }
-            flush_if_full(&mut rows)
+        };
+        let receipts = Log::open(files, from, 1, |record| {
+            match reader.read(&record)? {
+                Some(Receipt::SetChange(change)) => rows.set_change(&change, record.position),
+                Some(Receipt::Block(events)) => {
+                    tally.receipts_height = record.label.height;
+                    let events = events.as_ref().map(|(events, position)| (events.as_slice(), *position));
+                    rows.block(record.label.height, record.position, events);
+                }
+                None => {}
+            }
+            flush_if_full(&mut rows, &mut tally)
         })?;
-        if receipts.end() < from {
+        if receipts.end() < progress.map_or(from, |progress| progress.receipts_end.max(from)) {
             return Ok(None);
         }
         if progress.is_none() {
             for (key, value) in view.state.entries() {
                 rows.change(&(*key, Some(value.clone())));
-                flush_if_full(&mut rows)?;
+                flush_if_full(&mut rows, &mut tally)?;
             }
             for key in view.state.public_keys() {
                 rows.public_key(key);
-                flush_if_full(&mut rows)?;
+                flush_if_full(&mut rows, &mut tally)?;
             }
         }
-        index.apply(&mut rows)?;
-        Ok(Some(Self { receipts, receipts_height, index, view: Arc::new(view), unfiled: None }))
+        let view = Arc::new(view);
+        let mut archive = Self { receipts, index, checked_index, tally, stored_total, view, held_back: None };
+        archive.apply(rows)?;
+        Ok(Some(archive))
     }
 
-    /// Files those of a snapshot's set changes that the receipts lack.
+    /// The last block that has receipts.
+    pub(super) fn receipts_height(&self) -> u64 {
+        self.tally.receipts_height
+    }
+
+    /// Adds those of a snapshot's set changes that the receipts lack.
     pub(super) fn adopt(&mut self, changes: &[SetChange]) -> Result<(), StoreError> {
         let mut rows = Rows::default();
         for change in changes {
@@ -84,10 +103,10 @@ impl Archive {
     pub fn append(&mut self, blocks: &[Arc<Decided>]) -> Result<(), StoreError> {
         let mut rows = Rows::default();
         for decided in blocks {
-            if decided.committed.state.height() > self.receipts_height {
+            if decided.committed.state.height() > self.receipts_height() {
                 self.add_receipts(decided, &mut rows)?;
             }
-            if let Some(previous) = self.unfiled.replace(decided.clone()) {
+            if let Some(previous) = self.held_back.replace(decided.clone()) {
                 previous.committed.changes.iter().for_each(|change| rows.change(change));
                 previous.committed.new_keys.iter().for_each(|key| rows.public_key(key));
             }
@@ -99,9 +118,8 @@ impl Archive {
     fn add_receipts(&mut self, decided: &Decided, rows: &mut Rows) -> Result<(), StoreError> {
         let Committed { block, state, events, .. } = &decided.committed;
         let height = block.header.height;
-        if !events.is_empty() {
-            rows.events(height, events, self.receipts.append(Label { kind: EVENTS, height }, events)?);
-        }
+        let events_at = (!events.is_empty()).then(|| self.receipts.append(Label { kind: EVENTS, height }, events));
+        let events = events_at.transpose()?.map(|position| (events.as_slice(), position));
         if block.header.changes_set() {
             self.add_set_change(&SetChange { certified: decided.certified_header(), next: state.set().clone() }, rows)?;
         }
@@ -111,8 +129,8 @@ impl Archive {
             transactions: block.body.transactions.len() as u32,
             trust_scores: state.trust_scores(),
         };
-        rows.summary(height, self.receipts.append(Label { kind: SUMMARY, height }, &summary)?);
-        self.receipts_height = height;
+        rows.block(height, self.receipts.append(Label { kind: SUMMARY, height }, &summary)?, events);
+        self.tally.receipts_height = height;
         Ok(())
     }
 
@@ -131,9 +149,20 @@ impl Archive {
             version: FORMAT_VERSION,
             state_root: self.view.parent.as_ref().unwrap_or(&self.view.state).root(),
             receipts_end: self.receipts.synced_end(),
-            receipts_height: self.receipts_height,
+            receipts_height: self.receipts_height(),
         };
         rows.put(Lookup::Progress, &progress);
+        self.apply(rows)
+    }
+
+    /// The receipts must be synced.
+    fn apply(&mut self, mut rows: Rows) -> Result<(), StoreError> {
+        self.tally.add(&rows);
+        self.tally.receipts_end = self.receipts.synced_end();
+        if self.tally.total() >= self.stored_total + ROWS_PER_TALLY {
+            self.stored_total = self.tally.total();
+            rows.put(Lookup::Tally, &self.tally);
+        }
         self.index.apply(&mut rows)
     }
 }

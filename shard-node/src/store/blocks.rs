@@ -16,6 +16,10 @@ const SEGMENT_BYTES: u64 = 64 << 20;
 /// A start checks this many of the newest files whole. Older records are checked when they are read.
 const CHECKED_SEGMENTS: u64 = 4;
 
+pub fn files(disk: &Arc<dyn Disk>, domain: Domain) -> LogFiles {
+    LogFiles::new(disk.clone(), "blocks", domain)
+}
+
 /// A decision or an anchor: the header, and where the body is.
 type Decision = (CertifiedHeader, Option<Position>);
 
@@ -38,13 +42,13 @@ pub struct BlockLog {
 
 impl Blocks {
     fn new(disk: &Arc<dyn Disk>, domain: Domain) -> Self {
-        Self { files: LogFiles::new(disk.clone(), "blocks", domain), decided: Arc::default() }
+        Self { files: files(disk, domain), decided: Arc::default() }
     }
 
-    /// Checks every record, and changes nothing.
-    pub fn inspect(disk: &Arc<dyn Disk>, domain: Domain) -> Result<Self, StoreError> {
+    /// Checks the newest `checked_segments` files whole, and changes nothing.
+    pub fn inspect(disk: &Arc<dyn Disk>, domain: Domain, checked_segments: u64) -> Result<Self, StoreError> {
         let blocks = Self::new(disk, domain);
-        blocks.files.walk(Position::default(), u64::MAX, |record| blocks.note(&record))?;
+        blocks.files.walk(Position::default(), checked_segments, |record| blocks.note(&record))?;
         Ok(blocks)
     }
 
@@ -98,6 +102,11 @@ impl Blocks {
 
     pub fn header(&self, height: u64) -> Result<Option<CertifiedHeader>, StoreError> {
         self.read(height, |(certified, _)| Ok(Some(certified)))
+    }
+
+    pub fn oldest_header(&self) -> Result<Option<CertifiedHeader>, StoreError> {
+        let oldest = self.decided().first_key_value().map_or(0, |(height, _)| *height);
+        self.header(oldest)
     }
 
     pub fn block(&self, height: u64) -> Result<Option<CertifiedBlock>, StoreError> {

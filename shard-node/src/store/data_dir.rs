@@ -9,28 +9,57 @@ use std::sync::Arc;
 use super::{Batch, Disk, DiskFile, Row, StoreError, Table};
 
 const TABLE_FOLDER: &str = "state";
-/// sled finds some damage only when it reads the page. This file then has the next start rebuild it.
+const FOLDERS: [&str; 6] = ["journal", "blocks", "receipts", "certificates", "snapshots", TABLE_FOLDER];
+/// Some damage shows only when a row is read. This file then has the next start rebuild the table.
 const DAMAGE_MARK: &str = "damaged";
 /// sled counts a page by its size on disk, and holds several times that.
 const TABLE_CACHE_BYTES: u64 = 16 << 20;
 const ROWS_PER_COLLECTION: usize = 32;
 
-/// No other process can have the folder while this lives.
+/// Its folders may be links to other disks.
 pub struct DataDir {
     root: PathBuf,
-    _lock: File,
+    /// `None` if it is only read.
+    lock: Option<File>,
 }
 
 impl DataDir {
+    /// No other process can lock the folder while this lives.
     pub fn lock(root: &Path) -> Result<Self, StoreError> {
-        let failed = |cause| StoreError::Io { path: root.display().to_string(), cause };
-        make_folder(root).map_err(failed)?;
-        let lock = File::create(root.join("lock")).map_err(failed)?;
-        match lock.try_lock() {
-            Ok(()) => Ok(Self { root: root.into(), _lock: lock }),
-            Err(TryLockError::WouldBlock) => Err(StoreError::InUse(root.display().to_string())),
-            Err(TryLockError::Error(cause)) => Err(failed(cause)),
+        require_target(root)?;
+        make_folder(root).map_err(failed(root))?;
+        let lock = File::create(root.join("lock")).map_err(failed(root))?;
+        lock.try_lock().map_err(|refusal| match refusal {
+            TryLockError::WouldBlock => StoreError::InUse(root.display().to_string()),
+            TryLockError::Error(cause) => failed(root)(cause),
+        })?;
+        for folder in FOLDERS.map(|name| root.join(name)).iter().map(PathBuf::as_path).chain([root]) {
+            require_target(folder)?;
+            // The last run may have failed to sync a new name, which we are about to rely on.
+            if folder.exists() {
+                File::open(folder).and_then(|folder| folder.sync_all()).map_err(failed(folder))?;
+            }
         }
+        Ok(Self { root: root.into(), lock: Some(lock) })
+    }
+
+    /// For reading the logs and the snapshot, also while a node writes them.
+    pub fn unlocked(root: &Path) -> Self {
+        Self { root: root.into(), lock: None }
+    }
+}
+
+fn failed(path: &Path) -> impl Fn(io::Error) -> StoreError {
+    move |cause| StoreError::Io { path: path.display().to_string(), cause }
+}
+
+/// A link to a disk that is not mounted must not pass for an empty folder.
+fn require_target(folder: &Path) -> Result<(), StoreError> {
+    match fs::read_link(folder) {
+        Ok(target) if !folder.exists() => {
+            Err(StoreError::BrokenLink { path: folder.display().to_string(), target: target.display().to_string() })
+        }
+        _ => Ok(()),
     }
 }
 
@@ -58,7 +87,7 @@ impl Disk for DataDir {
     }
 
     fn open(&self, path: &str) -> io::Result<Box<dyn DiskFile>> {
-        Ok(Box::new(File::options().read(true).write(true).open(self.root.join(path))?))
+        Ok(Box::new(File::options().read(true).write(self.lock.is_some()).open(self.root.join(path))?))
     }
 
     fn create(&self, path: &str) -> io::Result<Box<dyn DiskFile>> {
@@ -77,21 +106,37 @@ impl Disk for DataDir {
         sync_parent(&self.root.join(path))
     }
 
+    fn has_table(&self) -> bool {
+        self.root.join(TABLE_FOLDER).join("db").exists()
+    }
+
     fn open_table(&self) -> io::Result<Arc<dyn Table>> {
         let folder = self.root.join(TABLE_FOLDER);
         let damage_mark = folder.join(DAMAGE_MARK);
         if damage_mark.exists() {
-            return Err(io::Error::other("it failed in the last run"));
+            return Err(io::Error::other("it was found damaged earlier"));
         }
         let db = guarded(&damage_mark, || sled::Config::new().path(folder).cache_capacity(TABLE_CACHE_BYTES).open())?;
         Ok(Arc::new(Sled { db, damage_mark: damage_mark.into() }))
     }
 
+    /// Takes only sled's files: the folder may be a link or a mount point, and hold others.
     fn remove_table(&self) -> io::Result<()> {
-        match fs::remove_dir_all(self.root.join(TABLE_FOLDER)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-            removed => removed,
+        let (folder, names) = (self.root.join(TABLE_FOLDER), self.list(TABLE_FOLDER)?);
+        if names.is_empty() {
+            return Ok(());
         }
+        // Half a table must never be opened.
+        File::create(folder.join(DAMAGE_MARK))?;
+        for name in names {
+            match name.as_str() {
+                "blobs" => fs::remove_dir_all(folder.join(name))?,
+                "conf" | "db" => fs::remove_file(folder.join(name))?,
+                _ if name.starts_with("snap.") => fs::remove_file(folder.join(name))?,
+                _ => {}
+            }
+        }
+        fs::remove_file(folder.join(DAMAGE_MARK))
     }
 }
 
@@ -125,10 +170,13 @@ struct Sled {
 /// Runs one of sled's steps, which may also panic on damaged pages.
 fn guarded<T>(damage_mark: &Path, step: impl FnOnce() -> sled::Result<T>) -> io::Result<T> {
     let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(step));
-    outcome.map_or_else(|_| Err(io::Error::other("sled panicked")), |result| Ok(result?)).inspect_err(|_| {
-        // If this fails too, the same fault will stop the next run and try again.
-        let _ = File::create(damage_mark);
-    })
+    let outcome = outcome.map_or_else(|_| Err(io::Error::other("sled panicked")), |result| Ok(result?));
+    outcome.inspect_err(|_| mark(damage_mark))
+}
+
+fn mark(damage_mark: &Path) {
+    // If this fails too, the same fault will stop the next run and try again.
+    let _ = File::create(damage_mark);
 }
 
 impl Table for Sled {
@@ -154,5 +202,9 @@ impl Table for Sled {
         // sled copies a page for each row but frees old ones only once in many calls, so large batches would pile up.
         (0..=rows / ROWS_PER_COLLECTION).for_each(|_| crossbeam_epoch::pin().flush());
         Ok(())
+    }
+
+    fn mark_damaged(&self) {
+        mark(&self.damage_mark);
     }
 }

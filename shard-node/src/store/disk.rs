@@ -16,6 +16,8 @@ pub trait Disk: Send + Sync {
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
     /// Durable when it returns.
     fn remove(&self, path: &str) -> io::Result<()>;
+    fn has_table(&self) -> bool;
+    /// Makes an empty one if there is none.
     fn open_table(&self) -> io::Result<Arc<dyn Table>>;
     /// The table must not be open.
     fn remove_table(&self) -> io::Result<()>;
@@ -42,6 +44,8 @@ pub trait Table: Send + Sync {
     /// From `start` up to but not including `end`.
     fn range(&self, start: Vec<u8>, end: Vec<u8>) -> Box<dyn Iterator<Item = io::Result<Row>> + Send>;
     fn apply(&self, batch: Batch) -> io::Result<()>;
+    /// It then fails to open until it is removed.
+    fn mark_damaged(&self);
 }
 
 /// Reads a file from its start.

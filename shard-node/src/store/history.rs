@@ -9,8 +9,10 @@ use neurochain_shared::{
 };
 
 use super::blocks::Blocks;
-use super::index::{BlockSummary, Index, Lookup};
+use super::certificates::Certificates;
+use super::index::{BlockSummary, Lookup};
 use super::log::{LogFiles, Position};
+use super::tally::CheckedIndex;
 use super::{StoreError, View};
 
 /// The newest blocks' events stay decoded, since every waiting wallet asks about them.
@@ -18,9 +20,10 @@ const CACHED_BLOCKS: usize = 16;
 
 #[derive(Clone)]
 pub struct History {
-    pub(super) index: Index,
+    pub(super) index: CheckedIndex,
     pub(super) receipts: LogFiles,
     pub(super) blocks: Blocks,
+    pub(super) certificates: Certificates,
     pub(super) history_blocks: u64,
     pub(super) cache: Arc<Mutex<VecDeque<Arc<BlockEvents>>>>,
 }
@@ -67,7 +70,7 @@ impl History {
 
     /// The first height above `height` that has receipts or will have. Those before a snapshot have none.
     pub fn next_with_receipts(&self, view: &View, height: u64) -> Result<u64, StoreError> {
-        let next = self.index.from(&Lookup::Summary(height.saturating_add(1).to_be_bytes())).next().transpose()?;
+        let next = self.index.from(&Lookup::Summary(height.saturating_add(1).to_be_bytes()))?.next().transpose()?;
         let summary = next.map(|position| self.receipts.read::<BlockSummary>(position)).transpose()?;
         Ok(summary.map_or(view.height() + 1, |summary| summary.header.height))
     }
@@ -79,8 +82,12 @@ impl History {
             return Ok(Some(cached.clone()));
         }
         let block = |events| Arc::new(BlockEvents { height, events, tree: OnceLock::new() });
+        // In this order, since the block may be indexed between the two lookups.
+        if self.index.get::<Position>(&Lookup::Summary(height.to_be_bytes()))?.is_none() {
+            return Ok(None);
+        }
         let Some(position) = self.index.get(&Lookup::Events(height.to_be_bytes()))? else {
-            return Ok(self.index.get::<Position>(&Lookup::Summary(height.to_be_bytes()))?.map(|_| block(Vec::new())));
+            return Ok(Some(block(Vec::new())));
         };
         let block = block(self.receipts.read(position)?);
         let mut cache = cache();
@@ -121,7 +128,7 @@ impl History {
             }
         }
         events.values_mut().for_each(|indexes| indexes.sort_unstable());
-        let nowhere = || StoreError::table(format!("its entry for transaction {id} leads nowhere"));
+        let nowhere = || self.index.damaged(format!("its entry for transaction {id} leads nowhere"));
         Ok(Some(Located { status: reader.get(id).ok_or_else(nowhere)?.status, events }))
     }
 
@@ -137,7 +144,7 @@ impl History {
         let Some((block, first)) = self.find(view, &Lookup::Verdict(counterparty, sequence))? else {
             return Ok(view.state.channel(counterparty).is_some_and(|channel| channel.is_open(sequence)));
         };
-        let nowhere = || StoreError::table(format!("its entry for the verdict on packet {sequence} leads nowhere"));
+        let nowhere = || self.index.damaged(format!("its entry for the verdict on packet {sequence} leads nowhere"));
         let verdict = block.events.get(first as usize).ok_or_else(nowhere)?;
         reader.read(block.height, verdict);
         let shown = events.entry(block.height).or_default();
@@ -172,7 +179,7 @@ impl History {
         let (index, receipts) = (self.index.clone(), self.receipts.clone());
         (trusted_set..until_set).map(move |number| {
             let position = index.get(&Lookup::SetChange(number.to_be_bytes()))?;
-            receipts.read(position.ok_or_else(|| StoreError::table(format!("it lacks set change {number}")))?)
+            receipts.read(position.ok_or_else(|| index.damaged(format!("it lacks set change {number}")))?)
         })
     }
 
@@ -196,7 +203,7 @@ impl History {
     /// Oldest first, from the block after `height` on.
     pub fn slashes_after(&self, view: &View, height: u64, limit: usize) -> Result<Vec<Slash>, StoreError> {
         let mut slashes: Vec<Slash> = Vec::new();
-        for slash in self.index.from::<Slash>(&Lookup::Slash(height.saturating_add(1).to_be_bytes(), [0; 8])) {
+        for slash in self.index.from::<Slash>(&Lookup::Slash(height.saturating_add(1).to_be_bytes(), [0; 8]))? {
             let slash = slash?;
             // A page ends between blocks, so that the next can start after its last height.
             let is_full = slashes.len() >= limit && slashes.last().is_none_or(|last| last.height < slash.height);

@@ -1,12 +1,13 @@
 //! What the receipts log holds, and how the table's keys lead to it and to the state.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use neurochain_ledger::{Change, Key, State, Value};
 use neurochain_shared::{Address, Domain, Event, Genesis, Hash, Header, PublicKey, SetChange, ShardId, decode, encode};
 
-use super::log::{LogFiles, Position};
+use super::log::{Label, LogFiles, Position, Record};
 use super::{Batch, Disk, FORMAT_VERSION, StoreError, Table};
 
 /// The kinds of receipt. A block's summary comes last, and shows that the rest is there.
@@ -32,7 +33,7 @@ pub struct BlockSummary {
 type Sorted = [u8; 8];
 
 /// The table's keys, each with what it leads to.
-#[derive(BorshSerialize)]
+#[derive(BorshSerialize, BorshDeserialize)]
 pub enum Lookup {
     /// [`Progress`].
     Progress,
@@ -53,11 +54,32 @@ pub enum Lookup {
     Delivered(ShardId, u64),
     /// By height and event index: the slash.
     Slash(Sorted, Sorted),
+    /// The [`super::tally::Tally`].
+    Tally,
+}
+
+/// The start of the keys whose rows are counted together.
+pub type Group = Vec<u8>;
+
+impl Lookup {
+    /// `None` for the rows that a root or a number already vouches for.
+    pub fn group(&self) -> Option<Group> {
+        let bytes = match self {
+            Self::Slash(..) => 0,
+            Self::Transaction(_) => 1,
+            Self::Verdict(..) | Self::Delivered(..) => size_of::<ShardId>(),
+            // 65,536 heights.
+            Self::Summary(_) | Self::Events(_) => 6,
+            Self::Progress | Self::Entry(_) | Self::PublicKey(_) | Self::SetChange(_) | Self::Tally => return None,
+        };
+        Some(encode(self)[..=bytes].into())
+    }
 }
 
 /// How far the table has come. It goes into the same batch as what it describes.
 #[derive(Clone, Copy, BorshSerialize, BorshDeserialize)]
 pub struct Progress {
+    /// Later formats must keep this first, so that older programs can name the cause.
     pub version: u32,
     pub state_root: Hash,
     /// All receipts before this position are indexed, and the last was for this height.
@@ -65,70 +87,147 @@ pub struct Progress {
     pub receipts_height: u64,
 }
 
+/// Whatever fault it finds has the next start rebuild the table.
 #[derive(Clone)]
-pub struct Index(pub Arc<dyn Table>);
+pub struct Index(Arc<dyn Table>);
 
 impl Index {
+    pub fn open(disk: &dyn Disk) -> Result<Self, StoreError> {
+        let index = disk.open_table().map(Self).map_err(|cause| StoreError::Table(cause.to_string()))?;
+        let progress = index.bytes(&encode(&Lookup::Progress))?.unwrap_or_default();
+        match progress.first_chunk().copied().map(u32::from_le_bytes) {
+            Some(version) if version > FORMAT_VERSION => {
+                Err(StoreError::NewerFormat { path: disk.locate("state"), version })
+            }
+            _ => Ok(index),
+        }
+    }
+
+    pub fn damaged(&self, fault: impl ToString) -> StoreError {
+        self.0.mark_damaged();
+        StoreError::Table(fault.to_string())
+    }
+
+    fn bytes(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+        self.0.get(key).map_err(|cause| self.damaged(cause))
+    }
+
+    fn decode<T: BorshDeserialize>(&self, bytes: &[u8]) -> Result<T, StoreError> {
+        decode(bytes).map_err(|cause| self.damaged(cause))
+    }
+
     pub fn get<T: BorshDeserialize>(&self, key: &Lookup) -> Result<Option<T>, StoreError> {
-        let value = self.0.get(&encode(key)).map_err(StoreError::table)?;
-        value.map(|value| decode(&value).map_err(StoreError::table)).transpose()
+        self.bytes(&encode(key))?.map(|value| self.decode(&value)).transpose()
     }
 
     /// The values from `first` on, of keys of its kind.
     pub fn from<T: BorshDeserialize>(&self, first: &Lookup) -> impl Iterator<Item = Result<T, StoreError>> + use<T> {
-        let start = encode(first);
+        let (start, index) = (encode(first), self.clone());
         let end = vec![start[0] + 1];
-        self.0.range(start, end).map(|row| decode(&row.map_err(StoreError::table)?.1).map_err(StoreError::table))
+        self.0.range(start, end).map(move |row| index.decode(&row.map_err(|cause| index.damaged(cause))?.1))
     }
 
+    /// The height that each row of the group came from.
+    pub fn heights_in(&self, group: &Group) -> impl Iterator<Item = Result<u64, StoreError>> {
+        let past_every_key = [group.as_slice(), &[u8::MAX; size_of::<Hash>()]].concat();
+        self.0.range(group.clone(), past_every_key).map(|row| {
+            let (key, value) = row.map_err(|cause| self.damaged(cause))?;
+            match self.decode(&key)? {
+                Lookup::Summary(at) | Lookup::Events(at) | Lookup::Slash(at, _) => Ok(u64::from_be_bytes(at)),
+                _ => self.decode::<(u64, u32)>(&value).map(|(height, _)| height),
+            }
+        })
+    }
+
+    /// Empties `rows`.
     pub fn apply(&self, rows: &mut Rows) -> Result<(), StoreError> {
-        self.0.apply(std::mem::take(&mut rows.0)).map_err(StoreError::table)
+        self.0.apply(std::mem::take(rows).batch).map_err(|cause| self.damaged(cause))
+    }
+
+    pub fn holds(&self, rows: &Rows) -> Result<bool, StoreError> {
+        rows.batch.iter().try_fold(true, |holds, (key, value)| Ok(holds && self.bytes(key)? == *value))
     }
 
     /// The stored state, if it hashes to its root. `None` if the table is new or was never finished.
     pub fn load(&self, genesis: &Genesis, shard: ShardId) -> Result<Option<(State, Progress)>, StoreError> {
         let Some(progress) = self.get::<Progress>(&Lookup::Progress)? else { return Ok(None) };
-        if progress.version != FORMAT_VERSION {
-            return Err(StoreError::table(format!("it has format version {}", progress.version)));
-        }
         let lowest = Lookup::Entry(Key::Account(Address::from_key_hash(Hash::default())));
         let entries: Vec<(Key, Value)> = self.from(&lowest).collect::<Result<_, _>>()?;
         let keys: Vec<PublicKey> = self.from(&Lookup::PublicKey(Hash::default())).collect::<Result<_, _>>()?;
-        let state = State::restore(genesis, shard, entries, keys, progress.state_root).map_err(StoreError::table)?;
-        Ok(Some((state, progress)))
+        let state = State::restore(genesis, shard, entries, keys, progress.state_root);
+        Ok(Some((state.map_err(|cause| self.damaged(cause))?, progress)))
+    }
+}
+
+/// Puts the records of the receipts log together again. A crash can leave events that no summary follows.
+#[derive(Default)]
+pub struct ReceiptReader {
+    events: Option<(u64, Vec<Event>, Position)>,
+}
+
+pub enum Receipt {
+    SetChange(Box<SetChange>),
+    /// The record is its summary. These are its events with their position, if it has any.
+    Block(Option<(Vec<Event>, Position)>),
+}
+
+impl ReceiptReader {
+    pub fn read(&mut self, record: &Record) -> Result<Option<Receipt>, StoreError> {
+        let Label { kind, height } = record.label;
+        Ok(match kind {
+            EVENTS => {
+                self.events = Some((height, record.decode()?, record.position));
+                None
+            }
+            SET_CHANGE => Some(Receipt::SetChange(record.decode()?)),
+            _ => {
+                let own = self.events.take().filter(|(of, ..)| *of == height);
+                Some(Receipt::Block(own.map(|(_, events, position)| (events, position))))
+            }
+        })
     }
 }
 
 /// A batch in the making.
 #[derive(Default)]
-pub struct Rows(Batch);
+pub struct Rows {
+    batch: Batch,
+    /// How many it adds to each group.
+    pub added: BTreeMap<Group, u64>,
+}
 
 impl Rows {
     pub fn count(&self) -> usize {
-        self.0.len()
+        self.batch.len()
     }
 
     pub fn put(&mut self, key: Lookup, value: &impl BorshSerialize) {
-        self.0.push((encode(&key), Some(encode(value))));
+        if let Some(group) = key.group() {
+            *self.added.entry(group).or_default() += 1;
+        }
+        self.batch.push((encode(&key), Some(encode(value))));
     }
 
     pub fn change(&mut self, (key, value): &Change) {
-        self.0.push((encode(&Lookup::Entry(*key)), value.as_ref().map(|value| encode(&(key, value)))));
+        self.batch.push((encode(&Lookup::Entry(*key)), value.as_ref().map(|value| encode(&(key, value)))));
     }
 
     pub fn public_key(&mut self, key: &PublicKey) {
         self.put(Lookup::PublicKey(key.hash()), key);
     }
 
-    pub fn summary(&mut self, height: u64, position: Position) {
-        self.put(Lookup::Summary(height.to_be_bytes()), &position);
+    pub fn block(&mut self, height: u64, summary: Position, events: Option<(&[Event], Position)>) {
+        if let Some((events, position)) = events {
+            self.events(height, events, position);
+        }
+        self.put(Lookup::Summary(height.to_be_bytes()), &summary);
     }
 
     pub fn set_change(&mut self, change: &SetChange, position: Position) {
         self.put(Lookup::SetChange(change.retiring_set().to_be_bytes()), &position);
     }
 
-    pub fn events(&mut self, height: u64, events: &[Event], position: Position) {
+    fn events(&mut self, height: u64, events: &[Event], position: Position) {
         self.put(Lookup::Events(height.to_be_bytes()), &position);
         let mut refunding = None;
         for (index, event) in (0_u32..).zip(events) {

@@ -1,19 +1,23 @@
 //! What a node keeps on disk.
 //!
-//! The truth is in three checksummed logs (journal, blocks, receipts) and the newest snapshot. The
+//! The truth is in four checksummed logs (journal, blocks, receipts, certificates) and the newest snapshot. The
 //! table, which sled holds, has the state and the indexes, and can always be rebuilt from them.
 
 mod archive;
 mod blocks;
+mod certificates;
 mod data_dir;
 mod disk;
 mod history;
 mod index;
 mod journal;
 mod log;
+mod proofs;
 mod recovery;
+mod replay;
 mod snapshot;
 mod snapshots;
+mod tally;
 mod verify;
 mod view;
 mod writer;
@@ -29,8 +33,10 @@ pub use self::data_dir::DataDir;
 pub use self::disk::{Batch, Disk, DiskFile, Row, Table};
 pub use self::history::{BlockEvents, History, Located};
 pub use self::index::BlockSummary;
+pub use self::proofs::EventProof;
 pub use self::recovery::Store;
-pub use self::snapshot::{MAX_SNAPSHOT_BYTES, Snapshot, SnapshotError};
+pub use self::replay::newest_snapshot;
+pub use self::snapshot::{Snapshot, SnapshotError};
 pub use self::snapshots::Snapshots;
 pub use self::verify::{Verified, verify};
 pub use self::view::View;
@@ -50,11 +56,16 @@ pub enum StoreError {
     #[error("{path} belongs to shard {} of genesis {:.12}, and this node runs shard {} of genesis {:.12}",
         found.shard, found.genesis_hash, ours.shard, ours.genesis_hash)]
     OtherChain { path: String, found: Domain, ours: Domain },
-    #[error("{path} has format version {version}, and this program reads version {FORMAT_VERSION}: upgrade it")]
+    #[error(
+        "{path} was written by a newer release: it has format version {version}, and this program reads \
+         version {FORMAT_VERSION}; run the newer release"
+    )]
     NewerFormat { path: String, version: u32 },
+    #[error("{path} is a link to {target}, which is missing; mount its disk or make that folder, then start again")]
+    BrokenLink { path: String, target: String },
     #[error("another process is using {0}")]
     InUse(String),
-    #[error("the state database failed: {0}; see that its disk has room and start again, and the node rebuilds it")]
+    #[error("the state database failed: {0}; see that its disk has room and start the node, which rebuilds it")]
     Table(String),
     #[error("stored block {height} does not run: {cause}; run `neurochain snapshot fetch --home` on this home")]
     Replay { height: u64, cause: Box<BlockError> },
@@ -80,10 +91,6 @@ impl StoreError {
     fn damaged(disk: &dyn Disk, path: &str, fault: impl ToString) -> Self {
         let folder = path.split_once('/').map_or(path, |(folder, _)| folder);
         Self::Damaged { path: disk.locate(path), folder: disk.locate(folder), fault: fault.to_string() }
-    }
-
-    fn table(cause: impl ToString) -> Self {
-        Self::Table(cause.to_string())
     }
 }
 

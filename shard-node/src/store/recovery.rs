@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use neurochain_ledger::{State, execute};
-use neurochain_shared::{CertifiedBlock, Genesis, ShardId};
+use neurochain_shared::{Domain, Genesis, ShardId};
 
-use super::blocks::{BlockLog, Blocks};
+use super::blocks::{self, BlockLog, Blocks};
+use super::certificates::{self, CertificateLog};
 use super::index::{self, Index};
-use super::journal::Journal;
+use super::journal::{self, Journal};
+use super::replay::{genesis_state, run_next};
 use super::{Archive, Disk, History, Snapshot, Snapshots, StoreError, View, Writer};
-use crate::replica::{Decided, Recovered};
+use crate::replica::Recovered;
 
 /// The store's parts, each for its own thread.
 pub struct Store {
@@ -24,6 +25,7 @@ struct Opening<'a> {
     genesis: &'a Genesis,
     shard: ShardId,
     log: &'a mut BlockLog,
+    certificates: &'a mut CertificateLog,
     snapshots: &'a Snapshots,
 }
 
@@ -35,38 +37,57 @@ impl Store {
         history_blocks: u64,
     ) -> Result<(Self, Recovered), StoreError> {
         let domain = genesis.network().domain(shard);
+        let table = open_table_if_formats_are_known(disk, domain)?;
         let (journal, entries) = Journal::open(disk, domain)?;
         let (mut log, mut undecided) = BlockLog::open(disk, domain)?;
         let snapshots = Snapshots::open(disk, history_blocks)?;
-        let archive = Opening { disk, genesis, shard, log: &mut log, snapshots: &snapshots }.archive()?;
+        let mut certificates = CertificateLog::open(disk, domain)?;
+        let opening =
+            Opening { disk, genesis, shard, log: &mut log, certificates: &mut certificates, snapshots: &snapshots };
+        let archive = opening.archive(table)?;
 
         let (view, blocks) = (archive.view(), log.blocks.clone());
         undecided.retain(|block| block.header.height == view.height() + 1);
         let (state, tip, first_block) = (view.state.clone(), view.tip.clone(), blocks.first_block());
         let recovered = Recovered { state, tip, first_block, journal: entries, undecided };
-        let (index, receipts) = (archive.index.clone(), index::receipts(disk, domain));
-        let history = History { index, receipts, blocks, history_blocks, cache: Arc::default() };
-        let writer = Writer { journal, blocks: log, snapshots: snapshots.clone(), history_blocks };
+        let (index, receipts) = (archive.checked_index.clone(), index::receipts(disk, domain));
+        let kept = certificates.certificates.clone();
+        let history = History { index, receipts, blocks, certificates: kept, history_blocks, cache: Arc::default() };
+        let writer = Writer { journal, blocks: log, certificates, snapshots: snapshots.clone(), history_blocks };
         Ok((Self { writer, archive, history, snapshots }, recovered))
     }
 
-    /// Has the next start go on from the snapshot. The journal and the receipts stay.
+    /// Has the next start go on from the snapshot. The journal, the receipts and their certificates stay.
     pub fn restore(disk: &Arc<dyn Disk>, snapshot: Snapshot) -> Result<(), StoreError> {
-        let (mut log, _) = BlockLog::open(disk, snapshot.state.domain())?;
-        let (height, decided, tip) = (snapshot.height(), log.blocks.last_height(), snapshot.tip.clone());
+        drop(open_table_if_formats_are_known(disk, snapshot.state.domain())?);
+        let (log, _) = BlockLog::open(disk, snapshot.state.domain())?;
+        let (height, decided) = (snapshot.height(), log.blocks.last_height());
         if height < decided {
             return Err(StoreError::SnapshotTooOld { snapshot: height, decided });
         }
         Snapshots::open(disk, 0)?.save(snapshot)?;
-        disk.remove_table().map_err(StoreError::io(&**disk, "state"))?;
-        // At the same height the log may hold a body that we are locked on.
-        if height > decided { log.restart_after(&tip) } else { Ok(()) }
+        disk.remove_table().map_err(StoreError::io(&**disk, "state"))
+    }
+}
+
+/// `None` if there is no table, and an error if it is damaged.
+type OpenedTable = Option<Result<Index, StoreError>>;
+
+/// Comes before any change, since what a newer release wrote must be neither cut nor rebuilt.
+pub(super) fn open_table_if_formats_are_known(disk: &Arc<dyn Disk>, domain: Domain) -> Result<OpenedTable, StoreError> {
+    for files in [journal::files, blocks::files, index::receipts, certificates::files] {
+        files(disk, domain).require_known_format()?;
+    }
+    Snapshots::open(disk, 0)?.require_known_format(domain)?;
+    match disk.has_table().then(|| Index::open(&**disk)) {
+        Some(Err(newer @ StoreError::NewerFormat { .. })) => Err(newer),
+        table => Ok(table),
     }
 }
 
 impl Opening<'_> {
-    fn archive(mut self) -> Result<Archive, StoreError> {
-        match self.resume() {
+    fn archive(mut self, table: OpenedTable) -> Result<Archive, StoreError> {
+        match table.transpose().and_then(|index| index.map_or(Ok(None), |index| self.resume(index))) {
             Ok(Some(archive)) => return Ok(archive),
             Ok(None) if self.log.blocks.last_height() == 0 => {}
             Ok(None) => tracing::info!("rebuilding the state database, which is missing or does not fit the logs"),
@@ -79,12 +100,8 @@ impl Opening<'_> {
         self.rebuild()
     }
 
-    fn open_table(&self) -> Result<Index, StoreError> {
-        self.disk.open_table().map(Index).map_err(StoreError::table)
-    }
-
-    fn resume(&self) -> Result<Option<Archive>, StoreError> {
-        let (index, blocks) = (self.open_table()?, &self.log.blocks);
+    fn resume(&self, index: Index) -> Result<Option<Archive>, StoreError> {
+        let blocks = &self.log.blocks;
         let Some((state, progress)) = index.load(self.genesis, self.shard)? else { return Ok(None) };
         let tip = blocks.header(state.height())?;
         let tip_hash = tip.as_ref().map_or(self.genesis.hash(), |tip| tip.header.hash());
@@ -99,37 +116,32 @@ impl Opening<'_> {
 
     fn rebuild(&mut self) -> Result<Archive, StoreError> {
         let (view, set_changes) = match self.snapshots.load(self.genesis, self.shard)? {
-            Some(Snapshot { state, tip, set_changes, .. }) => {
-                if self.log.blocks.last_height() < state.height() {
-                    self.log.restart_after(&tip)?;
-                }
-                (View::new(state, Some(tip)), set_changes)
-            }
+            Some(Snapshot { state, tip, set_changes, .. }) => (View::new(state, Some(tip)), set_changes),
             None => (View::new(genesis_state(self.genesis, self.shard), None), Vec::new()),
         };
-        if !self.log.blocks.continues(view.height()) {
+        // At the snapshot's own height the log stays, since it may hold a body that we are locked on.
+        let skip_to = view.tip.clone().filter(|tip| tip.header.height > self.log.blocks.last_height());
+        if skip_to.is_none() && !self.log.blocks.continues(view.height()) {
             return Err(StoreError::NoBase(self.log.blocks.first_block()));
         }
         self.disk.remove_table().map_err(StoreError::io(&**self.disk, "state"))?;
         let receipts = index::receipts(self.disk, view.state.domain());
-        let archive = Archive::open(receipts, self.open_table()?, None, view)?;
+        let archive = Archive::open(receipts, Index::open(&**self.disk)?, None, view)?;
         let mut archive = archive.expect("an empty table is never ahead");
+        if let Some(tip) = skip_to {
+            // No later certificate can prove the blocks before the gap.
+            self.certificates.keep_due(&self.log.blocks)?;
+            self.certificates.keep(&self.log.blocks, archive.receipts_height())?;
+            self.log.restart_after(&tip)?;
+        }
         archive.adopt(&set_changes)?;
         replay(archive, &self.log.blocks)
     }
 }
 
-pub(super) fn genesis_state(genesis: &Genesis, shard: ShardId) -> State {
-    State::genesis(genesis, shard).expect("the settings were checked against the genesis")
-}
-
 fn replay(mut archive: Archive, blocks: &Blocks) -> Result<Archive, StoreError> {
-    while let Some(CertifiedBlock { block, certificate }) = blocks.block(archive.view().height() + 1)? {
-        // Each signature was verified before the block was logged.
-        let executed = execute(&archive.view().state, &block, |_| true);
-        let executed =
-            executed.map_err(|cause| StoreError::Replay { height: block.header.height, cause: cause.into() })?;
-        archive.append(&[Arc::new(Decided { committed: executed.commit(), certificate })])?;
+    while let Some(decided) = run_next(&archive.view().state, blocks)? {
+        archive.append(&[Arc::new(decided)])?;
     }
     Ok(archive)
 }

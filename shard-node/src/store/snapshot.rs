@@ -2,21 +2,21 @@
 //!
 //! It is a stamp, then parts: the set changes, the headers, the entries, the public keys and an end.
 
-use std::io::{self, BufReader, Read};
-use std::iter::once;
+use std::io::{self, BufReader, Read, Take};
+use std::iter::{once, repeat_with};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use neurochain_ledger::{Key, State, StateError, Value};
+use neurochain_shared::limits::MAX_SET_CHANGE_BYTES;
 use neurochain_shared::{
-    CertifiedHeader, Domain, Genesis, LightClient, PublicKey, SetChange, ShardId, TrustError, encode,
+    CertifiedHeader, Domain, Genesis, LightClient, PUBLIC_KEY_BYTES, PublicKey, SetChange, ShardId, TrustError, encode,
 };
 
 use super::{FORMAT_VERSION, History, STAMP_BYTES, Stamp, StoreError, View, WrongStamp};
 
 const MAGIC: [u8; 8] = *b"NRO-SNAP";
 const CHUNK_BYTES: usize = 1 << 20;
-/// Room for some 80 million accounts.
-pub const MAX_SNAPSHOT_BYTES: u64 = 8 << 30;
+const KEY_PART_BYTES: u64 = 1 + PUBLIC_KEY_BYTES as u64;
 
 /// Verified from the genesis.
 pub struct Snapshot {
@@ -24,7 +24,7 @@ pub struct Snapshot {
     /// The block that led to the state.
     pub(super) tip: CertifiedHeader,
     /// The block after it, whose header holds the state's root.
-    next: CertifiedHeader,
+    pub(super) next: CertifiedHeader,
     pub(super) set_changes: Vec<SetChange>,
 }
 
@@ -42,12 +42,20 @@ enum Part {
 pub enum SnapshotError {
     #[error("it is not a NeuroChain snapshot")]
     Unknown,
-    #[error("it has format version {0}, and this program reads version {FORMAT_VERSION}: upgrade it")]
+    #[error(
+        "it was written by a newer release: it has format version {0}, and this program reads version \
+         {FORMAT_VERSION}; run the newer release"
+    )]
     NewerFormat(u32),
     #[error("it is of shard {} of genesis {:.12}, which this node does not run", .0.shard, .0.genesis_hash)]
     OtherChain(Domain),
     #[error("it is cut short or altered: {0}")]
     Unreadable(#[from] io::Error),
+    #[error(
+        "its entries take over {} MiB; if the shard is that large, export a snapshot on a node and restore the file",
+        .0 >> 20
+    )]
+    TooLarge(u64),
     #[error("it is altered: {0}")]
     Inconsistent(&'static str),
     #[error("its signatures do not lead to it from the genesis: {0}")]
@@ -57,21 +65,28 @@ pub enum SnapshotError {
 }
 
 impl Snapshot {
+    /// Reads one of any size, so that whatever a node writes can be read.
     pub fn read(source: impl Read, genesis: &Genesis, shard: ShardId) -> Result<Self, SnapshotError> {
-        let (network, mut source) = (genesis.network(), BufReader::new(source.take(MAX_SNAPSHOT_BYTES)));
-        let mut stamp = [0; STAMP_BYTES];
-        source.read_exact(&mut stamp)?;
-        Stamp::new(MAGIC, network.domain(shard)).require(&stamp).map_err(|wrong| match wrong {
-            WrongStamp::Unknown => SnapshotError::Unknown,
-            WrongStamp::Newer(version) => SnapshotError::NewerFormat(version),
-            WrongStamp::OtherChain(domain) => SnapshotError::OtherChain(domain),
-        })?;
+        Self::read_within(source, genesis, shard, u64::MAX)
+    }
+
+    /// The entries prove true or false only together, so `entry_bytes` is what a liar can make us hold. All else
+    /// is bounded by what has been verified before it.
+    pub fn read_within(
+        source: impl Read,
+        genesis: &Genesis,
+        shard: ShardId,
+        entry_bytes: u64,
+    ) -> Result<Self, SnapshotError> {
+        let (network, mut source) = (genesis.network(), BufReader::new(source).take(STAMP_BYTES as u64));
+        Self::read_stamp(&mut source, network.domain(shard))?;
         let require = |holds: bool, fault| if holds { Ok(()) } else { Err(SnapshotError::Inconsistent(fault)) };
 
         let mut trust = LightClient::from_genesis(genesis, shard).ok_or(SnapshotError::Unknown)?;
         let mut set_changes = Vec::new();
         let [tip, next] = loop {
-            match Part::deserialize_reader(&mut source)? {
+            source.set_limit(2 * MAX_SET_CHANGE_BYTES as u64);
+            match read_part(&mut source)? {
                 Part::SetChange(change) => {
                     require(change.retiring_set() == trust.set().id().number, "its set changes are out of order")?;
                     trust.follow(&network, &change)?;
@@ -85,20 +100,35 @@ impl Snapshot {
         trust.verify(&network, &next)?;
         require(next.header.parent == tip.header.hash(), "its headers do not follow each other")?;
 
-        let (mut entries, mut keys) = (Vec::new(), Vec::new());
-        loop {
-            match Part::deserialize_reader(&mut source)? {
-                Part::Entry(key, value) => entries.push((key, value)),
-                Part::PublicKey(key) => keys.push(key),
-                Part::End => break,
-                _ => return Err(SnapshotError::Inconsistent("its parts are out of order")),
+        let (entries, following) = read_entries(&mut source, entry_bytes)?;
+        let senders = entries.iter().filter(|(_, value)| matches!(value, Value::Account(it) if it.nonce > 0)).count();
+        source.set_limit((senders as u64 + 1) * KEY_PART_BYTES);
+        // No key is read until the entries have been found to give the certified root.
+        let (mut parts, mut end) = (once(Ok(following)).chain(repeat_with(|| read_part(&mut source))), Ok(Part::End));
+        let keys = std::iter::from_fn(|| match parts.next()? {
+            Ok(Part::PublicKey(key)) => Some(key),
+            other => {
+                end = other;
+                None
             }
-        }
-        require(source.read(&mut [0])? == 0, "there is more after its end")?;
-        let state = State::restore(genesis, shard, entries, keys, next.header.prev_state_root)?;
+        });
+        let state = State::restore(genesis, shard, entries, keys, next.header.prev_state_root);
+        require(matches!(end?, Part::End), "its parts are out of order")?;
+        let state = state?;
+        require(source.into_inner().read(&mut [0])? == 0, "there is more after its end")?;
         // The next proposal carries this certificate.
         LightClient::trusting(shard, state.previous_set().clone()).verify(&network, &tip)?;
         Ok(Self { state, tip, next, set_changes })
+    }
+
+    pub(super) fn read_stamp(source: &mut impl Read, domain: Domain) -> Result<(), SnapshotError> {
+        let mut stamp = [0; STAMP_BYTES];
+        source.read_exact(&mut stamp)?;
+        Stamp::new(MAGIC, domain).require(&stamp).map_err(|wrong| match wrong {
+            WrongStamp::Unknown => SnapshotError::Unknown,
+            WrongStamp::Newer(version) => SnapshotError::NewerFormat(version),
+            WrongStamp::OtherChain(domain) => SnapshotError::OtherChain(domain),
+        })
     }
 
     /// The view's newest certified state. `None` until two blocks follow the genesis, or one a snapshot.
@@ -135,5 +165,26 @@ impl Snapshot {
             }
             Some(chunk)
         })
+    }
+}
+
+fn read_part(source: &mut impl Read) -> io::Result<Part> {
+    Part::deserialize_reader(source)
+}
+
+/// Also gives the part that follows them.
+fn read_entries(source: &mut Take<impl Read>, limit: u64) -> Result<(Vec<(Key, Value)>, Part), SnapshotError> {
+    let mut entries: Vec<(Key, Value)> = Vec::new();
+    source.set_limit(limit);
+    loop {
+        match read_part(source) {
+            Ok(Part::Entry(key, _)) if entries.last().is_some_and(|(last, _)| *last >= key) => {
+                return Err(SnapshotError::Inconsistent("its entries are out of order"));
+            }
+            Ok(Part::Entry(key, value)) => entries.push((key, value)),
+            Ok(following) => return Ok((entries, following)),
+            Err(_) if source.limit() == 0 => return Err(SnapshotError::TooLarge(limit)),
+            Err(cause) => return Err(cause.into()),
+        }
     }
 }

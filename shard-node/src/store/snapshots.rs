@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use neurochain_shared::{Genesis, ShardId};
+use neurochain_shared::{Domain, Genesis, ShardId};
 
 use super::disk::{FileReader, NewFile, numbered_files};
 use super::{Disk, Snapshot, SnapshotError, StoreError, View};
@@ -48,6 +48,18 @@ impl Snapshots {
 
     pub fn is_due(&self, view: &View) -> bool {
         view.height() > self.newest_height() + self.interval
+    }
+
+    /// Fails only if a newer release wrote the snapshot.
+    pub(super) fn require_known_format(&self, domain: Domain) -> Result<(), StoreError> {
+        let path = path(self.newest_height());
+        let file = self.disk.open(&path).and_then(FileReader::new);
+        match file.map(|mut file| Snapshot::read_stamp(&mut file, domain)) {
+            Ok(Err(SnapshotError::NewerFormat(version))) => {
+                Err(StoreError::NewerFormat { path: self.disk.locate(&path), version })
+            }
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn load(&self, genesis: &Genesis, shard: ShardId) -> Result<Option<Snapshot>, StoreError> {

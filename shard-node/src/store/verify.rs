@@ -1,17 +1,18 @@
-//! Checking a stopped node's logs and snapshot from end to end, without changing them.
+//! Checking a stopped node's data from end to end. It changes nothing, but marks a damaged table for a rebuild.
 
 use std::sync::Arc;
 
 use neurochain_ledger::{BlockError, execute};
 use neurochain_shared::merkle::Tree;
-use neurochain_shared::{CertifiedBlock, Event, Genesis, Hash, Header, ShardId};
+use neurochain_shared::{CertifiedBlock, CertifiedHeader, Genesis, Hash, Header, ShardId};
 use serde::Serialize;
 
 use super::blocks::Blocks;
-use super::index::{self, BlockSummary, EVENTS, SUMMARY};
+use super::index::{self, BlockSummary, Index, Lookup, Progress, Receipt, ReceiptReader, Rows};
 use super::log::{LogFiles, Position};
-use super::recovery::genesis_state;
-use super::{Disk, Snapshots, StoreError, journal};
+use super::recovery::open_table_if_formats_are_known;
+use super::replay::genesis_state;
+use super::{Disk, Snapshots, StoreError, certificates, journal};
 use crate::consensus::JournalEntry;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -28,13 +29,21 @@ pub struct Verified {
 
 pub fn verify(disk: &Arc<dyn Disk>, genesis: &Genesis, shard: ShardId) -> Result<Verified, StoreError> {
     let (domain, scheme) = (genesis.network().domain(shard), genesis.network().scheme);
+    let table = open_table_if_formats_are_known(disk, domain)?;
     let mut journal_entries = 0;
     journal::files(disk, domain).walk(Position::default(), u64::MAX, |record| {
         journal_entries += 1;
         record.decode::<JournalEntry>().map(drop)
     })?;
     let receipts = verify_receipts(&index::receipts(disk, domain))?;
-    let blocks = Blocks::inspect(disk, domain)?;
+    let kept = certificates::files(disk, domain);
+    kept.walk(Position::default(), u64::MAX, |record| record.decode::<CertifiedHeader>().map(drop))?;
+    let blocks = Blocks::inspect(disk, domain, u64::MAX)?;
+    if let Some(index) = table.transpose()?
+        && let Some((_, progress)) = index.load(genesis, shard)?
+    {
+        verify_index(&index, &progress, &index::receipts(disk, domain))?;
+    }
 
     let snapshot = Snapshots::open(disk, 0)?.load(genesis, shard)?;
     let mut state = snapshot.map_or_else(|| genesis_state(genesis, shard), |snapshot| snapshot.state);
@@ -55,22 +64,38 @@ pub fn verify(disk: &Arc<dyn Disk>, genesis: &Genesis, shard: ShardId) -> Result
 
 /// Each block's events must match its header, and each header the one before.
 fn verify_receipts(files: &LogFiles) -> Result<u64, StoreError> {
-    let (mut count, mut events, mut previous) = (0, (0, Vec::<Event>::new()), None::<Header>);
+    let (mut count, mut reader, mut previous) = (0, ReceiptReader::default(), None::<Header>);
     files.walk(Position::default(), u64::MAX, |record| {
-        let height = record.label.height;
-        if record.label.kind == EVENTS {
-            events = (height, record.decode()?);
-        } else if record.label.kind == SUMMARY {
-            let BlockSummary { header, .. } = record.decode()?;
-            let own_events = if events.0 == height { events.1.as_slice() } else { &[] };
-            let parent = previous.take().filter(|previous| previous.height + 1 == height);
-            let follows = parent.is_none_or(|parent| parent.hash() == header.parent);
-            if !follows || Tree::of(own_events).root() != header.events_root {
-                return Err(files.damaged(record.position.segment, format!("block {height} does not fit its header")));
-            }
-            (count, previous) = (count + 1, Some(header));
+        let Some(Receipt::Block(events)) = reader.read(&record)? else { return Ok(()) };
+        let (height, BlockSummary { header, .. }) = (record.label.height, record.decode()?);
+        let parent = previous.take().filter(|previous| previous.height + 1 == height);
+        let follows = parent.is_none_or(|parent| parent.hash() == header.parent);
+        if !follows || Tree::of(&events.unwrap_or_default().0).root() != header.events_root {
+            return Err(files.damaged(record.position.segment, format!("block {height} does not fit its header")));
         }
+        (count, previous) = (count + 1, Some(header));
         Ok(())
     })?;
     Ok(count)
+}
+
+/// The table must hold every row of the receipts that it claims to have indexed.
+fn verify_index(index: &Index, progress: &Progress, files: &LogFiles) -> Result<(), StoreError> {
+    let mut reader = ReceiptReader::default();
+    files.walk(Position::default(), 1, |record| {
+        let (height, mut rows) = (record.label.height, Rows::default());
+        let is_indexed = match reader.read(&record)?.filter(|_| record.position < progress.receipts_end) {
+            None => true,
+            // After a crash the log may hold a change twice, and the row may lead to either.
+            Some(Receipt::SetChange(change)) => {
+                index.get::<Position>(&Lookup::SetChange(change.retiring_set().to_be_bytes()))?.is_some()
+            }
+            Some(Receipt::Block(events)) => {
+                rows.block(height, record.position, events.as_ref().map(|(events, at)| (events.as_slice(), *at)));
+                index.holds(&rows)?
+            }
+        };
+        if is_indexed { Ok(()) } else { Err(index.damaged(format!("its index does not fit block {height}"))) }
+    })?;
+    Ok(())
 }

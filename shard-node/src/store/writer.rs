@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::blocks::BlockLog;
+use super::certificates::CertificateLog;
 use super::journal::Journal;
 use super::{Snapshots, StoreError};
 use crate::consensus::JournalEntry;
@@ -13,6 +14,7 @@ use crate::replica::{BlockWrite, Decided, Effects};
 pub struct Writer {
     pub(super) journal: Journal,
     pub(super) blocks: BlockLog,
+    pub(super) certificates: CertificateLog,
     pub(super) snapshots: Snapshots,
     pub(super) history_blocks: u64,
 }
@@ -44,6 +46,7 @@ impl Writer {
         self.write_journal(unwritten)?;
         if let Some(height) = decisions.last().map(|decided| decided.committed.state.height()) {
             self.journal.trim(height, self.snapshots.interval())?;
+            self.certificates.keep_due(&self.blocks.blocks)?;
             // A rebuild replays every block since the newest snapshot.
             self.blocks.prune(height.saturating_sub(self.history_blocks).min(self.snapshots.newest_height()))?;
         }

@@ -1,8 +1,14 @@
 //! On disk before on the wire, and what the store may drop.
 
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::PathBuf;
+
 use neurochain_node::consensus::{Input, JournalEntry, Record};
 use neurochain_node::replica::{Effects, Settings};
 use neurochain_node::store::{DataDir, Store, StoreError, verify};
+use tempfile::TempDir;
 
 use crate::rig::*;
 
@@ -58,6 +64,24 @@ fn a_node_killed_at_any_write_does_not_take_its_own_votes_for_a_twins() {
 }
 
 #[test]
+fn what_a_restart_finds_after_a_failed_sync_survives_a_power_cut() {
+    let shard = Shard::new(1);
+    for steps in 0.. {
+        let home = Home::new();
+        let mut node = Node::open(&home, &shard, settings(&shard, 0));
+        home.fail_after(Some(steps));
+        node.wait(EMPTY_WAIT);
+        if node.failure.is_none() {
+            break;
+        }
+        let mut node = node.reopen(&home, &shard, |_| {});
+        node.wait(EMPTY_WAIT + PROPOSE_TIMEOUT);
+        let height = node.height();
+        assert_eq!(node.reopen(&home, &shard, Home::cut_power).height(), height, "step {steps}");
+    }
+}
+
+#[test]
 fn two_processes_cannot_share_a_home() {
     assert!(matches!(DataDir::lock(&Home::new().path("")), Err(StoreError::InUse(_))));
 }
@@ -106,12 +130,80 @@ fn a_damaged_table_is_rebuilt() {
     let root = node.replica.state().root();
     let mut node = node.reopen(&home, &shard, |home| {
         home.delete(&["state"]);
-        std::fs::create_dir(home.path("state")).unwrap();
-        ["conf", "db"].iter().for_each(|name| std::fs::write(home.path("state").join(name), [0x5a; 9_000]).unwrap());
+        fs::create_dir(home.path("state")).unwrap();
+        ["conf", "db"].iter().for_each(|name| fs::write(home.path("state").join(name), [0x5a; 9_000]).unwrap());
     });
     assert_eq!(node.replica.state().root(), root);
     node.wait(EMPTY_WAIT);
     assert_eq!(node.height(), 4);
+}
+
+#[test]
+fn a_rebuild_keeps_a_linked_folder_and_the_other_files_in_it() {
+    let (shard, home, other_disk) = (Shard::new(1), Home::new(), TempDir::new().unwrap());
+    symlink(other_disk.path(), home.path("state")).unwrap();
+    fs::create_dir(other_disk.path().join("lost+found")).unwrap();
+    let mut node = pruning(&shard, &home);
+    node.wait(EMPTY_WAIT * 3);
+    let node = node.reopen(&home, &shard, |home| fs::write(home.path("state/conf"), [0x5a; 100]).unwrap());
+    assert!(node.height() == 3 && log::mentions("rebuilding the state database"));
+    assert!(home.path("state").is_symlink());
+    assert!(["db", "lost+found"].iter().all(|name| other_disk.path().join(name).exists()));
+}
+
+#[test]
+fn a_link_to_a_missing_disk_is_not_taken_for_an_empty_folder() {
+    for folder in ["journal", "blocks", "receipts", "certificates", "snapshots", "state"] {
+        let data = TempDir::new().unwrap();
+        symlink(data.path().join("unmounted"), data.path().join(folder)).unwrap();
+        let refusal = DataDir::lock(data.path()).err().unwrap().to_string();
+        assert!(refusal.contains(&format!("{folder} is a link to")) && refusal.contains("unmounted"), "{refusal}");
+    }
+}
+
+/// All but the table's files, which sled changes whenever it opens them.
+fn contents(home: &Home) -> BTreeMap<PathBuf, Vec<u8>> {
+    let folders = ["journal", "blocks", "receipts", "certificates", "snapshots"];
+    let files = folders.iter().flat_map(|folder| fs::read_dir(home.path(folder)).unwrap());
+    files.map(|file| file.unwrap().path()).map(|path| (path.clone(), fs::read(path).unwrap())).collect()
+}
+
+#[test]
+fn what_a_newer_release_wrote_is_named_so_and_left_alone() {
+    const PROGRESS: &[u8] = &[0];
+    let shard = Shard::new(1);
+    for folder in ["journal", "blocks", "receipts", "certificates", "snapshots", "state"] {
+        let (home, genesis) = (Home::new(), &shard.fixture.genesis);
+        let mut node = pruning(&shard, &home);
+        node.wait(EMPTY_WAIT * 3);
+        node.store.as_ref().unwrap().snapshots.save(node.snapshot()).unwrap();
+        node.wait(EMPTY_WAIT);
+        let snapshot = node.snapshot();
+        drop(node);
+
+        let newer = [&2_u32.to_le_bytes()[..], &[0x5a; 200]].concat();
+        for (path, bytes) in contents(&home) {
+            // Only the stamp keeps its layout. The other files get a torn tail, which a start would cut.
+            let is_newer = path.starts_with(home.path(folder));
+            let parts =
+                if is_newer { [&bytes[..8], &newer[..4], &bytes[12..48], &newer] } else { [&*bytes, &[1], &[], &[]] };
+            fs::write(path, parts.concat()).unwrap();
+        }
+        if folder == "state" {
+            home.disk().open_table().unwrap().apply(vec![(PROGRESS.into(), Some(newer))]).unwrap();
+        }
+        let progress = || home.disk().open_table().unwrap().get(PROGRESS).unwrap();
+        let before = (contents(&home), progress());
+        let refusals = [
+            Store::open(&home.disk(), genesis, 0, HISTORY_BLOCKS).map(drop),
+            verify(&home.disk(), genesis, 0).map(drop),
+            Store::restore(&home.disk(), snapshot),
+        ];
+        for refusal in refusals.map(|refusal| refusal.unwrap_err().to_string()) {
+            assert!(refusal.contains(folder) && refusal.contains("written by a newer release"), "{refusal}");
+        }
+        assert!((contents(&home), progress()) == before, "{folder}");
+    }
 }
 
 /// Fills a whole file of the journal with a vote of the shard's present height.
@@ -122,7 +214,7 @@ fn pad_journal(shard: &Shard, node: &mut Node) {
 }
 
 fn journal_bytes(home: &Home) -> u64 {
-    std::fs::read_dir(home.path("journal")).unwrap().map(|file| file.unwrap().metadata().unwrap().len()).sum()
+    fs::read_dir(home.path("journal")).unwrap().map(|file| file.unwrap().metadata().unwrap().len()).sum()
 }
 
 #[test]

@@ -1,8 +1,10 @@
 //! Snapshots: what they carry, what is refused, and what a restore keeps.
 
+use std::io::{self, Read};
+
 use neurochain_node::replica::Settings;
-use neurochain_node::store::{Snapshot, SnapshotError, Store, StoreError};
-use neurochain_shared::{Action, SetChange};
+use neurochain_node::store::{Snapshot, SnapshotError, Store, StoreError, newest_snapshot};
+use neurochain_shared::{Action, PUBLIC_KEY_BYTES, SetChange, encode};
 
 use crate::rig::*;
 
@@ -59,6 +61,55 @@ fn a_snapshot_with_an_altered_byte_is_refused() {
         assert!(read(&shard, &altered).is_err(), "byte {at} of {}", bytes.len());
     }
     assert!(matches!(Snapshot::read(&*bytes, &shard.fixture.genesis, 1), Err(SnapshotError::OtherChain(_))));
+}
+
+/// A snapshot's bytes up to its entries, then its entries, then its keys and its end.
+fn in_three<'a>(shard: &Shard, bytes: &'a [u8]) -> [&'a [u8]; 3] {
+    let state = read(shard, bytes).unwrap().state;
+    let (rest, keys) = bytes.split_at(bytes.len() - 1 - state.public_keys().count() * (1 + PUBLIC_KEY_BYTES));
+    let entry_bytes: usize = state.entries().map(|entry| 1 + encode(&entry).len()).sum();
+    let (start, entries) = rest.split_at(rest.len() - entry_bytes);
+    [start, entries, keys]
+}
+
+#[test]
+fn only_the_entries_count_toward_the_limit_of_a_fetched_snapshot() {
+    let shard = with_set_changes(1);
+    let bytes = bytes_of(&observing(&shard, &Home::new()));
+    let [_, entries, keys] = in_three(&shard, &bytes);
+    let within = |limit: usize| Snapshot::read_within(&*bytes, &shard.fixture.genesis, 0, limit as u64);
+    assert!(keys.len() > 2 * PUBLIC_KEY_BYTES && within(entries.len() + 1 + PUBLIC_KEY_BYTES).is_ok());
+    assert!(matches!(within(entries.len() - 1), Err(SnapshotError::TooLarge(_))));
+}
+
+#[test]
+fn a_snapshot_that_never_ends_is_refused_after_a_few_bytes() {
+    let shard = with_set_changes(1);
+    let bytes = bytes_of(&observing(&shard, &Home::new()));
+    let [start, entries, keys] = in_three(&shard, &bytes);
+    let many = |part: &[u8]| part.repeat((8 << 20) / part.len());
+    let more_keys = many(&keys[..keys.len() - 1]);
+    for lie in [[start, &many(entries), &[]], [start, &[], &more_keys], [start, entries, &more_keys]] {
+        let mut source = io::Cursor::new(lie.concat());
+        assert!(Snapshot::read(source.by_ref(), &shard.fixture.genesis, 0).is_err());
+        assert!(source.position() < 2 * bytes.len() as u64, "it read {} bytes", source.position());
+    }
+}
+
+#[test]
+fn the_logs_of_a_running_node_give_its_newest_snapshot_at_every_height() {
+    let (shard, home) = (with_set_changes(1), Home::new());
+    let mut node = Node::open(&home, &shard, Settings { keys: Vec::new(), ..settings(&shard, 0) }).among(&shard, &[0]);
+    let from_logs = || newest_snapshot(&home.disk(), &shard.fixture.genesis, 0).unwrap();
+    node.wait(ms(100));
+    for height in 1..=5 {
+        node.hear(0, shard.served(height));
+        let expected = (height > 1).then(|| bytes_of(&node));
+        assert_eq!(from_logs().map(|snapshot| snapshot.into_chunks().flatten().collect()), expected, "{height}");
+        if height == 2 {
+            node.store.as_ref().unwrap().snapshots.save(node.snapshot()).unwrap();
+        }
+    }
 }
 
 fn set_changes(node: &Node) -> Vec<SetChange> {

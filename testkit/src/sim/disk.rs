@@ -73,14 +73,16 @@ impl File {
             if !dice.chance(kept_percent) {
                 continue;
             }
-            if let Change::Write(_, bytes) = &mut change
+            if let Change::Write(offset, bytes) = &mut change
                 && dice.chance(25)
             {
                 let whole = dice.index(bytes.len() + 1);
                 if dice.chance(50) {
                     bytes.truncate(whole);
                 } else {
-                    bytes[whole..].iter_mut().for_each(|byte| *byte = !*byte);
+                    // A disk does not harm a byte by writing it over itself.
+                    let rest = (*offset..).zip(bytes).skip(whole);
+                    rest.filter(|(at, byte)| self.synced.get(*at) != Some(byte)).for_each(|(_, byte)| *byte = !*byte);
                 }
             }
             change.apply(&mut self.synced);
@@ -135,7 +137,8 @@ impl SimDisk {
         let mut contents = self.contents();
         (contents.fuse, contents.has_failed) = (None, false);
         if dice.chance(70) {
-            contents.files.iter_mut().filter(|file| !file.unsynced.is_empty()).for_each(|file| file.lose_power(dice));
+            let at_risk = contents.files.iter_mut().filter(|it| !it.unsynced.is_empty() || it.bytes != it.synced);
+            at_risk.for_each(|file| file.lose_power(dice));
         }
         match dice.index(10) {
             0 => contents.clear_table(),
@@ -212,6 +215,11 @@ impl Disk for SimDisk {
         self.change(|contents| contents.names.remove(path).map(drop).ok_or(io::ErrorKind::NotFound.into()))
     }
 
+    fn has_table(&self) -> bool {
+        let contents = self.contents();
+        contents.is_table_damaged || !contents.rows.is_empty()
+    }
+
     fn open_table(&self) -> io::Result<Arc<dyn Table>> {
         if self.working()?.is_table_damaged {
             return Err(io::Error::other("the simulated table is damaged"));
@@ -250,6 +258,10 @@ impl Table for SimDisk {
             Ok(())
         })
     }
+
+    fn mark_damaged(&self) {
+        self.working().into_iter().for_each(|mut contents| contents.is_table_damaged = true);
+    }
 }
 
 struct OpenFile {
@@ -286,7 +298,10 @@ impl DiskFile for OpenFile {
         self.change(|file| file.change(Change::Truncate(size as usize)))
     }
 
+    /// As on Linux, what a failed sync should have written stays readable, and no later sync writes it.
     fn sync(&self) -> io::Result<()> {
-        self.change(|file| file.unsynced.drain(..).for_each(|change| change.apply(&mut file.synced)))
+        drop(self.disk.working()?);
+        let synced = self.change(|file| file.unsynced.drain(..).for_each(|change| change.apply(&mut file.synced)));
+        synced.inspect_err(|_| self.disk.contents().files[self.index].unsynced.clear())
     }
 }

@@ -39,6 +39,14 @@ pub struct LogFiles {
     domain: Domain,
 }
 
+/// How a log's last file ends.
+pub struct Tail {
+    /// After the last good record.
+    end: Position,
+    /// How much of the file its records say was synced.
+    synced: u64,
+}
+
 pub struct Record<'a> {
     pub label: Label,
     pub position: Position,
@@ -83,16 +91,25 @@ impl LogFiles {
     }
 
     fn open(&self, number: u64) -> Result<Segment, StoreError> {
-        let opened = self.disk.open(&self.path(number)).and_then(Segment::open).map_err(self.failed(number))?;
-        let (segment, stamp) = opened.ok_or_else(|| self.damaged(number, "its start fails its checksum"))?;
+        let stamp = Stamp::new(MAGIC, self.domain);
+        let opened = self.disk.open(&self.path(number)).and_then(|file| Segment::open(file, &stamp));
         let path = || self.disk.locate(&self.path(number));
-        match Stamp::new(MAGIC, self.domain).require(&stamp) {
-            Ok(()) => Ok(segment),
-            Err(WrongStamp::Unknown) => Err(self.damaged(number, "it is not a log")),
+        match opened.map_err(self.failed(number))? {
+            Ok(segment) => Ok(segment),
+            Err(WrongStamp::Unknown) => Err(self.damaged(number, "its start is not that of a log")),
             Err(WrongStamp::Newer(version)) => Err(StoreError::NewerFormat { path: path(), version }),
             Err(WrongStamp::OtherChain(found)) => {
                 Err(StoreError::OtherChain { path: path(), found, ours: self.domain })
             }
+        }
+    }
+
+    /// Fails only if a newer release has written here.
+    pub fn require_known_format(&self) -> Result<(), StoreError> {
+        let newest = numbered_files(&*self.disk, self.folder, EXTENSION).unwrap_or_default().pop();
+        match newest.map(|number| self.open(number)) {
+            Some(Err(newer @ StoreError::NewerFormat { .. })) => Err(newer),
+            _ => Ok(()),
         }
     }
 
@@ -116,21 +133,22 @@ impl LogFiles {
         decode(&payload).map_err(|cause| self.damaged(position.segment, cause))
     }
 
-    /// Visits each record from `from` on, and returns where the last good one ends, if there is a file.
+    /// Visits each record from `from` on, and returns the tail, if there is a file.
     /// The newest `checked_segments` files, and always the last, are checked whole; of the rest only heads are.
     pub fn walk(
         &self,
         from: Position,
         checked_segments: u64,
         mut visit: impl FnMut(Record) -> Result<(), StoreError>,
-    ) -> Result<Option<Position>, StoreError> {
+    ) -> Result<Option<Tail>, StoreError> {
         let numbers = self.numbers()?;
         let Some(&last) = numbers.last() else { return Ok(None) };
-        let mut position = Position::default();
+        let (mut position, mut synced) = (Position::default(), 0);
         for number in numbers.into_iter().filter(|number| *number >= from.segment.min(last)) {
             let (segment, failed) = (self.open(number)?, self.failed(number));
             let is_checked = last - number < checked_segments.max(1);
             position = Position { segment: number, offset: START_BYTES as u64 };
+            synced = position.offset;
             while let Some(head) = segment.head(position.offset).map_err(&failed)? {
                 if is_checked && segment.payload(position.offset, &head).map_err(&failed)?.is_none() {
                     break;
@@ -138,14 +156,14 @@ impl LogFiles {
                 if position >= from && !head.is_seal() {
                     visit(Record { label: head.label, position, files: self, segment: &segment })?;
                 }
-                position.offset += head.record_bytes();
+                (position.offset, synced) = (position.offset + head.record_bytes(), head.synced);
             }
             let is_cut_short = position.offset < segment.size;
             if is_cut_short && (number < last || segment.was_synced(position.offset).map_err(&failed)?) {
                 return Err(self.bad_record(position));
             }
         }
-        Ok(Some(position))
+        Ok(Some(Tail { end: position, synced }))
     }
 
     /// Oldest first, so that a crash leaves no hole.
@@ -174,11 +192,9 @@ impl Log {
     ) -> Result<Self, StoreError> {
         let (number, segment) = match files.walk(from, checked_segments, visit)? {
             None => (1, files.create(1)?),
-            Some(end) => {
-                let segment = Segment { size: end.offset, ..files.open(end.segment)? };
-                // What a killed process wrote may be in memory only, and we are about to rely on it.
-                let cut = segment.file.truncate(end.offset).and_then(|()| segment.file.sync());
-                cut.map_err(files.failed(end.segment))?;
+            Some(Tail { end, synced }) => {
+                let mut segment = files.open(end.segment)?;
+                segment.settle(synced, end.offset).map_err(files.failed(end.segment))?;
                 (end.segment, segment)
             }
         };

@@ -9,7 +9,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use neurochain_shared::{decode, encode};
 
 use super::Label;
-use crate::store::{DiskFile, STAMP_BYTES};
+use crate::store::{DiskFile, STAMP_BYTES, Stamp, WrongStamp};
 
 const SALT_BYTES: usize = 8;
 const CHECKSUM_BYTES: usize = 4;
@@ -26,7 +26,7 @@ pub struct Segment {
 #[derive(Clone, Copy, BorshSerialize, BorshDeserialize)]
 pub struct Head {
     pub label: Label,
-    synced: u64,
+    pub synced: u64,
     payload_bytes: u32,
     payload_checksum: u32,
 }
@@ -50,17 +50,30 @@ impl Segment {
         Ok(bytes)
     }
 
-    /// Also gives the stamp. `None` if the file's start is damaged.
-    pub fn open(file: Box<dyn DiskFile>) -> io::Result<Option<(Self, Vec<u8>)>> {
+    /// The inner error is `Unknown` if the file's start is damaged.
+    pub(in crate::store) fn open(file: Box<dyn DiskFile>, stamp: &Stamp) -> io::Result<Result<Self, WrongStamp>> {
         let (size, mut start) = (file.size()?, [0; START_BYTES]);
-        if size < START_BYTES as u64 {
-            return Ok(None);
-        }
-        file.read_at(0, &mut start)?;
+        file.read_at(0, &mut start[..START_BYTES.min(size as usize)])?;
         let (covered, checksum) = start.split_at(START_BYTES - CHECKSUM_BYTES);
-        let (stamp, salt) = covered.split_last_chunk().expect("the start holds a salt");
-        let is_whole = crc32fast::hash(covered).to_le_bytes() == checksum;
-        Ok(is_whole.then(|| (Self { file, size, salt: *salt }, stamp.into())))
+        let (found, salt) = covered.split_last_chunk().expect("the start holds a salt");
+        let fits = |stamp: &[u8]| crc32fast::hash(&[stamp, salt].concat()).to_le_bytes() == checksum;
+        Ok(match stamp.require(found) {
+            // A later format may differ after its stamp. But if the checksum fits our own, a bit has flipped.
+            Err(WrongStamp::Newer(version)) if !fits(&stamp.bytes()) => Err(WrongStamp::Newer(version)),
+            outcome if fits(found) && size >= START_BYTES as u64 => outcome.map(|()| Self { file, size, salt: *salt }),
+            _ => Err(WrongStamp::Unknown),
+        })
+    }
+
+    /// Ends the file at `end`, and makes all of it durable. After a failed sync the system may keep bytes in
+    /// memory that it will never write, so those from `synced` on are written again.
+    pub fn settle(&mut self, synced: u64, end: u64) -> io::Result<()> {
+        self.file.truncate(end)?;
+        self.size = end;
+        let mut tail = vec![0; end.saturating_sub(synced) as usize];
+        self.file.read_at(end - tail.len() as u64, &mut tail)?;
+        self.file.write_at(end - tail.len() as u64, &tail)?;
+        self.file.sync()
     }
 
     fn checksum(&self, offset: u64, head: &[u8]) -> [u8; CHECKSUM_BYTES] {

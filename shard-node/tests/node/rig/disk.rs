@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use neurochain_node::store::{DataDir, Disk, DiskFile, Table};
 use tempfile::TempDir;
@@ -18,6 +18,9 @@ struct Folder {
     steps_left: Mutex<Option<usize>>,
     /// For each file with unsynced writes, the size that is on the disk.
     durable_sizes: Mutex<BTreeMap<String, u64>>,
+    /// For each file whose sync failed, where the bytes start that only a new write brings to the disk.
+    given_up: Mutex<BTreeMap<String, u64>>,
+    table: Mutex<Option<Weak<dyn Table>>>,
 }
 
 struct File {
@@ -28,8 +31,9 @@ struct File {
 
 impl Home {
     pub fn new() -> Self {
-        let (root, (steps_left, durable_sizes)) = (TempDir::new().unwrap(), Default::default());
-        Self(Arc::new(Folder { real: DataDir::lock(root.path()).unwrap(), root, steps_left, durable_sizes }))
+        let (root, (steps_left, durable_sizes, given_up, table)) = (TempDir::new().unwrap(), Default::default());
+        let real = DataDir::lock(root.path()).unwrap();
+        Self(Arc::new(Folder { real, root, steps_left, durable_sizes, given_up, table }))
     }
 
     pub fn disk(&self) -> Arc<dyn Disk> {
@@ -50,7 +54,8 @@ impl Home {
 
     /// Loses every write that was not synced.
     pub fn cut_power(&self) {
-        for (path, size) in std::mem::take(&mut *self.0.durable_sizes.lock().unwrap()) {
+        let lost = [&self.0.durable_sizes, &self.0.given_up].map(|sizes| std::mem::take(&mut *sizes.lock().unwrap()));
+        for (path, size) in lost.into_iter().flatten() {
             self.0.real.open(&path).unwrap().truncate(size).unwrap();
         }
     }
@@ -92,8 +97,16 @@ impl Disk for Home {
         self.step().and_then(|()| self.0.real.remove(path))
     }
 
+    fn has_table(&self) -> bool {
+        self.0.real.has_table()
+    }
+
+    /// A test shares the table with a node that has it open.
     fn open_table(&self) -> io::Result<Arc<dyn Table>> {
-        self.0.real.open_table()
+        let mut open = self.0.table.lock().unwrap();
+        let table = open.as_ref().and_then(Weak::upgrade).map_or_else(|| self.0.real.open_table(), Ok)?;
+        *open = Some(Arc::downgrade(&table));
+        Ok(table)
     }
 
     fn remove_table(&self) -> io::Result<()> {
@@ -113,6 +126,7 @@ impl DiskFile for File {
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         self.home.step()?;
         self.home.0.durable_sizes.lock().unwrap().entry(self.path.clone()).or_insert(offset);
+        self.home.0.given_up.lock().unwrap().retain(|path, start| *path != self.path || *start < offset);
         self.real.write_at(offset, bytes)
     }
 
@@ -121,8 +135,8 @@ impl DiskFile for File {
     }
 
     fn sync(&self) -> io::Result<()> {
-        self.home.step()?;
-        self.home.0.durable_sizes.lock().unwrap().remove(&self.path);
+        let unsynced = self.home.0.durable_sizes.lock().unwrap().remove_entry(&self.path);
+        self.home.step().inspect_err(|_| self.home.0.given_up.lock().unwrap().extend(unsynced))?;
         self.real.sync()
     }
 }
