@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use anyhow::bail;
 use clap::value_parser;
+use neurochain_bench::{self as bench, BenchError, Latency, Options, Report, SENDERS};
+use neurochain_devnet::Program;
 use neurochain_shared::limits::{MAX_OUTPUTS, MAX_SHARDS, MAX_VALIDATORS};
-use neurochain_testkit::bench::{self, BenchError, Latency, Options, Report, SENDERS};
-use neurochain_testkit::devnet::Program;
 
 use crate::outcome::Usage;
 use crate::{Context, Outcome, output, shutdown};

@@ -1,9 +1,9 @@
 //! `neurochain demo`.
 
 use anyhow::bail;
+use neurochain_devnet::demo::{self, Step};
+use neurochain_devnet::{Program, Role};
 use neurochain_shared::TransferState;
-use neurochain_testkit::devnet::demo::{self, Step};
-use neurochain_testkit::devnet::{Program, Role};
 use neurochain_wallet::{Audit, Progress};
 
 use crate::{Context, Outcome, output, shutdown};

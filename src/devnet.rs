@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use neurochain_devnet::control::{self, Order};
+use neurochain_devnet::{ALL, Devnet, Layout, Plan, Program, Role, STARTING_BALANCE};
 use neurochain_node::config::{ChainRules, Environment};
-use neurochain_testkit::devnet::control::{self, Order};
-use neurochain_testkit::devnet::{ALL, Devnet, Layout, Plan, Program, Role, STARTING_BALANCE};
 use serde_json::json;
 
 use crate::outcome::Usage;

@@ -1,6 +1,6 @@
 //! `neurochain simulate`.
 
-use neurochain_testkit::sim::{self, Summary};
+use neurochain_simulator::{self as sim, Summary};
 use tracing::subscriber::{NoSubscriber, set_default};
 
 use crate::context::Context;

@@ -1,17 +1,17 @@
 //! Local NeuroChain networks for tests.
 
-#[cfg(feature = "bench")]
-pub mod bench;
-#[cfg(feature = "devnet")]
-pub mod devnet;
 pub mod fixture;
 mod local;
-#[cfg(feature = "sim")]
-pub mod sim;
 
-pub use local::{Audit, LocalNetwork};
-pub use neurochain_ledger::Rejection;
+pub use local::LocalNetwork;
+#[cfg(feature = "bench")]
+pub use neurochain_bench as bench;
+#[cfg(feature = "devnet")]
+pub use neurochain_devnet as devnet;
+pub use neurochain_ledger::{Audit, Rejection};
 pub use neurochain_shared::{Action, Address, Amount, Output, RefundReason, TransferState};
+#[cfg(feature = "sim")]
+pub use neurochain_simulator as sim;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/testing.md")]

@@ -4,6 +4,7 @@
 //! [`BlockBuilder`] makes a block on top of one, [`execute`] checks someone else's, and
 //! [`Executed::commit`] gives the next state.
 
+mod audit;
 mod builder;
 mod channel;
 mod draft;
@@ -20,6 +21,7 @@ mod standing;
 mod state;
 mod transaction;
 
+pub use audit::Audit;
 pub use builder::BlockBuilder;
 pub use channel::{Channel, ChannelSummary};
 pub use entry::{Change, Key, Tip, Treasury, Value};

@@ -1,18 +1,16 @@
 //! A whole network inside the test's own process, in which nothing moves until the test says so.
 
-mod audit;
 mod relay;
 mod shard;
 
 use std::collections::BTreeMap;
 
-use neurochain_ledger::{Rejection, State};
+use neurochain_ledger::{Audit, Rejection, State};
 use neurochain_shared::{
     Account, Action, Address, Amount, DeliveryError, Event, Hash, Intent, Output, ShardId, Transaction,
     TransactionStatus,
 };
 
-pub use audit::Audit;
 use relay::{Leg, Mode};
 use shard::Shard;
 

@@ -1,4 +1,4 @@
-//! The ledger's promises, on chains that the fixture certifies, and the in-process network.
+//! The ledger's promises, on chains that the fixture certifies.
 
 mod blocks;
 mod channel;
@@ -6,7 +6,6 @@ mod following;
 mod forgery;
 mod governance;
 mod limits;
-mod local;
 mod payments;
 mod random;
 mod slashing;

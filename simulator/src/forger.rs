@@ -1,12 +1,12 @@
 //! A hostile relayer. It replays, cuts, redirects and forges what it overhears.
 
+use neurochain_keyring::certify;
 use neurochain_shared::merkle::{Hashed, Leaf, Tree};
 use neurochain_shared::{Amount, Cursor, Delivery, OutboxProof, Packet, Transfer, Verdict};
 
 use super::agenda::Event;
 use super::node::Input;
 use super::world::World;
-use crate::fixture::certify;
 
 #[derive(Default)]
 pub struct Forger {

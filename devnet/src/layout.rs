@@ -4,11 +4,11 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use neurochain_files::{FileError, NetworkFile, parse_versioned, read_key, read_text};
+use neurochain_keyring::Signer;
 use neurochain_shared::{Address, ShardId};
 use serde::{Deserialize, Serialize};
 
 use super::DevnetError;
-use crate::fixture::Signer;
 
 pub(super) const FORMAT: u32 = 1;
 pub(super) const LAYOUT_FILE: &str = "devnet.json";

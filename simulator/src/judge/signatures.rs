@@ -8,8 +8,8 @@ use neurochain_node::replica::Recovered;
 use neurochain_shared::{Address, Hash, Proposal, ShardId, Vote, VoteKind};
 
 use super::{Judge, is_quorum};
-use crate::sim::node::NodeId;
-use crate::sim::report::{Checked, require};
+use crate::node::NodeId;
+use crate::report::{Checked, require};
 
 /// The first may meet a node that is still catching up, and the second a lock from a Byzantine proposer's round.
 const MAX_HONEST_PROPOSALS: usize = 3;

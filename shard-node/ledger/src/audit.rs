@@ -1,7 +1,8 @@
-//! Counting every coin of a network from its accounts, apart from the ledger's own check.
+//! Counting every coin of a network from its accounts, apart from each shard's running totals.
 
-use neurochain_ledger::State;
 use neurochain_shared::Total;
+
+use crate::State;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Audit {

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use neurochain_devnet::{ALL, Devnet, NodeEntry};
 use neurochain_proto as pb;
 use neurochain_proto::shard_client::ShardClient;
 use neurochain_wallet::Client;
@@ -10,7 +11,6 @@ use tokio::time::sleep;
 use super::load::{Load, Outcome, Schedule};
 use super::supply::{SENDERS, Supply};
 use super::{BenchError, Idle, Options, Outage, Overload, Sample, usage};
-use crate::devnet::{ALL, Devnet, NodeEntry};
 
 /// Longer than a transfer takes, and out of step with the empty blocks.
 const IDLE_GAP: Duration = Duration::from_millis(1_100);

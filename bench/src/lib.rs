@@ -9,6 +9,7 @@ mod usage;
 use std::num::NonZero;
 use std::time::Duration;
 
+use neurochain_devnet::{ALL, Devnet, DevnetError, Plan, Program, RELAYER};
 use neurochain_shared::Parameters;
 use neurochain_wallet::Client;
 
@@ -17,7 +18,6 @@ pub use self::report::{Idle, Latency, Outage, Overload, Report, Sample};
 pub use self::supply::SENDERS;
 use self::supply::{Supply, verification_time};
 use self::trials::Bench;
-use crate::devnet::{ALL, Devnet, DevnetError, Plan, Program, RELAYER};
 
 #[derive(Clone, Debug)]
 pub struct Options {

@@ -1,8 +1,8 @@
 //! Networks of real processes on this host: a folder laid out from a [`Plan`], and its supervisor.
 //!
 //! ```no_run
-//! # async fn example() -> Result<(), neurochain_testkit::devnet::DevnetError> {
-//! use neurochain_testkit::devnet::{Devnet, Plan, Program};
+//! # async fn example() -> Result<(), neurochain_devnet::DevnetError> {
+//! use neurochain_devnet::{Devnet, Plan, Program};
 //!
 //! let devnet = Devnet::create("devnet".as_ref(), &Plan::new(2, 4), Program::new("neurochain"))?;
 //! devnet.start("all").await?;

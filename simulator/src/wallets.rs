@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use neurochain_keyring::Signer;
 use neurochain_shared::{Action, Address, Amount, Hash, Intent, Output, ShardId, Transaction};
 
 use super::agenda::Event;
 use super::node::{Halt, Input, NodeId};
-use super::plan::USERS_PER_SHARD;
+use super::plan::{Plan, USERS_PER_SHARD};
 use super::report::Checked;
 use super::world::World;
-use crate::fixture::{Fixture, Signer};
 
 pub struct Wallets {
     /// By shard.
@@ -20,9 +20,9 @@ pub struct Wallets {
 }
 
 impl Wallets {
-    pub fn new(fixture: &Fixture) -> Self {
-        let users_of = |shard| (0..USERS_PER_SHARD).map(|index| fixture.user(shard, index)).collect();
-        let users = (0..fixture.network().shards).map(users_of).collect();
+    pub fn new(plan: &Plan) -> Self {
+        let users_of = |shard| (0..USERS_PER_SHARD).map(|index| plan.user(shard, index)).collect();
+        let users = (0..plan.shards.len() as ShardId).map(users_of).collect();
         Self { users, waiting: BTreeMap::new(), sent: Vec::new() }
     }
 

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
+use neurochain_devnet::Layout;
 use neurochain_proto as pb;
 use neurochain_proto::shard_client::ShardClient;
 use neurochain_shared::Hash;
@@ -13,7 +14,6 @@ use tonic::transport::Channel;
 
 use super::supply::Payment;
 use super::{BenchError, Latency};
-use crate::devnet::Layout;
 
 const TICK: Duration = Duration::from_millis(10);
 const MAX_BATCH: usize = 128;

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use neurochain_ledger::Committed;
+use neurochain_ledger::{Audit, Committed};
 use neurochain_shared::Event;
 
 use super::Judge;
-use crate::Audit;
-use crate::sim::report::{Checked, require};
+use crate::report::{Checked, require};
 
 impl Judge {
     pub(super) fn check_books(&self, Committed { parent, state, events, .. }: &Committed) -> Checked {

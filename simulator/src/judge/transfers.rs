@@ -6,8 +6,8 @@ use neurochain_ledger::Committed;
 use neurochain_shared::{Event, Hash, ShardId, TransactionStatus, Transfer, TransferState};
 
 use super::Judge;
-use crate::sim::node::NodeId;
-use crate::sim::report::{Check, Checked, Tally, require};
+use crate::node::NodeId;
+use crate::report::{Check, Checked, Tally, require};
 
 /// A source, a destination and a sequence.
 type PacketId = (ShardId, ShardId, u64);

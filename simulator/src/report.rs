@@ -59,10 +59,10 @@ pub enum Check {
     Panic,
 }
 
-pub(super) type Checked<T = ()> = Result<T, Violation>;
+pub(crate) type Checked<T = ()> = Result<T, Violation>;
 
 impl Check {
-    pub(super) fn broken(self, detail: impl ToString) -> Violation {
+    pub(crate) fn broken(self, detail: impl ToString) -> Violation {
         Violation { check: self, detail: detail.to_string() }
     }
 }
@@ -71,11 +71,11 @@ impl Check {
 macro_rules! require {
     ($check:ident, $holds:expr, $($detail:tt)+) => {
         if !$holds {
-            return Err($crate::sim::Check::$check.broken(format!($($detail)+)).into());
+            return Err($crate::Check::$check.broken(format!($($detail)+)).into());
         }
     };
 }
-pub(super) use require;
+pub(crate) use require;
 
 impl fmt::Display for Check {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

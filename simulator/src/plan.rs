@@ -2,16 +2,19 @@
 
 use std::time::Duration;
 
+use neurochain_keyring::{self as keyring, Signer};
 use neurochain_node::replica::Settings;
-use neurochain_shared::{Amount, MlDsa65, ShardId};
+use neurochain_shared::{
+    Amount, Genesis, GenesisAccount, GenesisSpec, GenesisValidator, Parameters, SecretKey, ShardId,
+};
 
 use super::byzantine::Conduct;
 use super::dice::Dice;
 use super::faults::Fault;
 use super::stand_in::StandIn;
-use crate::fixture::{Fixture, STARTING_BALANCE, Signer};
 
 pub const USERS_PER_SHARD: usize = 3;
+const STARTING_BALANCE: Amount = Amount::from_nro(1_000_000);
 const SMALL: [usize; 7] = [1, 1, 1, 1, 2, 3, 4];
 const REAL_SIGNATURES_EVERY: u64 = 500;
 
@@ -110,23 +113,44 @@ impl Plan {
         }
     }
 
-    pub fn fixture(&self, dice: &mut Dice) -> Fixture {
-        let mut builder = Fixture::builder()
-            .shards(self.shards.len() as u32)
-            .users(USERS_PER_SHARD)
-            .reward_pool(Amount::from_nro(1_000))
-            .scheme(if self.is_real { &MlDsa65 } else { &StandIn })
-            .parameters(|rules| {
-                rules.relay_timeout_blocks = dice.pick(&[4, 6, 10, 10]);
-                rules.epoch_blocks = dice.within(2..=9);
-                rules.jail_blocks = dice.within(2..=12);
-                rules.unbonding_blocks = dice.within(6..=30);
-            });
+    pub fn genesis(&self, dice: &mut Dice) -> Genesis {
+        let parameters = Parameters {
+            relay_timeout_blocks: dice.pick(&[4, 6, 10, 10]),
+            epoch_blocks: dice.within(2..=9),
+            jail_blocks: dice.within(2..=12),
+            unbonding_blocks: dice.within(6..=30),
+            ..Parameters::default()
+        };
+        let (mut validators, mut funded) = (Vec::new(), Vec::new());
         for (shard, plan) in (0..).zip(&self.shards) {
-            builder = builder.stakes_on(shard, plan.founders.iter().map(|founder| founder.0));
-            builder = builder.fund(self.candidate(shard).address, STARTING_BALANCE);
+            for (index, &(stake, _)) in plan.founders.iter().enumerate() {
+                let (Signer { address, .. }, key) = self.founder(shard, index);
+                validators.push(GenesisValidator { address, stake, consensus_key: key.public_key().clone() });
+                funded.push(address);
+            }
+            funded.extend((0..USERS_PER_SHARD).map(|index| self.user(shard, index).address));
+            funded.push(self.candidate(shard).address);
         }
-        builder.build()
+        let spec = GenesisSpec {
+            name: "simulation".into(),
+            shards: self.shards.len() as u32,
+            parameters,
+            reward_pool: Amount::from_nro(1_000),
+            validators,
+            accounts: funded.into_iter().map(|address| GenesisAccount { address, balance: STARTING_BALANCE }).collect(),
+        };
+        let genesis = Genesis::new(spec).expect("every plan makes a valid genesis");
+        if self.is_real { genesis } else { genesis.with_scheme(&StandIn) }
+    }
+
+    /// Its owner and its consensus key.
+    pub fn founder(&self, shard: ShardId, index: usize) -> (Signer, SecretKey) {
+        let owner = Signer::validator(&format!("validator {index}"), shard, self.shards.len() as u32);
+        (owner, keyring::key(&format!("consensus key {index} of shard {shard}")))
+    }
+
+    pub fn user(&self, shard: ShardId, index: usize) -> Signer {
+        Signer::user(&format!("user {index}"), shard, self.shards.len() as u32)
     }
 
     pub fn candidate(&self, shard: ShardId) -> Signer {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use neurochain_keyring::{self as keyring, Signer};
 use neurochain_shared::{Genesis, Hash, SecretKey, ShardId};
 
 use super::agenda::{Agenda, Event};
@@ -17,7 +18,6 @@ use super::relayers::Relayers;
 use super::report::{Checked, Run, Violation};
 use super::settle::Healed;
 use super::wallets::Wallets;
-use crate::fixture::{self, Signer};
 
 const PATROL_EVERY: Duration = Duration::from_millis(500);
 
@@ -42,22 +42,21 @@ impl World {
     pub fn new(seed: u64) -> Self {
         let mut dice = Dice::new(seed);
         let plan = Plan::draw(seed, &mut dice);
-        let fixture = plan.fixture(&mut dice);
+        let genesis = plan.genesis(&mut dice);
         let mut nodes = Vec::new();
         for (shard, shard_plan) in (0..).zip(&plan.shards) {
-            let key = |name: &str| fixture::key(&format!("{name} of shard {shard}"));
+            let key = |name: &str| keyring::key(&format!("{name} of shard {shard}"));
             let mut add = |owner: Option<Signer>, keys: Vec<SecretKey>, adversary: Option<Adversary>| {
                 let identity = keys.first().cloned().unwrap_or_else(|| key("observer")).public_key().hash();
                 nodes.push(Node::new(shard, owner, keys, identity, adversary));
             };
-            for (index, (founder, &(_, conduct))) in
-                fixture.validators(shard).iter().zip(&shard_plan.founders).enumerate()
-            {
-                let keys = vec![founder.consensus_key.clone(), key(&format!("spare key {index}"))];
+            for (index, &(_, conduct)) in shard_plan.founders.iter().enumerate() {
+                let (owner, consensus_key) = plan.founder(shard, index);
+                let keys = vec![consensus_key, key(&format!("spare key {index}"))];
                 let favoured = dice.bits();
-                add(Some(founder.owner.clone()), keys.clone(), Adversary::new(conduct, favoured));
+                add(Some(owner.clone()), keys.clone(), Adversary::new(conduct, favoured));
                 if conduct == Conduct::Twin {
-                    add(Some(founder.owner.clone()), keys, Adversary::new(conduct, !favoured | dice.bits()));
+                    add(Some(owner), keys, Adversary::new(conduct, !favoured | dice.bits()));
                 }
             }
             if shard_plan.has_candidate {
@@ -69,13 +68,13 @@ impl World {
         }
         let byzantine = nodes.iter().filter(|node| !node.is_honest()).filter_map(Node::address).collect();
         Self {
-            judge: Judge::new(&fixture.genesis, byzantine),
-            wallets: Wallets::new(&fixture),
+            judge: Judge::new(&genesis, byzantine),
+            wallets: Wallets::new(&plan),
             links: Links::new(plan.shards.len()),
             relayers: Relayers::new(plan.relayers),
             forger: Forger::default(),
             agenda: Agenda::default(),
-            genesis: fixture.genesis,
+            genesis,
             healed: None,
             trace: seed,
             nodes,

@@ -1,11 +1,11 @@
 //! Validators' owners, who change the set while it runs. They keep the Byzantine stake under a third.
 
+use neurochain_keyring::{Signer, double_sign};
 use neurochain_shared::{Action, Amount, Governed, ShardId};
 
 use super::agenda::Event;
 use super::node::NodeId;
 use super::world::World;
-use crate::fixture::{Signer, double_sign};
 
 /// Each change is reckoned on the state that it meets, so it must not come much later.
 const VALID_BLOCKS: Option<u64> = Some(6);

@@ -4,7 +4,7 @@ use neurochain_ledger::Committed;
 use neurochain_shared::{Event, Slash};
 
 use super::Judge;
-use crate::sim::report::{Checked, require};
+use crate::report::{Checked, require};
 
 impl Judge {
     pub(super) fn check_slashing(&mut self, Committed { parent, state, events, .. }: &Committed) -> Checked {

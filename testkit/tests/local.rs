@@ -4,9 +4,11 @@ use neurochain_shared::{DeliveryError, Hash, Intent, Total};
 use neurochain_testkit::fixture::{Fixture, STARTING_BALANCE};
 use neurochain_testkit::{Action, Amount, Audit, LocalNetwork, Output, RefundReason, Rejection, TransferState};
 
-use crate::support::*;
-
 type Control = fn(&mut LocalNetwork, u32, u32);
+
+fn nro(amount: u32) -> Amount {
+    Amount::from_nro(amount)
+}
 
 /// A transfer from shard 0 to shard 1, of which `steps` steps of the relay have been taken in.
 fn after_steps(steps: u32) -> (LocalNetwork, Hash) {
@@ -97,7 +99,7 @@ fn a_status_tells_each_outputs_end() {
 
 #[test]
 fn a_full_channel_is_the_reason_for_its_refunds() {
-    let mut network = LocalNetwork::from(Fixture::builder().validators(1).scheme(&Digest).build());
+    let mut network = LocalNetwork::from(Fixture::builder().validators(1).build());
     let mut reason_after_a_block = || {
         let id = network.send(&network.user(0, 0), network.user(1, 0).address, nro(1)).unwrap();
         network.advance(0, 1);

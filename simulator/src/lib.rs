@@ -2,7 +2,7 @@
 //! network and disk, under faults that a seed draws.
 //!
 //! ```
-//! let run = neurochain_testkit::sim::run(7);
+//! let run = neurochain_simulator::run(7);
 //! assert_eq!(run.violation, None);
 //! assert!(run.tally.blocks > 0);
 //! ```

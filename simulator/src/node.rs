@@ -5,6 +5,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use neurochain_keyring::Signer;
 use neurochain_node::clock::Now;
 use neurochain_node::mempool::Screen;
 use neurochain_node::message::Message;
@@ -19,7 +20,6 @@ use super::disk::SimDisk;
 use super::relayers::{Caller, Stream};
 use super::report::{Check, Checked, Violation, require};
 use super::world::World;
-use crate::fixture::Signer;
 
 pub type NodeId = usize;
 

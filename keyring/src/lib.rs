@@ -1,0 +1,9 @@
+//! Keys that a label determines, and signing with them as users and validators would.
+//!
+//! Anyone can make these keys again, so they serve simulations and tests, and must never hold real money.
+
+mod keys;
+mod sign;
+
+pub use keys::{Signer, address, key, secret_of};
+pub use sign::{cast, certify, double_sign};
