@@ -66,7 +66,7 @@ impl Entry {
     }
 
     pub fn sign(self, owner: &SecretKey, consensus: &SecretKey) -> SignedEntry {
-        let sign = |key| MlDsa65.sign(key, &self.signing_bytes()).as_bytes().to_vec();
+        let sign = |key| MlDsa65.sign(key, &self.signing_bytes()).to_bytes().to_vec();
         SignedEntry { owner_signature: sign(owner), consensus_signature: sign(consensus), entry: self }
     }
 

@@ -8,25 +8,12 @@ use neurochain_ledger::Committed;
 use neurochain_node::replica::{BlockWrite, Decided, Effects};
 use neurochain_node::store::{Disk, Store};
 use neurochain_shared::merkle::Hashed;
-use neurochain_shared::{Action, Amount, Governed, Output, PublicKey, Scheme, SecretKey, Signature, Transaction};
+use neurochain_shared::{Action, Amount, Governed, Output, Transaction};
 use neurochain_testkit::fixture::{self, Chain, Fixture, double_sign};
 
-/// Takes the empty signature for anything, so that an altered input gets as far as a forging quorum's would.
-#[derive(Debug)]
-struct Credulous;
-
-impl Scheme for Credulous {
-    fn sign(&self, _: &SecretKey, _: &[u8]) -> Signature {
-        Signature::try_from(&[][..]).unwrap()
-    }
-
-    fn verify(&self, _: &PublicKey, _: &[u8], signature: &Signature) -> bool {
-        signature.as_bytes().is_empty()
-    }
-}
-
+/// Under `cargo fuzz`, a simulated network takes any signature, so that altered inputs reach the rules.
 pub static FIXTURE: LazyLock<Fixture> = LazyLock::new(|| {
-    Fixture::builder().validators(1).users(1).scheme(&Credulous).parameters(|rules| rules.epoch_blocks = 2).build()
+    Fixture::builder().validators(1).users(1).simulated().parameters(|rules| rules.epoch_blocks = 2).build()
 });
 
 /// One of each kind, each valid in form as shard 0's first transaction.

@@ -12,6 +12,7 @@ use crate::{Address, Domain, Hash, Scheme, Signature, SignedVote, ValidatorSet, 
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub struct CommitSig {
     pub signer: Address,
+    #[borsh(serialize_with = "Signature::write_in_certificate", deserialize_with = "Signature::read_in_certificate")]
     pub signature: Signature,
 }
 

@@ -11,20 +11,38 @@ use fips204::ml_dsa_65;
 use fips204::traits::{KeyGen, SerDes, Signer};
 use zeroize::Zeroizing;
 
+use crate::stand_in::StandIn;
 use crate::{Address, DecodeError, Hash};
 
 pub const PUBLIC_KEY_BYTES: usize = ml_dsa_65::PK_LEN;
 pub const SIGNATURE_BYTES: usize = ml_dsa_65::SIG_LEN;
 
-/// How messages are signed. Nodes, wallets and relayers always use [`MlDsa65`]; the trait lets a
-/// simulation run many more seeds with a cheaper stand-in.
-pub trait Scheme: fmt::Debug + Send + Sync {
+/// How a network's messages are signed: with [`MlDsa65`], unless its genesis is
+/// [simulated](crate::Genesis::simulated). A program cannot add another:
+///
+/// ```compile_fail,E0277
+/// use neurochain_shared::{PublicKey, Scheme, SecretKey, Signature};
+///
+/// #[derive(Debug)]
+/// struct Lax;
+///
+/// impl Scheme for Lax {
+///     fn sign(&self, _: &SecretKey, _: &[u8]) -> Signature { unreachable!() }
+///     fn verify(&self, _: &PublicKey, _: &[u8], _: &Signature) -> bool { true }
+/// }
+/// ```
+pub trait Scheme: Sealed + fmt::Debug + Send + Sync {
     fn sign(&self, key: &SecretKey, message: &[u8]) -> Signature;
     fn verify(&self, key: &PublicKey, message: &[u8], signature: &Signature) -> bool;
 }
 
+/// Not exported.
+pub trait Sealed {}
+
 #[derive(Debug)]
 pub struct MlDsa65;
+
+impl Sealed for MlDsa65 {}
 
 impl Scheme for MlDsa65 {
     /// Deterministic: the same key and message give the same signature.
@@ -162,24 +180,56 @@ impl fmt::Debug for PublicKey {
 
 crate::serde_as_text!(PublicKey);
 
-/// At most 3,309 bytes. Only one of exactly that length verifies under [`MlDsa65`].
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, BorshSerialize)]
+/// Exactly 3,309 bytes.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Signature(Arc<[u8]>);
 
 impl Signature {
-    pub fn as_bytes(&self) -> &[u8] {
-        &self.0
+    /// Stands for these bytes and then zeros, and never verifies under [`MlDsa65`].
+    pub(crate) fn short(bytes: &[u8]) -> Self {
+        Self(bytes.into())
     }
+
+    pub fn to_bytes(&self) -> [u8; SIGNATURE_BYTES] {
+        let mut bytes = [0; SIGNATURE_BYTES];
+        bytes[..self.0.len()].copy_from_slice(&self.0);
+        bytes
+    }
+
+    /// Only a certificate keeps a short signature short. A delivery's certificate goes unchecked if its header
+    /// is already trusted, so a decided block may hold such junk, and must keep its hash. It also spares a
+    /// simulation the hashing of zeros.
+    pub(crate) fn write_in_certificate(&self, writer: &mut impl io::Write) -> io::Result<()> {
+        self.0.serialize(writer)
+    }
+
+    pub(crate) fn read_in_certificate(reader: &mut impl io::Read) -> io::Result<Self> {
+        let bytes = Vec::<u8>::deserialize_reader(reader)?;
+        if bytes.len() > SIGNATURE_BYTES {
+            return Err(wrong_signature_length(&bytes).into());
+        }
+        Ok(Self(bytes.into()))
+    }
+}
+
+fn wrong_signature_length(bytes: &[u8]) -> DecodeError {
+    DecodeError(format!("a signature has {SIGNATURE_BYTES} bytes, not {}", bytes.len()))
 }
 
 impl TryFrom<&[u8]> for Signature {
     type Error = DecodeError;
 
     fn try_from(bytes: &[u8]) -> Result<Self, DecodeError> {
-        if bytes.len() > SIGNATURE_BYTES {
-            return Err(DecodeError(format!("a signature has {SIGNATURE_BYTES} bytes, not {}", bytes.len())));
-        }
-        Ok(Self(bytes.into()))
+        let whole = bytes.try_into().map_err(|_| wrong_signature_length(bytes))?;
+        Ok(Self(StandIn::unpadded(whole).unwrap_or(bytes).into()))
+    }
+}
+
+impl BorshSerialize for Signature {
+    fn serialize<W: io::Write>(&self, writer: &mut W) -> io::Result<()> {
+        (SIGNATURE_BYTES as u32).serialize(writer)?;
+        writer.write_all(&self.0)?;
+        writer.write_all(&[0; SIGNATURE_BYTES][self.0.len()..])
     }
 }
 

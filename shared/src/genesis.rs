@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::encoding::tagged;
 use crate::limits::{MAX_SHARDS, MAX_SUPPLY};
+use crate::stand_in::StandIn;
 use crate::{
-    Address, Amount, Hash, Member, MlDsa65, Network, ParameterError, Parameters, PublicKey, ShardId, Total,
-    ValidatorSet,
+    Address, Amount, Hash, Member, MlDsa65, Network, NetworkFacts, ParameterError, Parameters, PublicKey, ShardId,
+    Total, ValidatorSet,
 };
 
 const MAX_NAME_BYTES: usize = 64;
@@ -89,13 +90,21 @@ impl Genesis {
             shard_supplies[address.shard(spec.shards) as usize] += amount;
         }
         let sets = (0..spec.shards).map(|shard| spec.validator_set(shard)).collect::<Result<_, _>>()?;
-        let network = Network {
+        let network = Network(NetworkFacts {
             genesis_hash: Hash::of(&tagged("neuro-genesis|", &spec)),
             shards: spec.shards,
             supply: shard_supplies.iter().copied().sum(),
             scheme: &MlDsa65,
-        };
+        });
         Ok(Self { spec: Arc::new(spec), network, sets, shard_supplies })
+    }
+
+    /// A network for simulations and tests, whose signatures are cheap and anyone can forge. Its hash is one that
+    /// no real genesis has, so nothing that it signs or stores counts anywhere else. No file or setting leads here.
+    pub fn simulated(spec: GenesisSpec) -> Result<Self, GenesisError> {
+        let real = Self::new(spec)?;
+        let facts = NetworkFacts { genesis_hash: StandIn::mark(real.hash()), scheme: &StandIn, ..*real.network };
+        Ok(Self { network: Network(facts), ..real })
     }
 
     /// With its lists ordered by the addresses' bytes.
@@ -109,11 +118,6 @@ impl Genesis {
 
     pub fn network(&self) -> Network {
         self.network
-    }
-
-    /// The same genesis under another signature scheme, for simulations. No file or setting leads here.
-    pub fn with_scheme(self, scheme: &'static dyn crate::Scheme) -> Self {
-        Self { network: Network { scheme, ..self.network }, ..self }
     }
 
     pub fn validator_set(&self, shard: ShardId) -> Option<&ValidatorSet> {

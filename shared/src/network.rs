@@ -1,18 +1,38 @@
 //! What ties a signature to one shard of one network.
 
+use std::ops::Deref;
+
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use crate::limits::Limits;
 use crate::{Amount, Hash, Scheme, ShardId};
 
-/// The facts about a network that checking a message needs. [`crate::Genesis::network`] gives them.
+/// What checking a message needs to know of a network. Only a [`crate::Genesis`] makes one, and it is read-only:
+///
+/// ```compile_fail,E0594
+/// fn weaken(mut real: neurochain_shared::Network, simulated: neurochain_shared::Network) {
+///     real.scheme = simulated.scheme;
+/// }
+/// ```
 #[derive(Clone, Copy, Debug)]
-pub struct Network {
+pub struct Network(pub(crate) NetworkFacts);
+
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct NetworkFacts {
     pub genesis_hash: Hash,
     pub shards: u32,
     /// All coins of all shards.
     pub supply: Amount,
     pub scheme: &'static dyn Scheme,
+}
+
+impl Deref for Network {
+    type Target = NetworkFacts;
+
+    fn deref(&self) -> &NetworkFacts {
+        &self.0
+    }
 }
 
 impl Network {

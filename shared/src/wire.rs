@@ -66,7 +66,7 @@ impl From<&Transaction> for pb::Transaction {
             fee: transaction.fee.0,
             last_valid_height: transaction.last_valid_height,
             public_key: transaction.public_key().map(|key| key.as_bytes().into()).unwrap_or_default(),
-            signature: transaction.signature().as_bytes().into(),
+            signature: transaction.signature().to_bytes().into(),
             action: Some((&transaction.action).into()),
         }
     }
@@ -100,7 +100,7 @@ impl From<&Action> for PbAction {
         };
         let consensus_key = |key: &ConsensusKey| pb::ConsensusKey {
             public_key: key.public_key.as_bytes().into(),
-            proof: key.proof.as_bytes().into(),
+            proof: key.proof.to_bytes().into(),
         };
         match action {
             Action::Pay(outputs) => Self::Pay(pb::Payment { outputs: outputs.iter().map(output).collect() }),

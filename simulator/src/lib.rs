@@ -22,7 +22,6 @@ mod plan;
 mod relayers;
 mod report;
 mod settle;
-mod stand_in;
 #[cfg(test)]
 mod tests;
 mod wallets;

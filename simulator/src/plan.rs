@@ -11,7 +11,6 @@ use neurochain_shared::{
 use super::byzantine::Conduct;
 use super::dice::Dice;
 use super::faults::Fault;
-use super::stand_in::StandIn;
 
 pub const USERS_PER_SHARD: usize = 3;
 const STARTING_BALANCE: Amount = Amount::from_nro(1_000_000);
@@ -139,8 +138,8 @@ impl Plan {
             validators,
             accounts: funded.into_iter().map(|address| GenesisAccount { address, balance: STARTING_BALANCE }).collect(),
         };
-        let genesis = Genesis::new(spec).expect("every plan makes a valid genesis");
-        if self.is_real { genesis } else { genesis.with_scheme(&StandIn) }
+        let genesis = if self.is_real { Genesis::new(spec) } else { Genesis::simulated(spec) };
+        genesis.expect("every plan makes a valid genesis")
     }
 
     /// Its owner and its consensus key.

@@ -99,7 +99,7 @@ fn a_status_tells_each_outputs_end() {
 
 #[test]
 fn a_full_channel_is_the_reason_for_its_refunds() {
-    let mut network = LocalNetwork::from(Fixture::builder().validators(1).build());
+    let mut network = LocalNetwork::from(Fixture::builder().validators(1).simulated().build());
     let mut reason_after_a_block = || {
         let id = network.send(&network.user(0, 0), network.user(1, 0).address, nro(1)).unwrap();
         network.advance(0, 1);

@@ -128,7 +128,7 @@ async fn a_delivery_must_prove_every_byte_and_its_place() {
 
     let bytes = encode(&scene.honest);
     let signatures = &scene.honest.outbox.as_ref().unwrap().certified.certificate.signatures;
-    let start_of = |by: &CommitSig| bytes.windows(SIGNATURE_BYTES).position(|run| run == by.signature.as_bytes());
+    let start_of = |by: &CommitSig| bytes.windows(SIGNATURE_BYTES).position(|run| run == by.signature.to_bytes());
     let signatures: Vec<_> = signatures.iter().map(|by| start_of(by).unwrap()).collect();
     let in_signature = |at: usize| signatures.iter().any(|start| (*start..start + SIGNATURE_BYTES).contains(&at));
     for at in (0..bytes.len()).filter(|at| !in_signature(*at) || at % 200 == 0) {

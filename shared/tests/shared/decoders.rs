@@ -8,7 +8,7 @@ use neurochain_shared::limits::{MAX_DELIVERIES_PER_BLOCK, MAX_VALIDATORS};
 use neurochain_shared::merkle::{Hashed, Tree};
 use neurochain_shared::{
     Action, Amount, Body, Certificate, CertifiedBlock, CommitSig, Delivery, Event, Governed, Hash, Intent, LightClient,
-    Output, Proposal, Signature, Transaction, TransactionStatus, ValidatorSet, decode, encode,
+    Output, Proposal, SIGNATURE_BYTES, Signature, Transaction, TransactionStatus, ValidatorSet, decode, encode,
 };
 use neurochain_testkit::LocalNetwork;
 use neurochain_testkit::fixture::{self, Fixture, double_sign};
@@ -142,7 +142,10 @@ fn events_and_statuses_decode_and_forged_amounts_do_no_harm() {
 #[test]
 fn overlong_lists_are_refused() {
     let empty = Hashed::new(Delivery { source: 0, destination: 1, set_changes: vec![], outbox: None });
-    let blank = CommitSig { signer: fixture::address("any", 0, 1), signature: Signature::try_from(&[][..]).unwrap() };
+    let blank = CommitSig {
+        signer: fixture::address("any", 0, 1),
+        signature: Signature::try_from(&[0; SIGNATURE_BYTES][..]).unwrap(),
+    };
     for extra in [0, 1] {
         let deliveries = vec![empty.clone(); MAX_DELIVERIES_PER_BLOCK + extra];
         let body: Body = Body { last_commit: None, deliveries, evidence: vec![], transactions: vec![] };

@@ -51,7 +51,7 @@ fn computed() -> Vec<(&'static str, String)> {
         ("genesis hash", genesis.hash().to_string()),
         ("signed bytes", hex::encode(transaction.signing_bytes())),
         ("transaction id", transaction.id().to_string()),
-        ("hash of the signature", Hash::of(transaction.signature().as_bytes()).to_string()),
+        ("hash of the signature", Hash::of(&transaction.signature().to_bytes()).to_string()),
         ("transaction leaf hash", transaction.leaf_hash().to_string()),
         ("set hash", header.set.hash.to_string()),
         ("header", hex::encode(encode(header))),

@@ -4,7 +4,8 @@ use fips204::ml_dsa_65;
 use fips204::traits::{SerDes, Verifier};
 use neurochain_shared::merkle::Leaf;
 use neurochain_shared::{
-    Action, Amount, Intent, MlDsa65, Output, PublicKey, SIGNATURE_BYTES, Scheme, Signature, Transaction,
+    Action, Amount, CommitSig, Genesis, Intent, MlDsa65, Output, PublicKey, SIGNATURE_BYTES, Scheme, Signature,
+    Transaction, decode, encode,
 };
 use neurochain_testkit::fixture::{self, Fixture};
 use rand::RngExt;
@@ -16,7 +17,7 @@ fn both_libraries_refuse_the_same_mutated_signatures() {
     for message in 0..10u8 {
         let genuine = MlDsa65.sign(&key, &[message]);
         for attempt in 0..100 {
-            let mut bytes: [u8; SIGNATURE_BYTES] = genuine.as_bytes().try_into().unwrap();
+            let mut bytes = genuine.to_bytes();
             // The last 61 bytes are the hint, whose encoding is where libraries have differed.
             let from = if attempt % 2 == 0 { SIGNATURE_BYTES - 61 } else { 0 };
             if attempt > 0 {
@@ -32,15 +33,46 @@ fn both_libraries_refuse_the_same_mutated_signatures() {
 fn only_exact_lengths_are_accepted() {
     let key = fixture::key("signer");
     let signature = MlDsa65.sign(&key, b"message");
-    for length in [0, SIGNATURE_BYTES - 1] {
-        let short = Signature::try_from(&signature.as_bytes()[..length]).unwrap();
-        assert!(!MlDsa65.verify(key.public_key(), b"message", &short));
+    assert_eq!(Signature::try_from(&signature.to_bytes()[..]).as_ref(), Ok(&signature));
+    assert_eq!(encode(&signature), encode(&signature.to_bytes()[..]));
+    for length in [0, 32, 48, SIGNATURE_BYTES - 1, SIGNATURE_BYTES + 1] {
+        let bytes: Vec<_> = signature.to_bytes().into_iter().cycle().take(length).collect();
+        let refusal = format!("a signature has 3309 bytes, not {length}");
+        assert_eq!(Signature::try_from(&bytes[..]).unwrap_err().to_string(), refusal);
+        assert_eq!(decode::<Signature>(&encode(&bytes)).unwrap_err().to_string(), refusal);
     }
-    assert!(Signature::try_from(&[0; SIGNATURE_BYTES + 1][..]).is_err());
     // 1,974 is the length of a key in DER.
     for length in [0, 1_951, 1_953, 1_974] {
         assert!(PublicKey::try_from(&vec![0; length][..]).is_err());
     }
+}
+
+/// Blocks of the first release may hold one, in a delivery's certificate that needed no check.
+#[test]
+fn a_cut_signature_in_a_certificate_keeps_its_bytes_and_never_verifies() {
+    let key = fixture::key("signer");
+    let genuine = MlDsa65.sign(&key, b"message").to_bytes();
+    for length in [0, 32, SIGNATURE_BYTES - 1, SIGNATURE_BYTES] {
+        let stored = encode(&(key.address(), &genuine[..length]));
+        let read: CommitSig = decode(&stored).unwrap();
+        assert_eq!(encode(&read), stored);
+        assert_eq!(MlDsa65.verify(key.public_key(), b"message", &read.signature), length == SIGNATURE_BYTES);
+    }
+    assert!(decode::<CommitSig>(&encode(&(key.address(), vec![0u8; SIGNATURE_BYTES + 1]))).is_err());
+}
+
+#[test]
+fn the_stand_in_counts_only_on_a_network_that_no_genesis_file_gives() {
+    let simulated = Fixture::builder().shards(1).validators(1).simulated().build();
+    let real = Genesis::new(simulated.genesis.spec().clone()).unwrap().network();
+    let (stand_in, alice) = (simulated.network().scheme, simulated.user(0, 0));
+    assert_ne!(real.genesis_hash, simulated.genesis.hash());
+
+    let payment = alice.pay(simulated.chain(0).state(), alice.address, Amount(1));
+    let forged = Intent { domain: real.domain(0), ..(*payment).clone() }.sign(&alice.key, stand_in).unwrap();
+    let verdicts = |it: &Transaction| [stand_in, real.scheme].map(|by| it.is_signed_by(alice.key.public_key(), by));
+    assert_eq!([verdicts(&payment), verdicts(&forged)], [[true, false], [false, false]]);
+    assert_eq!(decode(&encode(&payment)), Ok(payment));
 }
 
 fn payment() -> (fixture::Signer, Transaction) {

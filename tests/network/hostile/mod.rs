@@ -80,7 +80,7 @@ async fn assert_serves(network: &Network, most_mib: u64) {
 
 /// Still well formed, so that it takes a whole verification to refuse.
 fn spoil(signature: &Signature) -> Signature {
-    let mut bytes = signature.as_bytes().to_vec();
+    let mut bytes = signature.to_bytes();
     bytes[0] ^= 1;
     bytes.as_slice().try_into().unwrap()
 }

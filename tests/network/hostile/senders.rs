@@ -1,32 +1,15 @@
 //! What an account can make a mempool hold and verify. Verifications are counted, so these need no process.
 
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use neurochain_node::mempool::{MAX_NONCES_AHEAD, MAX_POOL_BYTES, MAX_SENDER_BYTES, Refusal, Screen, TransactionPool};
 use neurochain_shared::limits::{MAX_MEMO_BYTES, MAX_OUTPUTS};
-use neurochain_shared::{Action, Amount, Intent, Output, PublicKey, Scheme, SecretKey, Signature, Transaction};
+use neurochain_shared::{Action, Amount, Intent, Output, Transaction, take_stand_in_verifications};
 use neurochain_testkit::fixture::{Chain, Fixture, Signer};
-
-/// Takes every signature.
-#[derive(Debug, Default)]
-struct Counting(AtomicUsize);
-
-impl Scheme for Counting {
-    fn sign(&self, _: &SecretKey, _: &[u8]) -> Signature {
-        Signature::try_from(&[][..]).unwrap()
-    }
-
-    fn verify(&self, _: &PublicKey, _: &[u8], _: &Signature) -> bool {
-        self.0.fetch_add(1, SeqCst);
-        true
-    }
-}
 
 struct Node {
     fixture: Fixture,
     chain: Chain,
-    scheme: &'static Counting,
     screen: Screen,
     pool: TransactionPool,
 }
@@ -38,10 +21,9 @@ fn pauper() -> Signer {
 
 impl Node {
     fn new() -> Self {
-        let scheme: &Counting = Box::leak(Box::default());
-        let builder = Fixture::builder().shards(1).validators(1).users(6).scheme(scheme);
+        let builder = Fixture::builder().shards(1).validators(1).users(6).simulated();
         let fixture = builder.fund(pauper().address, Amount(9_500)).build();
-        Self { chain: fixture.chain(0), fixture, scheme, screen: Screen::default(), pool: TransactionPool::default() }
+        Self { chain: fixture.chain(0), fixture, screen: Screen::default(), pool: TransactionPool::default() }
     }
 
     fn sign(&self, sender: &Signer, outputs: Vec<Output>, change: impl FnOnce(&mut Intent)) -> Transaction {
@@ -68,7 +50,7 @@ impl Node {
     }
 
     fn verifications(&self) -> usize {
-        self.scheme.0.swap(0, SeqCst)
+        take_stand_in_verifications()
     }
 }
 

@@ -52,7 +52,7 @@ fn every_field_of_a_header_is_checked() {
 fn a_body_is_bound_to_its_header_and_checked_itself() {
     let (chain, mut block) = proposed(&Fixture::new(2, 4));
     let honest = block.body.transactions[0].clone();
-    let mut signature = honest.signature().as_bytes().to_vec();
+    let mut signature = honest.signature().to_bytes();
     signature[0] ^= 1;
     let signature = signature.as_slice().try_into().unwrap();
     block.body.transactions =

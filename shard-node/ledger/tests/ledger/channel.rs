@@ -109,7 +109,7 @@ fn a_hold_is_not_spendable_and_waits_for_its_verdict_however_long() {
 
 #[test]
 fn a_backlog_of_64_packets_bounces_new_outputs_until_it_drains() {
-    let fixture = Fixture::builder().validators(1).scheme(&Digest).build();
+    let fixture = Fixture::builder().validators(1).simulated().build();
     let ([mut source, mut destination], alice, bob) = locked(&fixture);
     for _ in 2..=64 {
         assert!(matches!(pay(&mut source, &alice, bob.address, AMOUNT).events[1], Event::Locked { .. }));

@@ -128,7 +128,7 @@ fn a_shards_holdings_can_reach_the_supply_and_never_pass_it() {
 
 #[test]
 fn a_block_takes_256_deliveries_however_small() {
-    let victim = Fixture::builder().validators(1).scheme(&Digest).build().chain(0);
+    let victim = Fixture::builder().validators(1).simulated().build().chain(0);
     let (mut ahead, mut block) = (victim.clone(), victim.begin());
     let mut outcomes = (0..300).map(|_| {
         let next = forge(&ahead, 0, [Contents::default()]);
@@ -141,7 +141,7 @@ fn a_block_takes_256_deliveries_however_small() {
 #[test]
 fn no_forgery_halts_the_receiver_or_unbalances_its_books() {
     // The largest supply, so that sums are as close to overflowing as they can be.
-    let builder = brisk().validators(1).scheme(&Digest);
+    let builder = brisk().validators(1).simulated();
     let rest = Amount(u64::MAX / 3) - builder.clone().build().network().supply;
     let fixture = builder.fund(fixture::address("whale", 1, 2), rest).build();
     let (validator, abroad) = (owner(&fixture, 0), fixture.user(1, 0).address);

@@ -72,7 +72,7 @@ fn the_largest_sets_and_two_full_packets_from_every_peer_fit_one_message() {
 
 #[test]
 fn a_full_packet_to_one_peer_leaves_room_for_the_others() {
-    let fixture = Fixture::builder().shards(64).validators(1).users(0).scheme(&Digest);
+    let fixture = Fixture::builder().shards(64).validators(1).users(0).simulated();
     let alice = Signer::user("alice", 0, 64);
     let fixture = fixture.fund(alice.address, nro(1_000)).build();
     let mut block = fixture.chain(0).begin();
@@ -83,7 +83,7 @@ fn a_full_packet_to_one_peer_leaves_room_for_the_others() {
 
 #[test]
 fn more_set_changes_than_fit_one_delivery_arrive_over_several() {
-    let builder = Fixture::builder().validators(1).stakes_on(0, [nro(10_000); 128]).scheme(&Digest);
+    let builder = Fixture::builder().validators(1).stakes_on(0, [nro(10_000); 128]).simulated();
     let fixture = builder.parameters(|rules| (rules.epoch_blocks, rules.relay_timeout_blocks) = (1, 20)).build();
     let ([mut source, mut destination], bob) = (two_chains(&fixture), fixture.user(1, 0));
     for _ in 0..25 {

@@ -36,7 +36,7 @@ struct Run {
 
 impl Run {
     fn new(seed: u64) -> Self {
-        let builder = brisk().shards(SHARDS).validators(3).users(2).reward_pool(nro(777)).scheme(&Digest);
+        let builder = brisk().shards(SHARDS).validators(3).users(2).reward_pool(nro(777)).simulated();
         let fixture = builder.parameters(|rules| rules.relay_timeout_blocks = TIMEOUT).build();
         let chains: Vec<_> = (0..SHARDS).map(|shard| fixture.chain(shard)).collect();
         let entries = |chain: &Chain| chain.state().entries().map(|(key, value)| (*key, value.clone())).collect();

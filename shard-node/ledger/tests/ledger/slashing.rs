@@ -32,7 +32,7 @@ fn stake(chain: &Chain, validator: &Signer) -> Amount {
 
 #[test]
 fn by_default_it_costs_500_nro_and_10_000_blocks_without_power() {
-    let fixture = Fixture::builder().shards(1).validators(2).scheme(&Digest).build();
+    let fixture = Fixture::builder().shards(1).validators(2).simulated().build();
     let mut chain = fixture.chain(0);
     let reporter = chain.state().set().proposer(1, 0).address;
     let offender = [0, 1].map(|at| owner(&fixture, at)).into_iter().find(|other| other.address != reporter).unwrap();

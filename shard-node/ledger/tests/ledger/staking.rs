@@ -138,7 +138,7 @@ fn only_the_largest_stakes_get_a_seat() {
 
 #[test]
 fn twice_the_stake_builds_twice_as_many_blocks() {
-    let fixture = brisk().validators(2).scheme(&Digest).build();
+    let fixture = brisk().validators(2).simulated().build();
     let mut chain = fixture.chain(0);
     act(&mut chain, &owner(&fixture, 0), Action::Stake(nro(20_000)));
     advance_to(&mut chain, 1_500);

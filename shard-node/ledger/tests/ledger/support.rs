@@ -2,10 +2,7 @@
 
 use neurochain_ledger::{BlockBuilder, BlockError, Committed, Rejection};
 use neurochain_shared::merkle::Hashed;
-use neurochain_shared::{
-    Action, Address, Amount, Delivery, DeliveryError, Evidence, Hash, Member, PublicKey, Scheme, SecretKey, Signature,
-    Transaction,
-};
+use neurochain_shared::{Action, Address, Amount, Delivery, DeliveryError, Evidence, Member, Transaction};
 use neurochain_testkit::fixture::{self, Chain, Fixture, FixtureBuilder, Signer, double_sign};
 
 /// The least fee for one output without a memo.
@@ -13,26 +10,6 @@ pub const FEE: Amount = Amount(1_000);
 
 pub fn nro(amount: u32) -> Amount {
     Amount::from_nro(amount)
-}
-
-/// Stands in for ML-DSA-65 where a test runs thousands of blocks.
-#[derive(Debug)]
-pub struct Digest;
-
-impl Digest {
-    fn of(key: &PublicKey, message: &[u8]) -> Signature {
-        Hash::of_parts(&[&key.hash().0, message]).0.as_slice().try_into().unwrap()
-    }
-}
-
-impl Scheme for Digest {
-    fn sign(&self, key: &SecretKey, message: &[u8]) -> Signature {
-        Self::of(key.public_key(), message)
-    }
-
-    fn verify(&self, key: &PublicKey, message: &[u8], signature: &Signature) -> bool {
-        Self::of(key, message) == *signature
-    }
 }
 
 /// Epochs of 5 blocks, unbonding in 12 and jail for 7.

@@ -17,7 +17,7 @@ fn score(chain: &Chain, validator: &Signer) -> u16 {
 
 #[test]
 fn the_score_is_the_share_of_the_last_100_blocks_signed() {
-    let fixture = Fixture::builder().scheme(&Digest).build();
+    let fixture = Fixture::builder().simulated().build();
     let (mut chain, flaky) = (fixture.chain(0), owner(&fixture, 0));
     assert_eq!(score(&chain, &flaky), 10_000);
     // Each block records the precommits for the one before.
@@ -34,7 +34,7 @@ fn the_score_is_the_share_of_the_last_100_blocks_signed() {
 
 #[test]
 fn the_score_moves_neither_power_nor_threshold_nor_proposer_nor_reward() {
-    let fixture = brisk().reward_pool(nro(1_000)).scheme(&Digest).build();
+    let fixture = brisk().reward_pool(nro(1_000)).simulated().build();
     let (absent, [mut diligent, mut lax]) = (owner(&fixture, 0), [fixture.chain(0), fixture.chain(0)]);
     for _ in 0..30 {
         // More stake makes each epoch derive the set anew.

@@ -96,7 +96,7 @@ impl bft::SigningScheme for Context {
     }
 
     fn encode_signature(signature: &Signature) -> Vec<u8> {
-        signature.as_bytes().into()
+        signature.to_bytes().into()
     }
 
     fn decode_public_key(_: &[u8]) -> Result<(), DecodeError> {
