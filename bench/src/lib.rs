@@ -47,7 +47,7 @@ pub enum BenchError {
     #[error(transparent)]
     Wallet(#[from] neurochain_wallet::Error),
     #[error(transparent)]
-    Connection(#[from] tonic::transport::Error),
+    Connection(#[from] neurochain_proto::EndpointError),
     #[error("a node failed a call: {0}")]
     Call(#[from] tonic::Status),
     #[error("a node refused a payment for good: {0}")]

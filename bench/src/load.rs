@@ -4,13 +4,12 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use neurochain_devnet::Layout;
-use neurochain_proto as pb;
 use neurochain_proto::shard_client::ShardClient;
+use neurochain_proto::{self as pb, Channel};
 use neurochain_shared::Hash;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::MissedTickBehavior;
-use tonic::transport::Channel;
 
 use super::supply::Payment;
 use super::{BenchError, Latency};

@@ -24,6 +24,8 @@ use super::{Devnet, DevnetError, Layout, ProcessState};
 const CONTROL_FILE: &str = "control";
 const MAX_MESSAGE_BYTES: u64 = 64 << 10;
 const REQUEST_TIME: Duration = Duration::from_secs(2);
+/// An order may wait behind another, and each may wait for processes to start.
+const REPLY_TIME: Duration = Duration::from_secs(300);
 const WATCH_INTERVAL: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -64,7 +66,8 @@ pub async fn order(dir: &Path, order: Order, name: &str) -> Result<Vec<ProcessSt
         send(&mut stream, &Request { secret, order, name: name.into() }).await?;
         receive::<Reply>(&mut stream).await
     };
-    exchange.await.map_err(|_| not_running())?.map_err(DevnetError::Reported)
+    let silent = |_| DevnetError::Reported(format!("the devnet has not answered in {} s", REPLY_TIME.as_secs()));
+    timeout(REPLY_TIME, exchange).await.map_err(silent)?.map_err(|_| not_running())?.map_err(DevnetError::Reported)
 }
 
 pub struct Server<'a> {
@@ -112,7 +115,7 @@ impl<'a> Server<'a> {
             Order::Report => Ok(()),
         };
         let reply: Reply = done.and_then(|()| self.devnet.states(&name)).map_err(|cause| cause.to_string());
-        send(&mut stream, &reply).await
+        timeout(REQUEST_TIME, send(&mut stream, &reply)).await?
     }
 }
 

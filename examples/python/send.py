@@ -22,6 +22,7 @@ from neurochain.v1 import shard_pb2, transaction_pb2
 from neurochain.v1.shard_pb2_grpc import ShardStub
 
 NRO = 1_000_000
+ANSWER_SECONDS = 10
 PATIENCE_SECONDS = 60
 BECH32_ALPHABET = "qpzry9x8gf2tvdw0s3jn54khce6mua7l"
 BECH32_GENERATOR = (0x3B6A57B2, 0x26508E6D, 0x1EA119FA, 0x3D4233DD, 0x2A1462B3)
@@ -79,8 +80,9 @@ class Network:
 
     def sign(self, sender: Account, to: Account, amount: int, memo: str) -> transaction_pb2.Transaction:
         shard, memo_bytes = sender.shard(self.shards), memo.encode()
-        genesis_hash = self.nodes[shard].GetStatus(shard_pb2.GetStatusRequest()).genesis_hash
-        nonce = self.nodes[shard].GetAccount(shard_pb2.GetAccountRequest(address=sender.address)).next_nonce
+        node = self.nodes[shard]
+        genesis_hash = node.GetStatus(shard_pb2.GetStatusRequest(), timeout=ANSWER_SECONDS).genesis_hash
+        nonce = node.GetAccount(shard_pb2.GetAccountRequest(address=sender.address), timeout=ANSWER_SECONDS).next_nonce
         base, per_output, per_byte = (
             int(self.parameters[f"fee_{part}"]) for part in ("base", "per_output", "per_byte")
         )
@@ -106,12 +108,13 @@ class Network:
     def pay(self, transaction: transaction_pb2.Transaction) -> bytes:
         """Returns the id once it is credited. After an error, call it again with the same transaction."""
         node = self.nodes[transaction.shard]
-        [result] = node.SubmitTransactions(shard_pb2.SubmitTransactionsRequest(transactions=[transaction])).results
+        request = shard_pb2.SubmitTransactionsRequest(transactions=[transaction])
+        [result] = node.SubmitTransactions(request, timeout=ANSWER_SECONDS).results
         if result.HasField("refusal"):
             sys.exit(f"refused: {result.refusal.message}")
         deadline = time.monotonic() + PATIENCE_SECONDS
         while time.monotonic() < deadline:
-            state = node.GetTransaction(shard_pb2.GetTransactionRequest(id=result.id)).status.state
+            state = node.GetTransaction(shard_pb2.GetTransactionRequest(id=result.id), timeout=ANSWER_SECONDS).status.state
             if state == shard_pb2.TRANSFER_STATE_CREDITED:
                 return bytes(result.id)
             if state == shard_pb2.TRANSFER_STATE_REFUNDED:

@@ -9,6 +9,7 @@ mod ceremony;
 mod crashes;
 mod demo;
 mod devnet;
+mod endpoints;
 mod feed;
 mod formats;
 mod hostile;

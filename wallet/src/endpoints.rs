@@ -5,18 +5,19 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use neurochain_proto as pb;
 use neurochain_proto::shard_client::ShardClient;
+use neurochain_proto::{self as pb, Channel};
 use neurochain_shared::{Domain, Failover, Hash, Network, ShardId};
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, timeout, timeout_at};
-use tonic::transport::Channel;
 
 use crate::error::Fault;
 use crate::{Error, printable};
 
 /// For one answer, or one message of a stream.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
+/// For all the calls and messages of one question, so that a node cannot feed it crumbs for ever.
+const QUESTION_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 /// After this long without an answer, the next endpoint is asked as well.
 const HEAD_START: Duration = Duration::from_secs(1);
 /// How long the other endpoints get once one has given a good answer, and once one has given a poor one.
@@ -71,10 +72,7 @@ impl Node {
 impl Endpoints {
     pub fn new(network: &Network, shard: ShardId, urls: &[String]) -> Result<Self, Error> {
         let node = |url: &String| {
-            let unusable = |cause: tonic::transport::Error| Error::Endpoint {
-                url: url.clone(),
-                problem: std::error::Error::source(&cause).unwrap_or(&cause).to_string(),
-            };
+            let unusable = |cause: pb::EndpointError| Error::Endpoint { url: url.clone(), problem: cause.to_string() };
             let grpc = ShardClient::new(pb::connect(url).map_err(unusable)?);
             let grpc = grpc.max_decoding_message_size(network.limits().message_bytes);
             Ok(Node { url: url.as_str().into(), grpc, domain: network.domain(shard), identified: Arc::default() })
@@ -179,6 +177,7 @@ impl Endpoints {
         let node = &self.nodes[index];
         let blame = |fault: Fault| printable(&format!("{}: {:.300}", node.url, fault.to_string()));
         node.identified.get_or_try_init(|| node.identify()).await.map_err(blame)?;
-        Ok((index, question(node.clone()).await.map_err(blame)?))
+        let answer = timeout(QUESTION_TIMEOUT, question(node.clone())).await.unwrap_or(Err(Fault::Silent));
+        Ok((index, answer.map_err(blame)?))
     }
 }

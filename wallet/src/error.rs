@@ -43,7 +43,7 @@ pub enum Error {
 /// Why one endpoint's answer is of no use.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Fault {
-    #[error("{}", describe(.0))]
+    #[error("{}", neurochain_proto::describe(.0))]
     Rpc(#[from] tonic::Status),
     #[error("it did not answer in time")]
     Silent,
@@ -55,10 +55,4 @@ pub(crate) enum Fault {
     False(#[from] ProofError),
     #[error("it does not prove its answer")]
     Unproven,
-}
-
-/// A transport failure tells its cause only at the end of its chain.
-fn describe(status: &tonic::Status) -> String {
-    let causes = std::iter::successors(std::error::Error::source(status), |cause| cause.source());
-    causes.last().map_or_else(|| status.message().into(), ToString::to_string)
 }

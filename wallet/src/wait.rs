@@ -54,11 +54,14 @@ impl Client {
         let (id, endpoints) = (transaction.id(), self.endpoints(self.shard_of(transaction.sender))?);
         let mut last =
             Progress { status: TransactionStatus::unincluded(transaction, TransferState::Pending), blocks_left: None };
+        // Why no endpoint could be asked, if that happened since the last step.
+        let mut failure = None;
         let follow = async {
             let (mut place, mut moved_at) = (endpoints.place(), Instant::now());
             loop {
                 let question = |node| claimed_step(node, transaction);
-                let step = endpoints.ask_from(&mut place, question).await.unwrap_or(None);
+                let step = endpoints.ask_from(&mut place, question).await.map_err(|cause| failure = Some(cause));
+                let step = step.unwrap_or(None);
                 let state = step.as_ref().map_or(TransferState::Pending, |step| step.status.state);
                 let is_stalled = moved_at.elapsed() > STALL;
                 if state.is_final() {
@@ -68,12 +71,15 @@ impl Client {
                     }
                 } else if let Some(step) = step.filter(|step| step.is_beyond(&last)) {
                     progress(&step);
-                    (last, moved_at) = (step, Instant::now());
+                    (last, moved_at, failure) = (step, Instant::now(), None);
                     continue;
                 }
                 if is_stalled {
                     if !matches!(state, TransferState::Locked | TransferState::Committed) {
-                        self.resend(transaction, others, place.clone()).await.map_err(Error::Refused)?;
+                        match self.resend(transaction, others, place.clone()).await {
+                            Err(refused @ Error::Refused(_)) => return Err(refused),
+                            sent => failure = sent.err(),
+                        }
                     }
                     endpoints.move_on(&mut place);
                     moved_at = Instant::now();
@@ -82,7 +88,8 @@ impl Client {
             }
         };
         let ended = timeout(patience, follow).await;
-        ended.unwrap_or_else(|_| Err(Error::Unfinished { id, last: last.status.state.to_string() }))
+        let cause = failure.map(|cause| format!("{cause}; last seen as ")).unwrap_or_default();
+        ended.unwrap_or_else(|_| Err(Error::Unfinished { id, last: format!("{cause}{}", last.status.state) }))
     }
 
     /// Checks a claim that the transaction has ended. Only a `last_resort` may be unverified.
@@ -96,16 +103,16 @@ impl Client {
         (stands && outcome.status.state.is_final()).then_some(outcome)
     }
 
-    /// Fails only on a refusal that will not pass.
-    async fn resend(&self, transaction: &Transaction, others: &[Transaction], place: Failover) -> Result<(), Refusal> {
+    /// A refusal that will pass is no failure.
+    async fn resend(&self, transaction: &Transaction, others: &[Transaction], place: Failover) -> Result<(), Error> {
         let mut batch: Vec<_> = others.iter().filter(|other| other.nonce < transaction.nonce).cloned().collect();
         if !batch.is_empty() {
             let used = self.account(transaction.sender).await.map_or(0, |report| report.account.nonce);
             batch.retain(|other| other.nonce >= used);
         }
         batch.push(transaction.clone());
-        match self.offer_from(place, &batch).await.ok().and_then(|mut results| results.pop()) {
-            Some(Err(refusal)) if !refusal.is_passing() => Err(refusal),
+        match self.offer_from(place, &batch).await?.pop() {
+            Some(Err(refusal)) if !refusal.is_passing() => Err(Error::Refused(refusal)),
             _ => Ok(()),
         }
     }

@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use neurochain_files::NetworkFile;
-use neurochain_proto as pb;
 use neurochain_proto::relay_client::RelayClient;
+use neurochain_proto::{self as pb, Channel};
 use neurochain_shared::{DecodeError, Delivery, decode, encode, wire};
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
-use tonic::transport::Channel;
 
 use super::Error;
 use crate::{Answer, Call, Event, Update};
@@ -32,7 +31,7 @@ impl Calls {
         let limit = network.genesis.network().limits().message_bytes;
         let client = |url: &String| match pb::connect(url) {
             Ok(channel) => Ok(RelayClient::new(channel).max_decoding_message_size(limit)),
-            Err(cause) => Err(Error::Endpoint { url: url.clone(), problem: root_cause(&cause).to_string() }),
+            Err(cause) => Err(Error::Endpoint { url: url.clone(), problem: cause.to_string() }),
         };
         let clients = network.shards.iter().map(|shard| shard.grpc.iter().map(client).collect());
         Ok(Self {
@@ -103,16 +102,8 @@ fn update(message: pb::OutboxUpdate) -> Result<Update, DecodeError> {
     })
 }
 
-fn root_cause<'a>(error: &'a (dyn std::error::Error + 'static)) -> &'a dyn std::error::Error {
-    error.source().map_or(error, root_cause)
-}
-
 fn describe(status: tonic::Status) -> String {
-    quote(&match std::error::Error::source(&status) {
-        Some(cause) => root_cause(cause).to_string(),
-        None if status.message().is_empty() => status.code().to_string(),
-        None => status.message().into(),
-    })
+    quote(&pb::describe(&status))
 }
 
 /// A node's words, cut short and unable to steer a terminal or forge a log line.

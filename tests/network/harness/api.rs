@@ -1,12 +1,11 @@
 //! One node's HTTP and gRPC APIs.
 
-use neurochain_proto as pb;
 use neurochain_proto::relay_client::RelayClient;
 use neurochain_proto::shard_client::ShardClient;
+use neurochain_proto::{self as pb, Channel};
 use neurochain_shared::{Delivery, ShardId, Transaction, decode};
 use neurochain_testkit::devnet::http_client;
 use serde_json::Value;
-use tonic::transport::Channel;
 
 use super::{Network, wait_for, wait_until};
 

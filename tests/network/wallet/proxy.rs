@@ -15,8 +15,8 @@ use neurochain_shared::{
     TransferState, Vote, VoteKind, decode, encode,
 };
 use tokio::task::JoinHandle;
+use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
-use tonic::transport::{Channel, Server};
 use tonic::{Request, Response, Status};
 
 use crate::harness::Network;
@@ -60,7 +60,7 @@ struct Memory {
 
 #[derive(Clone)]
 struct Service {
-    node: ShardClient<Channel>,
+    node: ShardClient<pb::Channel>,
     domain: Domain,
     memory: Arc<Mutex<Memory>>,
 }

@@ -5,12 +5,11 @@ use std::time::{Duration, Instant, SystemTime};
 
 use futures::future::join_all;
 use neurochain_files::NetworkFile;
-use neurochain_proto as pb;
 use neurochain_proto::relay_client::RelayClient;
 use neurochain_proto::shard_client::ShardClient;
+use neurochain_proto::{self as pb, Channel};
 use neurochain_shared::{Amount, Domain, Hash, ShardId, wire};
 use tokio::time::{sleep, timeout};
-use tonic::transport::Channel;
 
 use super::diagnose::{self, Position, ShardSample};
 use super::{ChannelLoad, ChannelStatus, EndpointStatus, NodeView, Overview};
@@ -117,10 +116,8 @@ fn quoted(text: &str) -> String {
 
 impl Probe {
     fn new(domain: Domain, url: &str) -> Self {
-        let unusable = |cause: tonic::transport::Error| Failure {
-            status: EndpointStatus::Unreachable,
-            reason: std::error::Error::source(&cause).unwrap_or(&cause).to_string(),
-        };
+        let unusable =
+            |cause: pb::EndpointError| Failure { status: EndpointStatus::Unreachable, reason: cause.to_string() };
         Self { url: quoted(url), domain, connection: pb::connect(url).map_err(unusable), answer: Answer::default() }
     }
 
