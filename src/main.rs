@@ -7,6 +7,7 @@ mod config;
 mod context;
 mod demo;
 mod devnet;
+mod environment;
 mod genesis;
 mod init;
 mod logging;
@@ -96,6 +97,9 @@ impl Command {
 }
 
 fn main() -> ExitCode {
+    if let Err(cause) = environment::unset_empty_variables() {
+        return outcome::exit_code(Err(cause));
+    }
     let Cli { command, context, logging, shutdown } = Cli::parse();
     shutdown.watch();
     let result = logging.start().and_then(|()| {

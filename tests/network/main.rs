@@ -13,6 +13,7 @@ mod endpoints;
 mod feed;
 mod formats;
 mod hostile;
+mod inputs;
 mod late_commit;
 mod locked_block;
 mod monitoring;
