@@ -3,8 +3,8 @@
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
-use neurochain_files::{FileError, NetworkFile, parse_versioned, read_key, read_text};
 use neurochain_keyring::Signer;
+use neurochain_files::{FileError, NetworkFile, limits, parse_versioned, read_key, read_text_up_to};
 use neurochain_shared::{Address, ShardId};
 use serde::{Deserialize, Serialize};
 
@@ -74,7 +74,7 @@ impl Layout {
             return Err(DevnetError::NotADevnet(dir.into()));
         }
         let path = dir.join(LAYOUT_FILE);
-        let mut layout: Self = parse_versioned(&path, &read_text(&path)?)?;
+        let mut layout: Self = parse_versioned(&path, &read_text_up_to(&path, limits::LIST_BYTES)?)?;
         let dir = dir.canonicalize().map_err(|cause| FileError::new(dir, cause))?;
         if layout.dir() != dir {
             layout.move_to(&dir);

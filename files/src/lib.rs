@@ -1,11 +1,12 @@
 //! The files that nodes, relayers and wallets all read: genesis, network file and plain keys.
 
 mod key;
+pub mod limits;
 mod network;
 
 use std::fs;
-use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
+use std::io::{IsTerminal, Read, Write};
+use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
@@ -33,9 +34,42 @@ impl FileError {
     }
 }
 
-/// Reads UTF-8 text, with or without a byte order mark.
+/// Reads a file or a pipe, and refuses one of more than `limit` bytes.
+pub fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>, FileError> {
+    let failed = |cause| FileError::new(path, cause);
+    let file = fs::File::open(path).map_err(failed)?;
+    let metadata = file.metadata().map_err(failed)?;
+    let kind = metadata.file_type();
+    if (kind.is_char_device() || kind.is_block_device()) && !file.is_terminal() {
+        return Err(FileError::new(path, "it is a device, not a file"));
+    }
+    check_size(path, metadata.len(), limit)?;
+    // Room for all of it, because growing would leave copies of a key that are never wiped.
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(metadata.len() as usize).map_err(|cause| failed(cause.into()))?;
+    file.take(limit + 1).read_to_end(&mut bytes).map_err(failed)?;
+    check_size(path, bytes.len() as u64, limit)?;
+    Ok(bytes)
+}
+
+fn check_size(path: &Path, bytes: u64, limit: u64) -> Result<(), FileError> {
+    let too_large =
+        || FileError::new(path, format!("it is larger than {} MiB, the limit for such a file", limit >> 20));
+    (bytes <= limit).then_some(()).ok_or_else(too_large)
+}
+
+/// As [`read_text_up_to`], for a file that is [small](limits::SMALL_BYTES).
 pub fn read_text(path: &Path) -> Result<String, FileError> {
-    let mut text = fs::read_to_string(path).map_err(|cause| FileError::new(path, cause))?;
+    read_text_up_to(path, limits::SMALL_BYTES)
+}
+
+/// Reads UTF-8 text, with or without a byte order mark.
+pub fn read_text_up_to(path: &Path, limit: u64) -> Result<String, FileError> {
+    let mut text = String::from_utf8(read_bytes(path, limit)?).map_err(|cause| {
+        let valid = cause.as_bytes().iter().take(cause.utf8_error().valid_up_to());
+        let line = 1 + valid.filter(|byte| **byte == b'\n').count();
+        FileError::new(path, format!("line {line} is not UTF-8 text: save the file as UTF-8"))
+    })?;
     // In place, because a copy of a key file's text would never be wiped.
     text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
     Ok(text)
@@ -80,6 +114,8 @@ pub fn parse_versioned<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T
 
 /// Writes a file that must not exist yet, and syncs it and its name.
 pub fn write_new(path: &Path, bytes: &[u8], mode: u32) -> Result<(), FileError> {
+    // Nothing could read it again.
+    check_size(path, bytes.len() as u64, limits::LARGE_BYTES)?;
     let write = || {
         let mut file = fs::OpenOptions::new().write(true).create_new(true).mode(mode).open(path)?;
         file.write_all(bytes)?;
@@ -100,7 +136,7 @@ struct GenesisFile<Spec> {
 }
 
 pub fn read_genesis(path: &Path) -> Result<Genesis, FileError> {
-    let file: GenesisFile<GenesisSpec> = parse_versioned(path, &read_text(path)?)?;
+    let file: GenesisFile<GenesisSpec> = parse_versioned(path, &read_text_up_to(path, limits::LARGE_BYTES)?)?;
     Genesis::new(file.genesis).map_err(|cause| FileError::new(path, cause))
 }
 

@@ -1,10 +1,12 @@
 //! Key, genesis and network files, as programs write them and as people save them again.
 
-use std::fs;
+use std::io::{self, Read};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::{fs, thread};
 
-use neurochain_files::{NetworkFile, read_genesis, read_key, write_genesis, write_key};
+use neurochain_files::{NetworkFile, read_bytes, read_genesis, read_key, write_genesis, write_key};
 use neurochain_testkit::fixture::{self, Fixture};
 use tempfile::TempDir;
 
@@ -110,4 +112,28 @@ fn a_missing_genesis_is_named() {
     let (_folder, [_, genesis, network]) = folder();
     fs::remove_file(&genesis).unwrap();
     assert_eq!(NetworkFile::read(&network).unwrap_err().path, genesis);
+}
+
+#[test]
+fn a_file_or_a_pipe_is_read_up_to_its_limit_and_no_further() {
+    const LIMIT: u64 = 1 << 20;
+    let (_folder, [path, ..]) = folder();
+    for (length, fits) in [(LIMIT, true), (LIMIT + 1, false)] {
+        fs::write(&path, vec![b' '; length as usize]).unwrap();
+        assert_eq!(read_bytes(&path, LIMIT).is_ok(), fits);
+    }
+    let through_a_pipe = |length| {
+        let (reader, mut writer) = io::pipe().unwrap();
+        thread::spawn(move || io::copy(&mut io::repeat(b' ').take(length), &mut writer));
+        read_bytes(format!("/dev/fd/{}", reader.as_raw_fd()).as_ref(), LIMIT)
+    };
+    assert_eq!(through_a_pipe(LIMIT).unwrap().len() as u64, LIMIT);
+    assert!(through_a_pipe(u64::MAX).unwrap_err().problem.contains("larger than 1 MiB"));
+}
+
+#[test]
+fn text_in_another_encoding_is_refused_with_its_line() {
+    let (_folder, [.., path]) = folder();
+    fs::write(&path, b"genesis = 'genesis.json'\n# Z\xfcrich\n").unwrap();
+    assert_eq!(NetworkFile::read(&path).unwrap_err().problem, "line 2 is not UTF-8 text: save the file as UTF-8");
 }

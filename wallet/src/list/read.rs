@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
-use neurochain_files::{FileError, read_text};
+use neurochain_files::{FileError, limits, read_text_up_to};
 use neurochain_shared::Output;
 
 use super::amount;
@@ -11,7 +11,6 @@ use crate::printable;
 
 /// Their transactions stay well below what a mempool takes from one sender.
 pub const MAX_PAYMENTS: usize = 100_000;
-const MAX_FILE_BYTES: u64 = 64 << 20;
 const MAX_TITLE_ROWS: usize = 100;
 const DELIMITERS: [u8; 4] = *b",;\t|";
 const COLUMNS: [&str; 3] = ["address", "amount", "memo"];
@@ -69,10 +68,7 @@ struct Layout {
 
 impl PaymentList {
     pub fn read(path: &Path) -> Result<Self, ListError> {
-        if path.metadata().is_ok_and(|file| file.len() > MAX_FILE_BYTES) {
-            return Err(FileError::new(path, format!("a list has at most {} MiB", MAX_FILE_BYTES >> 20)).into());
-        }
-        Self::parse(&read_text(path)?)
+        Self::parse(&read_text_up_to(path, limits::LIST_BYTES)?)
     }
 
     pub fn parse(text: &str) -> Result<Self, ListError> {

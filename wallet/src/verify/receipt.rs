@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use borsh::{BorshDeserialize, BorshSerialize};
-use neurochain_files::{FileError, parse_versioned, read_text, write_new};
+use neurochain_files::{FileError, limits, parse_versioned, read_text_up_to, write_new};
 use neurochain_shared::{Domain, Genesis, Hash, IncludedTransaction, SetChange, SetHistory, decode, encode};
 use serde::{Deserialize, Serialize};
 
@@ -44,7 +44,7 @@ impl Receipt {
     }
 
     pub fn read(path: &Path) -> Result<Self, FileError> {
-        let file: ReceiptFile = parse_versioned(path, &read_text(path)?)?;
+        let file: ReceiptFile = parse_versioned(path, &read_text_up_to(path, limits::LARGE_BYTES)?)?;
         decode(&file.receipt).map_err(|cause| FileError::new(path, format!("the receipt is damaged: {cause}")))
     }
 
