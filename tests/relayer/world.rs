@@ -211,7 +211,7 @@ impl World {
     /// The shard, the endpoint and the kind of each fault found.
     pub fn left(&self) -> Vec<(ShardId, usize, &'static str)> {
         let left = self.reports().filter_map(|report| match report {
-            Report::Left { shard, endpoint, fault } => Some((*shard, *endpoint, fault.kind())),
+            Report::FailedOver { shard, endpoint, fault } => Some((*shard, *endpoint, fault.kind())),
             _ => None,
         });
         left.collect()

@@ -2,18 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use super::feed::Feed;
+use super::subscription::Subscription;
 use super::{Relayer, Route, RouteState, RouteStatus};
 
 /// The packets that were outstanding, and then those with the verdicts on them.
-const WAVES: u8 = 2;
+const PASSES: u8 = 2;
 
 #[derive(Default)]
 pub struct Clearing(BTreeMap<Route, Goal>);
 
 #[derive(Default)]
 struct Goal {
-    waves_done: u8,
+    passes_done: u8,
     /// The packet that must be acknowledged, and the set that the destination must trust.
     target: Option<(u64, u64)>,
 }
@@ -28,7 +28,7 @@ impl Clearing {
     pub fn outcome(&mut self, relayer: &Relayer) -> Option<Result<(), Stuck>> {
         let (mut stuck, mut is_moving) = (Vec::new(), false);
         for channel in relayer.channels.values() {
-            let [one, other] = &channel.feeds;
+            let [one, other] = &channel.subscriptions;
             let reached =
                 [(one, other), (other, one)].map(|(from, to)| self.0.entry(from.route).or_default().step(from, to));
             match reached {
@@ -47,16 +47,16 @@ impl Clearing {
 
 impl Goal {
     /// Whether the route is clear.
-    fn step(&mut self, source: &Feed, destination: &Feed) -> bool {
+    fn step(&mut self, source: &Subscription, destination: &Subscription) -> bool {
         let views = source.view.as_ref().zip(destination.view.as_ref());
-        while let Some((from, to)) = views.filter(|_| self.waves_done < WAVES && source.is_complete()) {
+        while let Some((from, to)) = views.filter(|_| self.passes_done < PASSES && source.is_complete()) {
             let (packet, set) = *self.target.get_or_insert((source.sent, source.sets.newest()));
             if from.position.acknowledged.min(to.position.received) < packet || to.position.trusted_set < set {
                 break;
             }
-            (self.waves_done, self.target) = (self.waves_done + 1, None);
+            (self.passes_done, self.target) = (self.passes_done + 1, None);
         }
-        self.waves_done == WAVES
+        self.passes_done == PASSES
     }
 }
 

@@ -93,7 +93,8 @@ pub enum Report {
     Refused(RefusalCode),
     /// The call that submitted a delivery failed.
     Unreachable,
-    Left {
+    /// An endpoint is blamed, and left if it was the watched one.
+    FailedOver {
         shard: ShardId,
         endpoint: usize,
         fault: Fault,
@@ -140,13 +141,13 @@ impl Fault {
 
 /// The time of the event being handled, and the actions that it has led to so far.
 #[derive(Default)]
-pub(super) struct Turn {
+pub(super) struct Step {
     pub now: Duration,
     pub actions: Vec<Action>,
     calls: u64,
 }
 
-impl Turn {
+impl Step {
     /// A new call to the source of `route`.
     pub fn call(&mut self, route: Route, endpoint: usize) -> Call {
         self.calls += 1;

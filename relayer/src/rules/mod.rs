@@ -2,12 +2,12 @@
 
 mod channel;
 mod clearing;
-mod courier;
 mod deadlines;
-mod feed;
 mod messages;
 mod probes;
 mod progress;
+mod submitter;
+mod subscription;
 mod view;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,20 +19,20 @@ use neurochain_shared::{Genesis, ShardId};
 
 use channel::Channel;
 pub use clearing::{Clearing, Stuck};
-use feed::Feed;
-use messages::Turn;
+use messages::Step;
 pub use messages::{Action, Answer, Call, Event, Fault, Report, Route, Update};
 pub use progress::{RouteState, RouteStatus, STALLED_AFTER};
+use subscription::Subscription;
 
 /// Two shards, the lower first.
-type Pair = (ShardId, ShardId);
+type ChannelId = (ShardId, ShardId);
 
 /// Relays between all shards of a network. No channel waits for another.
 pub struct Relayer {
-    channels: BTreeMap<Pair, Channel>,
+    channels: BTreeMap<ChannelId, Channel>,
     /// Each channel's deadline.
-    timers: BTreeSet<(Duration, Pair)>,
-    turn: Turn,
+    timers: BTreeSet<(Duration, ChannelId)>,
+    step: Step,
 }
 
 impl Relayer {
@@ -45,29 +45,31 @@ impl Relayer {
         let shards = genesis.spec().shards;
         let urls: Vec<Arc<[String]>> = endpoints.into_iter().map(Arc::from).collect();
         assert!(urls.len() == shards as usize && urls.iter().all(|urls| !urls.is_empty()), "a shard has no endpoint");
-        let feed =
-            |source, destination| Feed::new(genesis, Route { source, destination }, urls[source as usize].clone());
-        let pairs = (0..shards).flat_map(|low| (low + 1..shards).map(move |high| (low, high)));
-        let channels: BTreeMap<_, _> = pairs.map(|(a, b)| ((a, b), Channel::new([feed(a, b), feed(b, a)]))).collect();
-        let timers = channels.iter().map(|(pair, channel)| (channel.deadline(), *pair)).collect();
-        Self { channels, timers, turn: Turn::default() }
+        let subscription = |source, destination| {
+            Subscription::new(genesis, Route { source, destination }, urls[source as usize].clone())
+        };
+        let channel_ids = (0..shards).flat_map(|low| (low + 1..shards).map(move |high| (low, high)));
+        let channels: BTreeMap<_, _> =
+            channel_ids.map(|(a, b)| ((a, b), Channel::new([subscription(a, b), subscription(b, a)]))).collect();
+        let timers = channels.iter().map(|(channel_id, channel)| (channel.deadline(), *channel_id)).collect();
+        Self { channels, timers, step: Step::default() }
     }
 
     /// `now` is the time since any fixed moment.
     pub fn handle(&mut self, event: Event, now: Duration) -> Vec<Action> {
-        self.turn.now = self.turn.now.max(now);
+        self.step.now = self.step.now.max(now);
         match event {
             Event::Tick => {
                 let due = self.timers.iter().take_while(|(at, _)| *at <= now);
-                for pair in due.map(|(_, pair)| *pair).collect::<Vec<_>>() {
-                    self.pass_on(pair, Event::Tick);
+                for channel_id in due.map(|(_, channel_id)| *channel_id).collect::<Vec<_>>() {
+                    self.dispatch(channel_id, Event::Tick);
                 }
             }
             Event::Update(call, _) | Event::Closed(call, _) | Event::Answered(call, _) => {
-                self.pass_on((call.shard.min(call.counterparty), call.shard.max(call.counterparty)), event);
+                self.dispatch((call.shard.min(call.counterparty), call.shard.max(call.counterparty)), event);
             }
         }
-        mem::take(&mut self.turn.actions)
+        mem::take(&mut self.step.actions)
     }
 
     /// When to send [`Event::Tick`]. `None` on a network of one shard.
@@ -82,10 +84,10 @@ impl Relayer {
         statuses
     }
 
-    fn pass_on(&mut self, pair: Pair, event: Event) {
-        let Some(channel) = self.channels.get_mut(&pair) else { return };
-        self.timers.remove(&(channel.deadline(), pair));
-        channel.handle(event, &mut self.turn);
-        self.timers.insert((channel.deadline(), pair));
+    fn dispatch(&mut self, channel_id: ChannelId, event: Event) {
+        let Some(channel) = self.channels.get_mut(&channel_id) else { return };
+        self.timers.remove(&(channel.deadline(), channel_id));
+        channel.handle(event, &mut self.step);
+        self.timers.insert((channel.deadline(), channel_id));
     }
 }

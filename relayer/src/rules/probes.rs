@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use super::messages::Turn;
+use super::messages::Step;
 use super::view::{Proof, Request, View};
 use super::{Action, Call, Fault, Route};
 
@@ -21,9 +21,9 @@ pub(super) struct Probes {
     asked: Vec<Asked>,
     answered: Vec<Answered>,
     /// Whether all the others have been asked since the watched endpoint was chosen.
-    swept: bool,
+    asked_all: bool,
     /// Whether they have also had their say.
-    vouched: bool,
+    confirmed: bool,
     last_asked: usize,
     routine_at: Duration,
     last_block_at: Duration,
@@ -50,8 +50,8 @@ impl Probes {
             endpoints,
             asked: Vec::new(),
             answered: Vec::new(),
-            swept: false,
-            vouched: false,
+            asked_all: false,
+            confirmed: false,
             last_asked: watched,
             routine_at: now + ROUTINE,
             last_block_at: now,
@@ -60,8 +60,8 @@ impl Probes {
         }
     }
 
-    pub fn vouched(&self) -> bool {
-        self.vouched
+    pub fn confirmed(&self) -> bool {
+        self.confirmed
     }
 
     pub fn on_block(&mut self, now: Duration) {
@@ -70,7 +70,7 @@ impl Probes {
         self.overdue_at = now + self.patience;
     }
 
-    pub fn hasten(&mut self, now: Duration) {
+    pub fn ask_soon(&mut self, now: Duration) {
         self.overdue_at = now;
     }
 
@@ -81,14 +81,14 @@ impl Probes {
     }
 
     /// Ends a probe, and returns what it asked for. `None` if `call` is not an open probe.
-    pub fn close(&mut self, call: Call, turn: &mut Turn) -> Option<Request> {
+    pub fn close(&mut self, call: Call, step: &mut Step) -> Option<Request> {
         let asked = self.asked.remove(self.asked.iter().position(|asked| asked.call == call)?);
-        turn.actions.push(Action::Cancel(call));
+        step.actions.push(Action::Cancel(call));
         Some(asked.request)
     }
 
-    pub fn close_all(self, turn: &mut Turn) {
-        turn.actions.extend(self.asked.iter().map(|asked| Action::Cancel(asked.call)));
+    pub fn close_all(self, step: &mut Step) {
+        step.actions.extend(self.asked.iter().map(|asked| Action::Cancel(asked.call)));
     }
 
     pub fn record(&mut self, endpoint: usize, proof: Proof, now: Duration) {
@@ -100,13 +100,13 @@ impl Probes {
     }
 
     /// The watched endpoint's fault, and the endpoint that showed it up. `view` must be verified.
-    pub fn judge(&mut self, view: Option<&View>, turn: &mut Turn) -> Option<(Fault, usize)> {
-        let now = turn.now;
+    pub fn judge(&mut self, view: Option<&View>, step: &mut Step) -> Option<(Fault, usize)> {
+        let now = step.now;
         let expired = self.asked.extract_if(.., |asked| asked.until <= now);
-        turn.actions.extend(expired.map(|asked| Action::Cancel(asked.call)));
+        step.actions.extend(expired.map(|asked| Action::Cancel(asked.call)));
         let fault = |answered: &Answered| view.map_or(Some(Fault::Silent), |view| view.against(answered.proof));
         self.answered.retain(|answered| fault(answered).is_some());
-        self.vouched |= self.swept && self.asked.is_empty() && self.answered.is_empty();
+        self.confirmed |= self.asked_all && self.asked.is_empty() && self.answered.is_empty();
         self.answered.iter().find_map(|answered| {
             let fault = fault(answered)?;
             (matches!(fault, Fault::Lying(_)) || answered.grace_until <= now).then_some((fault, answered.endpoint))
@@ -114,23 +114,23 @@ impl Probes {
     }
 
     /// Asks all the others once the watched endpoint shows its tip, and later one at a time.
-    pub fn ask(&mut self, watched: usize, at_tip: bool, request: &Request, turn: &mut Turn) {
+    pub fn ask(&mut self, watched: usize, at_tip: bool, request: &Request, step: &mut Step) {
         let others = self.endpoints - 1;
-        let count = if at_tip && !self.swept {
-            self.swept = true;
-            self.vouched = others == 0;
+        let count = if at_tip && !self.asked_all {
+            self.asked_all = true;
+            self.confirmed = others == 0;
             others
-        } else if self.routine_at.min(self.overdue_at) <= turn.now {
+        } else if self.routine_at.min(self.overdue_at) <= step.now {
             self.patience = (self.patience * 2).min(ROUTINE);
-            (self.routine_at, self.overdue_at) = (turn.now + ROUTINE, turn.now + self.patience);
+            (self.routine_at, self.overdue_at) = (step.now + ROUTINE, step.now + self.patience);
             others.min(1)
         } else {
             0
         };
         let ring = (self.last_asked + 1..).map(|index| index % self.endpoints);
         for endpoint in ring.filter(|endpoint| *endpoint != watched).take(count) {
-            let call = request.open(self.route, endpoint, turn);
-            self.asked.push(Asked { call, request: request.clone(), until: turn.now + ANSWER_WITHIN });
+            let call = request.open(self.route, endpoint, step);
+            self.asked.push(Asked { call, request: request.clone(), until: step.now + ANSWER_WITHIN });
             self.last_asked = endpoint;
         }
     }

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::courier::Courier;
-use super::feed::Feed;
-use super::messages::Turn;
+use super::messages::Step;
+use super::submitter::Submitter;
+use super::subscription::Subscription;
 use super::{Report, Route};
 
 /// A route is stalled when it has had work, or has been blind, for this long without an arrival.
@@ -48,10 +48,10 @@ pub(super) struct Progress {
 
 /// All that bears on one route.
 #[derive(Clone, Copy)]
-pub(super) struct Parts<'a> {
-    pub source: &'a Feed,
-    pub courier: &'a Courier,
-    pub destination: &'a Feed,
+pub(super) struct RouteParts<'a> {
+    pub source: &'a Subscription,
+    pub submitter: &'a Submitter,
+    pub destination: &'a Subscription,
 }
 
 impl Progress {
@@ -59,27 +59,27 @@ impl Progress {
         self.waiting_since.filter(|_| !self.stalled).map(|since| since + STALLED_AFTER)
     }
 
-    pub fn update(&mut self, parts: Parts, arrived: bool, turn: &mut Turn) {
-        let Parts { source, courier, destination } = parts;
+    pub fn update(&mut self, parts: RouteParts, arrived: bool, step: &mut Step) {
+        let RouteParts { source, submitter, destination } = parts;
         let position = destination.view.as_ref().map(|view| view.position);
         let has_all = position.is_some_and(|position| position.received >= source.sent);
-        let is_idle = has_all && source.is_complete() && !courier.is_busy();
+        let is_idle = has_all && source.is_complete() && !submitter.is_busy();
         // Following a long history from the genesis is progress too.
-        let caught_up_some = source.sets.newest() > self.newest_set && position.is_some() && !courier.is_busy();
+        let caught_up_some = source.sets.newest() > self.newest_set && position.is_some() && !submitter.is_busy();
         self.newest_set = source.sets.newest();
         self.acknowledged = source.view.as_ref().map_or(self.acknowledged, |view| view.position.acknowledged);
         self.started |= source.view.is_some() && position.is_some();
 
-        let since = self.waiting_since.filter(|_| !arrived && !caught_up_some).unwrap_or(turn.now);
+        let since = self.waiting_since.filter(|_| !arrived && !caught_up_some).unwrap_or(step.now);
         self.waiting_since = (!is_idle).then_some(since);
-        let stalled = !is_idle && since + STALLED_AFTER <= turn.now;
+        let stalled = !is_idle && since + STALLED_AFTER <= step.now;
         if stalled != self.stalled {
-            turn.report(source.route, if stalled { Report::Stalled(parts.obstacle()) } else { Report::Recovered });
+            step.report(source.route, if stalled { Report::Stalled(parts.obstacle()) } else { Report::Recovered });
         }
         self.stalled = stalled;
     }
 
-    pub fn status(&self, parts: Parts) -> RouteStatus {
+    pub fn status(&self, parts: RouteParts) -> RouteStatus {
         let status = match self {
             Self { stalled: true, .. } => RouteState::Stalled,
             Self { started: false, .. } => RouteState::Starting,
@@ -97,13 +97,13 @@ impl Progress {
     }
 }
 
-impl Parts<'_> {
+impl RouteParts<'_> {
     fn obstacle(self) -> String {
         let Route { source, destination } = self.source.route;
-        match (&self.source.view, &self.destination.view, self.courier.refusal()) {
-            (None, _, _) => self.source.trouble(),
-            (_, None, _) => self.destination.trouble(),
-            _ if !self.courier.is_busy() => format!("no endpoint of shard {source} shows all of its outbox"),
+        match (&self.source.view, &self.destination.view, self.submitter.refusal()) {
+            (None, _, _) => self.source.why_no_view(),
+            (_, None, _) => self.destination.why_no_view(),
+            _ if !self.submitter.is_busy() => format!("no endpoint of shard {source} shows all of its outbox"),
             (_, _, Some(refusal)) => format!("shard {destination} refuses the delivery ({refusal})"),
             (_, Some(view), None) => {
                 format!("shard {destination} puts the delivery in no block (its height is {})", view.height)

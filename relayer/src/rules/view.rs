@@ -2,7 +2,7 @@
 
 use neurochain_shared::{ChannelPosition, Delivery, DeliveryError, LightClient, SetHistory, TrustError};
 
-use super::messages::Turn;
+use super::messages::Step;
 use super::{Action, Call, Fault, Route, Update};
 
 /// Where a stream starts.
@@ -17,9 +17,9 @@ impl Request {
         self.start.set().id().number
     }
 
-    pub fn open(&self, route: Route, endpoint: usize, turn: &mut Turn) -> Call {
-        let call = turn.call(route, endpoint);
-        turn.actions.push(Action::Watch { call, after_sequence: self.after_sequence, trusted_set: self.trusted_set() });
+    pub fn open(&self, route: Route, endpoint: usize, step: &mut Step) -> Call {
+        let call = step.call(route, endpoint);
+        step.actions.push(Action::Watch { call, after_sequence: self.after_sequence, trusted_set: self.trusted_set() });
         call
     }
 }
@@ -64,8 +64,8 @@ impl View {
         require(ours, "its delivery is for another channel")?;
         let mut changes = delivery.set_changes.iter().zip(self.request.trusted_set()..);
         require(changes.all(|(change, number)| change.retiring_set() == number), "it skips a set change")?;
-        let has_cargo = !delivery.set_changes.is_empty() || self.packets().is_some();
-        require(has_cargo || !self.truncated, "it calls an empty delivery full")?;
+        let has_contents = !delivery.set_changes.is_empty() || self.packets().is_some();
+        require(has_contents || !self.truncated, "it calls an empty delivery full")?;
         let Some(outbox) = &delivery.outbox else { return require(self.truncated, "it sends no proof") };
         require(outbox.certified.header.height == self.height, "its height is not its header's")?;
         require(outbox.cursor.leaf.received == self.position.received, "its position is not its proven cursor")?;

@@ -24,7 +24,7 @@ impl Log {
 
     pub fn record(&mut self, route: Route, report: &Report, now: Duration) {
         match report {
-            Report::Left { shard, endpoint, fault } if self.is_news((*shard, *endpoint, fault.kind()), now) => {
+            Report::FailedOver { shard, endpoint, fault } if self.is_news((*shard, *endpoint, fault.kind()), now) => {
                 let url = &self.shards[*shard as usize].grpc[*endpoint];
                 match fault {
                     // An honest node has such moments.

@@ -65,7 +65,7 @@ impl Metrics {
                 labels.push(("code", "unreachable".into()));
                 &self.refusals
             }
-            Report::Left { shard, fault, .. } => {
+            Report::FailedOver { shard, fault, .. } => {
                 labels = vec![("shard", shard.to_string()), ("reason", fault.kind().into())];
                 &self.endpoint_changes
             }
