@@ -1,6 +1,5 @@
 //! The relayer against real ledgers, behind endpoints that misbehave.
 
-mod command;
 mod endpoints;
 mod node;
 mod once;

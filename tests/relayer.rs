@@ -1,4 +1,8 @@
-//! The command itself, over gRPC and HTTP. Each shard makes a block as soon as it has a delivery.
+//! `neurochain relayer`, over gRPC and HTTP. Each shard makes a block as soon as it has a delivery.
+
+#[allow(dead_code, reason = "the relayer's own tests use the rest")]
+#[path = "../relayer/tests/relayer/node.rs"]
+mod node;
 
 use std::process::{Output, Stdio};
 use std::sync::Arc;
