@@ -16,6 +16,7 @@ mod hostile;
 mod inputs;
 mod late_commit;
 mod locked_block;
+mod manual;
 mod monitoring;
 mod operations;
 mod refunds;
