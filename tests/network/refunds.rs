@@ -30,7 +30,8 @@ async fn test_cross_shard_2pc_timeout_refund() {
     network.stop("relayer").await;
     let (key, to) = (network.key_file(0, 0), network.stranger("recipient", 1));
     let send = ["wallet", "send", "--key", key, "--to", &to.to_string(), "--amount", "40", "--json"];
-    let status = serde_json::from_value(network.run(&send).await.exited(3).json()).unwrap();
+    let status: TransactionStatus = serde_json::from_value(network.run(&send).await.exited(3).json()).unwrap();
+    network.run(&["wallet", "status", &status.id.to_string()]).await.exited(3);
     assert_refunded_on_time(&network, &status).await;
     assert_eq!(network.get("shard-0-node-0", "/api/v1/channels").await["channels"][0]["refunded_total"], "40000000");
 

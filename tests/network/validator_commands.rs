@@ -6,7 +6,7 @@ use std::sync::Arc;
 use neurochain_shared::{Amount, Evidence, Hash, Header, MlDsa65, Vote, VoteKind, encode};
 use serde_json::Value;
 
-use crate::harness::{Network, Plan, wait_for};
+use crate::harness::{Network, Plan, Ran, wait_for};
 use crate::wallet::proxy::{Conduct, Proxy};
 
 const FOUNDER: &str = "shard-0-node-0";
@@ -15,6 +15,14 @@ const NEWCOMER: &str = "shard-0-observer-0";
 async fn status_when(network: &Network, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
     let status = ["validator", "status", "--key", "owner.key", "--json"];
     wait_for(what, async || Some(network.run(&status).await.ok().json()).filter(&holds)).await
+}
+
+/// Someone who has only the id that a command printed gets a proof of it, and a receipt.
+async fn assert_provable(network: &Network, ran: &Ran) {
+    let id = ran.ok().stdout.lines().find_map(|line| line.strip_prefix("id ")).unwrap().trim();
+    let receipt = format!("{id}.json");
+    network.run(&["wallet", "status", id, "--receipt", &receipt]).await.ok();
+    assert!(network.run(&["wallet", "verify", &receipt]).await.ok().stdout.contains("done (verified)"));
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -38,7 +46,9 @@ async fn a_validator_joins_votes_changes_its_key_is_reported_and_leaves() {
     owner(&register("10000")).await.refused("send the coins there first");
     network.run(&["wallet", "send", "--key", network.key_file(0, 0), "--to", &address, "--amount", "13000"]).await.ok();
     owner(&register("9999")).await.refused("below min_stake");
-    assert!(owner(&register("10000")).await.ok().stderr.contains("the set"));
+    let registered = owner(&register("10000")).await;
+    assert!(registered.ok().stderr.contains("the set"));
+    assert_provable(&network, &registered).await;
     owner(&["stake", "--amount", "2000"]).await.ok();
     status_when(&network, "the stake to count", |status| status["voting_power"] == "12000000000").await;
 
@@ -49,7 +59,8 @@ async fn a_validator_joins_votes_changes_its_key_is_reported_and_leaves() {
     );
     let founder_key = network.node(FOUNDER).owner_key.to_str().unwrap();
     network.run(&["validator", "vote", "--key", founder_key, "jail_blocks", "15"]).await.ok();
-    owner(&["replace-key", "--consensus-key", &second_key]).await.ok();
+    let replaced = owner(&["replace-key", "--consensus-key", &second_key]).await;
+    assert_provable(&network, &replaced).await;
     let status = owner(&["status"]).await;
     assert!(status.ok().stdout.contains(made["address"].as_str().unwrap()), "{status:?}");
     let epoch_end = status_when(&network, "a status", |_| true).await["epoch_end"].as_u64().unwrap();
@@ -66,6 +77,7 @@ async fn a_validator_joins_votes_changes_its_key_is_reported_and_leaves() {
     let reported = network.run(&report).await;
     assert!(reported.ok().stderr.contains("has a stake of 11500 NRO"), "{reported:?}");
     network.run(&report).await.refused("bad_evidence");
+    assert_provable(&network, &reported).await;
     let back = status_when(&network, "its return from jail", |status| status["active"] == true).await;
     status_when(&network, "votes under its new key", |status| status["votes"].as_u64() > back["votes"].as_u64()).await;
 

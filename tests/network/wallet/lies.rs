@@ -7,7 +7,7 @@ use neurochain_shared::{Action, Amount, Output, TransferState};
 
 use super::proxy::{Conduct, Proxy};
 use super::{assert_balance, plan, send};
-use crate::harness::{Network, run};
+use crate::harness::{Network, run, wait_until};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_lying_node_is_caught_and_a_stale_one_is_passed_over() {
@@ -85,11 +85,17 @@ async fn a_lying_node_is_caught_and_a_stale_one_is_passed_over() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_transfer_signed_offline_leaves_a_receipt_that_holds_offline() {
-    let network = Network::prepare(plan(2)).await;
+    let network = Network::prepare(plan(2).parameters(|rules| rules.relay_timeout_blocks = 1_000)).await;
     let ann = network.stranger("ann", 1);
     let signed =
         run(&mut send(&network, ann, 3, &["--sign-to", "tx.json", "--nonce", "0", "--memo", "a\u{1b}[2J"])).await;
     let id = signed.ok().json()["id"].as_str().unwrap().to_owned();
+
+    network.start("shard-0").await;
+    network.run(&["wallet", "submit", "tx.json", "--no-wait"]).await.ok();
+    let is_locked =
+        async || network.run(&["wallet", "status", &id]).await.exited(1).stdout.contains("locked (verified)");
+    wait_until("a proven lock, which is no payment yet", is_locked).await;
 
     network.start("all").await;
     for _ in 0..2 {
