@@ -3,8 +3,8 @@
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
-use neurochain_keyring::Signer;
 use neurochain_files::{FileError, NetworkFile, limits, parse_versioned, read_key, read_text_up_to};
+use neurochain_keyring::Signer;
 use neurochain_shared::{Address, ShardId};
 use serde::{Deserialize, Serialize};
 
