@@ -5,6 +5,7 @@ use std::io::{self, IsTerminal};
 use tracing_subscriber::EnvFilter;
 
 use crate::outcome::Usage;
+use crate::stderr::Logs;
 
 /// Malachite logs every vote at info and every timeout as a warning. The node reports what matters of those.
 const DEFAULT_FILTER: &str = "warn,neurochain=info,arc_malachitebft=error";
@@ -29,8 +30,8 @@ impl Args {
         let chosen = std::env::var("RUST_LOG").ok().filter(|filter| !filter.is_empty());
         let filter = EnvFilter::try_new(chosen.as_deref().unwrap_or(DEFAULT_FILTER))
             .map_err(|cause| Usage(format!("RUST_LOG: {cause}")))?;
-        // Its report of a failed write is an `eprintln!`, which panics on a closed stderr.
-        let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr).log_internal_errors(false);
+        // It reports its own errors with `eprintln!`, which blocks on an unread stderr and panics on a closed one.
+        let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(|| Logs).log_internal_errors(false);
         match self.log_format {
             Format::Json => logs.json().init(),
             // Left alone, it obeys NO_COLOR.

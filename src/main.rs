@@ -19,6 +19,7 @@ mod shutdown;
 mod simulate;
 mod snapshot;
 mod status;
+mod stderr;
 mod validator;
 mod wallet;
 
@@ -109,7 +110,9 @@ fn main() -> ExitCode {
         runtime.shutdown_background();
         result
     });
-    outcome::exit_code(result)
+    let code = outcome::exit_code(result);
+    stderr::flush();
+    code
 }
 
 #[cfg(test)]

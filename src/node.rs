@@ -5,7 +5,7 @@ use std::sync::Arc;
 use neurochain_node::store::{DataDir, Disk, verify};
 
 use crate::config::Home;
-use crate::{Context, Outcome, shutdown};
+use crate::{Context, Outcome, shutdown, stderr};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -22,13 +22,15 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> anyhow::Result<Outcome> {
+        stderr::detach();
         let shutdown = shutdown::on_signal()?;
+        shutdown::on_hangup(|| tracing::info!("got SIGHUP"))?;
         neurochain_node::run(self.home.load()?.0, shutdown).await?;
         Ok(Outcome::Done)
     }
 }
 
-/// Check a stopped node's data: every checksum, its snapshot, and each block since then
+/// Check a stopped node's data: every checksum, its index, its snapshot, and each block since then
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  neurochain verify --home /var/lib/neurochain")]
 pub struct VerifyArgs {

@@ -15,6 +15,5 @@ pub fn line(text: impl Display) -> anyhow::Result<()> {
 
 /// Prints a line of progress, a warning or an error to stderr.
 pub fn note(text: impl Display) {
-    // There is nowhere left to report that this failed.
-    let _ = writeln!(io::stderr(), "{text}");
+    crate::stderr::write(format!("{text}\n").as_bytes());
 }

@@ -6,7 +6,7 @@ use anyhow::anyhow;
 use neurochain_relayer::{DEFAULT_HTTP_LISTEN, Error, Options};
 use serde_json::json;
 
-use crate::{Context, Outcome, shutdown};
+use crate::{Context, Outcome, shutdown, stderr};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -37,9 +37,12 @@ fn listen(text: &str) -> Result<Listen, String> {
 
 impl Args {
     pub async fn run(self, context: &Context) -> anyhow::Result<Outcome> {
+        stderr::detach();
+        let shutdown = shutdown::on_signal()?;
+        shutdown::on_hangup(|| tracing::info!("ignoring SIGHUP: a relayer has nothing to reload"))?;
         let Listen(http_listen) = self.http_listen.unwrap_or(Listen((!self.once).then_some(DEFAULT_HTTP_LISTEN)));
         let (network, options) = (context.network_file()?, Options { once: self.once, http_listen });
-        neurochain_relayer::run(network, options, shutdown::on_signal()?).await.map_err(|error| match error {
+        neurochain_relayer::run(network, options, shutdown).await.map_err(|error| match error {
             Error::Listen { .. } => anyhow!("{error}; pass --http-listen with another address, or \"off\""),
             error => error.into(),
         })?;

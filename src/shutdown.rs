@@ -1,4 +1,4 @@
-//! When a command that runs for good should stop.
+//! When a command that runs for good should stop, and the signals that must not stop it.
 
 use std::time::Duration;
 use std::{io, process, thread};
@@ -44,4 +44,22 @@ pub fn on_signal() -> io::Result<impl Future<Output = ()> + Send + 'static> {
             _ = interrupt.recv() => {}
         }
     })
+}
+
+/// Calls `reload` at each SIGHUP. From this call on, the process also outlives SIGUSR1 and SIGUSR2, which tools
+/// that rotate logs send.
+pub fn on_hangup(reload: impl Fn() + Send + 'static) -> io::Result<()> {
+    let mut hangup = signal(SignalKind::hangup())?;
+    let (mut first, mut second) = (signal(SignalKind::user_defined1())?, signal(SignalKind::user_defined2())?);
+    tokio::spawn(async move {
+        loop {
+            tokio::select! {
+                Some(()) = hangup.recv() => reload(),
+                Some(()) = first.recv() => tracing::info!("ignoring SIGUSR1"),
+                Some(()) = second.recv() => tracing::info!("ignoring SIGUSR2"),
+                else => break,
+            }
+        }
+    });
+    Ok(())
 }

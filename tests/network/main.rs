@@ -23,6 +23,7 @@ mod refunds;
 mod relaying;
 mod set_changes;
 mod shapes;
+mod signals;
 mod simulate;
 mod slashing;
 mod snapshots;
