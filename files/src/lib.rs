@@ -100,14 +100,19 @@ pub fn line_at(text: &str, offset: usize) -> usize {
 
 /// Reads a JSON object whose `format` field states a version that this release knows.
 pub fn parse_versioned<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, FileError> {
+    parse_format_up_to(FORMAT, path, text)
+}
+
+/// As [`parse_versioned`], for a kind of file that has several formats.
+pub fn parse_format_up_to<T: DeserializeOwned>(newest: u32, path: &Path, text: &str) -> Result<T, FileError> {
     #[derive(Deserialize)]
     struct Version {
         format: u32,
     }
     let refuse = |cause: serde_json::Error| FileError::new(path, cause);
     let Version { format } = serde_json::from_str(text).map_err(refuse)?;
-    if format != FORMAT {
-        return Err(FileError::new(path, format!("it has format {format}, and this release reads format {FORMAT}")));
+    if !(1..=newest).contains(&format) {
+        return Err(FileError::new(path, format!("it has format {format}, and this release reads format {newest}")));
     }
     serde_json::from_str(text).map_err(refuse)
 }

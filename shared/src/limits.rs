@@ -12,6 +12,8 @@ pub const MAX_BACKLOG_PACKETS: u64 = 64;
 /// Four from every counterparty. An empty delivery takes forty times its size in memory, so bytes alone are no bound.
 pub const MAX_DELIVERIES_PER_BLOCK: usize = 4 * MAX_SHARDS as usize;
 pub const MAX_EVIDENCE_PER_BLOCK: usize = 16;
+/// In one answer of `GetHeaders`: 1.3 MB.
+pub const HEADERS_PER_PAGE: usize = 4_096;
 /// A block's room for transactions.
 pub const TRANSACTION_ROOM_BYTES: usize = 8 << 20;
 /// Above this, Malachite's quorum test overflows.

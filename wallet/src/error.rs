@@ -30,7 +30,7 @@ pub enum Error {
     ReferenceTaken { id: Hash },
     #[error("{payments} of these payments are also in another list that was interrupted (transaction {id})")]
     Overlap { id: Hash, payments: usize },
-    #[error("no node proves transaction {id}: it is in no block, or older than the certificates that they keep")]
+    #[error("no node proves transaction {id}: it is in no block, or they all skipped its blocks with a snapshot")]
     NoProof { id: Hash },
     #[error(transparent)]
     Proof(#[from] ProofError),

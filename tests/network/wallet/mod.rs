@@ -3,6 +3,7 @@
 mod keys;
 mod lies;
 mod lists;
+mod proofs;
 pub mod proxy;
 mod retries;
 

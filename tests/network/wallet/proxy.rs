@@ -33,7 +33,7 @@ pub enum Conduct {
     Denies,
     /// Leaves out a transaction's last output.
     Omits,
-    /// Has no certificates for transactions, as after pruning.
+    /// Lacks certificates and headers, as after a snapshot.
     Forgets,
     /// Starts each feed with pages that have these cursors and no events, as within a very large block.
     SendsEmptyPages(&'static [&'static str]),
@@ -206,6 +206,21 @@ impl Shard for Service {
             _ => {}
         }
         Ok(Response::new(response))
+    }
+
+    async fn get_headers(&self, request: Request<pb::GetHeadersRequest>) -> Reply<pb::GetHeadersResponse> {
+        let mut response = self.node.clone().get_headers(request.into_inner()).await?;
+        let headers = &mut response.get_mut().headers;
+        match self.conduct() {
+            Conduct::Inflates => {
+                let mut oldest: Header = decode(&headers.pop().unwrap()).unwrap();
+                oldest.events_root.leaves += 1;
+                headers.push(encode(&oldest));
+            }
+            Conduct::Forgets => drop(headers.pop()),
+            _ => {}
+        }
+        Ok(response)
     }
 
     async fn get_account(&self, request: Request<pb::GetAccountRequest>) -> Reply<pb::GetAccountResponse> {

@@ -6,14 +6,26 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use neurochain_proto as pb;
 use neurochain_shared::merkle::Proven;
 use neurochain_shared::{
-    Action, Amount, CertifiedHeader, DecodeError, Event, Genesis, Hash, IncludedTransaction, Intent, Output,
+    Action, Amount, CertifiedHeader, DecodeError, Event, Genesis, Hash, Header, IncludedTransaction, Intent, Output,
     OutputStatus, SetHistory, StatusReader, TransactionStatus, decode,
 };
 
 use super::ProofError;
 use crate::intent;
 
+/// Blocks that one certificate vouches for: each header is the certified one, or is known to be its ancestor.
+pub(crate) struct EventProof {
+    pub certified: CertifiedHeader,
+    pub blocks: Vec<BlockEvents>,
+}
+
 /// Some of one block's events.
+pub(crate) struct BlockEvents {
+    pub header: Header,
+    pub events: Vec<Proven<Event>>,
+}
+
+/// Some of one block's events under its own certificate, as nodes and receipts give them.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub(crate) struct ProvenBlock {
     pub certified: CertifiedHeader,
@@ -29,19 +41,39 @@ impl TryFrom<&pb::ProvenEvents> for ProvenBlock {
     }
 }
 
-/// How far the blocks prove a transaction to have come. `None` if they are true, but the one that included it is
+impl From<ProvenBlock> for EventProof {
+    fn from(ProvenBlock { certified, events }: ProvenBlock) -> Self {
+        Self { blocks: vec![BlockEvents { header: certified.header.clone(), events }], certified }
+    }
+}
+
+impl EventProof {
+    /// `None` if it needs a link.
+    pub fn as_block(&self) -> Option<ProvenBlock> {
+        let [BlockEvents { header, events }] = self.blocks.as_slice() else { return None };
+        (*header == self.certified.header)
+            .then(|| ProvenBlock { certified: self.certified.clone(), events: events.clone() })
+    }
+}
+
+/// How far the proofs show a transaction to have come. `None` if they are true, but the block that included it is
 /// not among them.
-pub(crate) fn read_blocks(
+pub(crate) fn read_proofs(
     id: Hash,
-    blocks: &[ProvenBlock],
+    proofs: &[EventProof],
     sets: &SetHistory,
 ) -> Result<Option<IncludedTransaction>, ProofError> {
     let mut events = BTreeMap::new();
-    for ProvenBlock { certified, events: proven } in blocks {
+    for EventProof { certified, blocks } in proofs {
         sets.verify(certified)?;
-        for event in proven {
-            event.verify(&certified.header.events_root)?;
-            events.insert((certified.header.height, event.index), &event.leaf);
+        for BlockEvents { header, events: proven } in blocks {
+            // A set's word counts only for its own heights, also by way of a link.
+            (header.set == certified.header.set).then_some(()).ok_or(ProofError::Link)?;
+            sets.check_office(header)?;
+            for event in proven {
+                event.verify(&header.events_root)?;
+                events.insert((header.height, event.index), &event.leaf);
+            }
         }
     }
     let mut reader = StatusReader::default();
@@ -50,12 +82,13 @@ pub(crate) fn read_blocks(
 }
 
 /// Whether no output was left out, for a reader who does not have the transaction. `proven` is what
-/// [`read_blocks`] made of the blocks.
-pub(crate) fn is_whole(proven: &IncludedTransaction, blocks: &[ProvenBlock], genesis: &Genesis) -> bool {
-    blocks.iter().any(|block| block.ends_outputs_of(&proven.status)) || is_whole_by_fee_or_id(proven, genesis)
+/// [`read_proofs`] made of the proofs.
+pub(crate) fn is_whole(proven: &IncludedTransaction, proofs: &[EventProof], genesis: &Genesis) -> bool {
+    let mut blocks = proofs.iter().flat_map(|proof| &proof.blocks);
+    blocks.any(|block| block.ends_outputs_of(&proven.status)) || is_whole_by_fee_or_id(proven, genesis)
 }
 
-impl ProvenBlock {
+impl BlockEvents {
     /// A transaction's outputs follow its `Included` with no gap. So if any is left out, the place after those
     /// that are shown holds an output too.
     fn ends_outputs_of(&self, status: &TransactionStatus) -> bool {
@@ -63,7 +96,7 @@ impl ProvenBlock {
             |event: &Event| matches!(event, Event::Included { transaction, .. } if *transaction == status.id);
         let Some(start) = self.events.iter().find(|event| is_start(&event.leaf)) else { return false };
         let end = start.index as usize + 1 + status.outputs.len();
-        end == self.certified.header.events_root.leaves as usize
+        end == self.header.events_root.leaves as usize
             || self
                 .events
                 .iter()
@@ -104,8 +137,8 @@ mod tests {
         let passes = |mask: &u32| {
             let shown = events.iter().enumerate().filter(|(index, _)| mask >> index & 1 == 1);
             let events = shown.map(|(index, event)| tree.prove(index, event.clone())).collect();
-            let blocks = [ProvenBlock { certified: chain.tip().unwrap().clone(), events }];
-            let proven = read_blocks(payment.id(), &blocks, &sets).unwrap();
+            let blocks = [ProvenBlock { certified: chain.tip().unwrap().clone(), events }.into()];
+            let proven = read_proofs(payment.id(), &blocks, &sets).unwrap();
             proven.is_some_and(|proven| is_whole(&proven, &blocks, &fixture.genesis))
         };
         (0..1 << events.len()).filter(passes).collect()

@@ -2,6 +2,7 @@
 
 mod balance;
 mod events;
+mod links;
 mod outcome;
 mod receipt;
 mod trust;
@@ -19,6 +20,8 @@ pub enum ProofError {
     Header(#[from] TrustError),
     #[error(transparent)]
     Event(#[from] merkle::ProofError),
+    #[error("the headers do not lead from the certified one to the block of the events")]
+    Link,
     #[error("the account is not the one in the certified state")]
     Account,
     #[error("the events do not add up to the certified balance")]

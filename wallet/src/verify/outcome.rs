@@ -4,15 +4,20 @@ use std::cmp::Reverse;
 
 use futures::future::join_all;
 use neurochain_proto as pb;
+use neurochain_shared::limits::MAX_SHARDS;
 use neurochain_shared::{
     DecodeError, Hash, IncludedTransaction, ShardId, Transaction, TransactionStatus, TransferState,
 };
 
-use super::Receipt;
-use super::events::{ProvenBlock, is_whole, read_blocks};
+use super::events::{EventProof, ProvenBlock, is_whole, read_proofs};
+use super::links::{LinkedEvents, LinkedProof};
+use super::{ProofError, Receipt};
 use crate::endpoints::{Node, answer};
 use crate::error::Fault;
 use crate::{Client, Error, Outcome};
+
+/// The block that included a transaction, and for each other shard those of a verdict and of its delivery.
+const MAX_BLOCKS: usize = 2 * MAX_SHARDS as usize;
 
 /// One node's account of a transaction.
 pub(crate) struct Finding {
@@ -20,7 +25,7 @@ pub(crate) struct Finding {
     pub outcome: Outcome,
     /// Present also when the outcome is not verified because outputs may be missing.
     pub inclusion: Option<IncludedTransaction>,
-    blocks: Vec<ProvenBlock>,
+    proofs: Vec<EventProof>,
 }
 
 impl Finding {
@@ -61,8 +66,15 @@ impl Client {
     /// The proof of how far a transaction has come, for anyone who has the genesis.
     pub async fn receipt(&self, id: Hash) -> Result<Receipt, Error> {
         let finding = self.search(id).await?.filter(|finding| finding.outcome.verified).ok_or(Error::NoProof { id })?;
+        let (mut blocks, mut linked) = (Vec::new(), Vec::new());
+        for proof in &finding.proofs {
+            match proof.as_block() {
+                Some(block) => blocks.push(block),
+                None => linked.push(self.endpoints(finding.shard)?.ask(|node| LinkedProof::fetch(node, proof)).await?),
+            }
+        }
         let changes = self.trust(finding.shard).changes();
-        Ok(Receipt::new(self.genesis().network().domain(finding.shard), id, &changes, finding.blocks))
+        Ok(Receipt::new(self.genesis().network().domain(finding.shard), id, &changes, blocks, linked))
     }
 
     async fn search(&self, id: Hash) -> Result<Option<Finding>, Error> {
@@ -90,7 +102,7 @@ impl Client {
         // A later answer may have shown that an earlier one's signers have retired.
         let sets = self.trust(shard).sets();
         let stands =
-            |finding: &Finding| finding.blocks.iter().all(|block| sets.check_office(&block.certified.header).is_ok());
+            |finding: &Finding| finding.proofs.iter().all(|proof| sets.check_office(&proof.certified.header).is_ok());
         Ok(most_credible(findings.into_iter().filter(|finding| finding.as_ref().is_none_or(stands)).collect()))
     }
 
@@ -108,17 +120,26 @@ impl Client {
         if claimed.id != id {
             return Err(DecodeError::new("it is about another transaction").into());
         }
-        let blocks = response.proofs.iter().map(ProvenBlock::try_from).collect::<Result<Vec<_>, _>>()?;
-        let inclusion = read_blocks(id, &blocks, &self.trust(shard).sets())?;
+        let blocks = response.proofs.iter().map(|block| ProvenBlock::try_from(block).map(EventProof::from));
+        let mut proofs = blocks.collect::<Result<Vec<_>, _>>()?;
+        if response.linked_proofs.iter().map(|linked| linked.blocks.len()).sum::<usize>() > MAX_BLOCKS {
+            return Err(DecodeError(format!("it has proofs of over {MAX_BLOCKS} blocks")).into());
+        }
+        for linked in &response.linked_proofs {
+            let (linked, trust) = (LinkedEvents::try_from(linked)?, self.trust(shard));
+            trust.sets().verify(&linked.certified).map_err(ProofError::from)?;
+            proofs.extend(trust.ancestors.link(&node, linked).await?);
+        }
+        let inclusion = read_proofs(id, &proofs, &self.trust(shard).sets())?;
         let whole = inclusion.as_ref().filter(|proven| match transaction {
             Some(transaction) => transaction.action.outputs().len() == proven.status.outputs.len(),
-            None => is_whole(proven, &blocks, self.genesis()),
+            None => is_whole(proven, &proofs, self.genesis()),
         });
         let outcome = match whole {
             Some(proven) => Outcome { status: proven.status.clone(), verified: true },
             None => Outcome { status: claimed, verified: false },
         };
-        Ok(Some(Finding { shard, outcome, inclusion, blocks }))
+        Ok(Some(Finding { shard, outcome, inclusion, proofs }))
     }
 }
 
@@ -134,7 +155,7 @@ mod tests {
         let finding = |(state, verified)| {
             let status =
                 TransactionStatus { id: Hash::default(), state, height: None, fee: Amount(1), outputs: vec![] };
-            Finding { shard: 0, outcome: Outcome { status, verified }, inclusion: None, blocks: Vec::new() }
+            Finding { shard: 0, outcome: Outcome { status, verified }, inclusion: None, proofs: Vec::new() }
         };
         most_credible(answers.iter().map(|answer| answer.map(finding)).collect())
             .map(|found| found.outcome.status.state)

@@ -6,6 +6,7 @@ use neurochain_proto as pb;
 use neurochain_shared::{Genesis, SetChange, SetHistory, ShardId, decode};
 
 use super::ProofError;
+use super::links::Ancestors;
 use crate::endpoints::{Node, answer};
 use crate::error::Fault;
 
@@ -13,11 +14,16 @@ pub(crate) struct Trust {
     sets: Mutex<SetHistory>,
     /// What led to each set, for receipts. Change `n` retires set `n`.
     changes: Mutex<Vec<SetChange>>,
+    pub ancestors: Ancestors,
 }
 
 impl Trust {
     pub fn new(genesis: &Genesis, shard: ShardId) -> Option<Self> {
-        Some(Self { sets: SetHistory::new(genesis, shard)?.into(), changes: Mutex::default() })
+        Some(Self {
+            sets: SetHistory::new(genesis, shard)?.into(),
+            changes: Mutex::default(),
+            ancestors: Ancestors::default(),
+        })
     }
 
     pub fn sets(&self) -> MutexGuard<'_, SetHistory> {

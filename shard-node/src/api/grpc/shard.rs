@@ -1,12 +1,12 @@
 //! The `Shard` service.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::future::join_all;
 use futures::stream;
 use neurochain_ledger::{Key, State, Value};
 use neurochain_proto as pb;
+use neurochain_shared::limits::HEADERS_PER_PAGE;
 use neurochain_shared::wire::account_message;
 use neurochain_shared::{Account, Address, Amount, Governed, Hash, Transaction, encode};
 use prost::Message;
@@ -15,7 +15,7 @@ use tonic::{Request, Response};
 use super::service::{Answer, Messages, Service, with_call};
 use crate::api::backend::{ApiError, Backend, Found, Refused, validator_messages};
 use crate::api::feed::{Cursor, MAX_PAGE_EVENTS};
-use crate::store::{History, StoreError, View};
+use crate::store::{EventProof, History, View};
 
 const MAX_TRANSACTIONS_PER_REQUEST: usize = 1_024;
 /// A large request takes turns with other clients after this many.
@@ -68,12 +68,22 @@ impl pb::shard_server::Shard for Service {
         let id = Hash::try_from(id.as_slice()).map_err(ApiError::malformed)?;
         let (status, proofs) = match self.backend.transaction(id).await? {
             Some(Found::Included(located)) if prove => {
-                let proving = move |history: &History, _: &View| prove_events(history, located.events);
+                let proving = move |history: &History, view: &View| history.prove(view, located.events);
                 (Some(located.status), self.backend.read(&self.backend.view(), proving).await?)
             }
             found => (found.map(Found::into_status), Vec::new()),
         };
-        Ok(Response::new(pb::GetTransactionResponse { status: status.map(Into::into), proofs }))
+        let mut response = pb::GetTransactionResponse { status: status.map(Into::into), ..Default::default() };
+        proofs.into_iter().for_each(|proof| add_proof(&mut response, proof));
+        Ok(Response::new(response))
+    }
+
+    async fn get_headers(&self, request: Request<pb::GetHeadersRequest>) -> Answer<pb::GetHeadersResponse> {
+        let pb::GetHeadersRequest { first_height, last_height } = request.into_inner();
+        let page = move |history: &History, view: &View| {
+            Ok(history.headers(view, first_height..=last_height, HEADERS_PER_PAGE)?.iter().map(encode).collect())
+        };
+        Ok(Response::new(pb::GetHeadersResponse { headers: self.backend.read(&self.backend.view(), page).await? }))
     }
 
     async fn get_account(&self, request: Request<pb::GetAccountRequest>) -> Answer<pb::GetAccountResponse> {
@@ -166,15 +176,17 @@ async fn submit_batch(backend: Arc<Backend>, messages: Vec<pb::Transaction>) -> 
     results.collect()
 }
 
-fn prove_events(history: &History, events: BTreeMap<u64, Vec<usize>>) -> Result<Vec<pb::ProvenEvents>, StoreError> {
-    let mut proofs = Vec::new();
-    for (height, indexes) in events {
-        if let Some((certified, block)) = history.certified_header(height)?.zip(history.events(height)?) {
-            let events = indexes.into_iter().map(|index| encode(&block.prove(index))).collect();
-            proofs.push(pb::ProvenEvents { certified_header: encode(&certified), events });
-        }
+/// A wallet that knows only `proofs` finds there every block that has its own certificate.
+fn add_proof(response: &mut pb::GetTransactionResponse, EventProof { certified, blocks }: EventProof) {
+    let block =
+        |(height, events): (u64, Vec<_>)| pb::BlockEvents { height, events: events.iter().map(encode).collect() };
+    let (certified_header, mut blocks) = (encode(&certified), blocks.into_iter().map(block).collect::<Vec<_>>());
+    if let Some(own) = blocks.pop_if(|block| block.height == certified.header.height) {
+        response.proofs.push(pb::ProvenEvents { certified_header: certified_header.clone(), events: own.events });
     }
-    Ok(proofs)
+    if !blocks.is_empty() {
+        response.linked_proofs.push(pb::LinkedEvents { certified_header, blocks });
+    }
 }
 
 fn books(state: &State) -> pb::Books {
