@@ -54,7 +54,8 @@ impl VerifyArgs {
             found.receipts,
             found.journal_entries,
         );
-        context.print(&found, text)?;
+        let gap = |(first, last): &(u64, u64)| format!("\nIt has no history of blocks {first} to {last}.");
+        context.print(&found, text + &found.gaps.iter().map(gap).collect::<String>())?;
         Ok(Outcome::Done)
     }
 }

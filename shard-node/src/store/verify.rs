@@ -24,6 +24,9 @@ pub struct Verified {
     pub snapshot_height: u64,
     /// The blocks that have receipts.
     pub receipts: u64,
+    /// The first and last height of each run of blocks that have none, as after a snapshot.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub gaps: Vec<(u64, u64)>,
     pub journal_entries: u64,
 }
 
@@ -35,7 +38,7 @@ pub fn verify(disk: &Arc<dyn Disk>, genesis: &Genesis, shard: ShardId) -> Result
         journal_entries += 1;
         record.decode::<JournalEntry>().map(drop)
     })?;
-    let receipts = verify_receipts(&index::receipts(disk, domain))?;
+    let (receipts, gaps) = verify_receipts(&index::receipts(disk, domain))?;
     let kept = certificates::files(disk, domain);
     kept.walk(Position::default(), u64::MAX, |record| record.decode::<CertifiedHeader>().map(drop))?;
     let blocks = Blocks::inspect(disk, domain, u64::MAX)?;
@@ -59,15 +62,18 @@ pub fn verify(disk: &Arc<dyn Disk>, genesis: &Genesis, shard: ShardId) -> Result
         state = execute(&state, &block, |_| false).map_err(failed)?.commit().state;
     }
     state.check_books().map_err(|fault| StoreError::damaged(&**disk, "blocks", fault))?;
-    Ok(Verified { height: state.height(), state_root: state.root(), snapshot_height, receipts, journal_entries })
+    Ok(Verified { height: state.height(), state_root: state.root(), snapshot_height, receipts, gaps, journal_entries })
 }
 
-/// Each block's events must match its header, and each header the one before.
-fn verify_receipts(files: &LogFiles) -> Result<u64, StoreError> {
+/// Each block's events must match its header, and each header the one before. Gives their count and the gaps.
+fn verify_receipts(files: &LogFiles) -> Result<(u64, Vec<(u64, u64)>), StoreError> {
+    let mut gaps = Vec::new();
     let (mut count, mut reader, mut previous) = (0, ReceiptReader::default(), None::<Header>);
     files.walk(Position::default(), u64::MAX, |record| {
         let Some(Receipt::Block(events)) = reader.read(&record)? else { return Ok(()) };
         let (height, BlockSummary { header, .. }) = (record.label.height, record.decode()?);
+        let expected = previous.as_ref().map_or(1, |previous| previous.height.saturating_add(1));
+        gaps.extend((expected < height).then(|| (expected, height - 1)));
         let parent = previous.take().filter(|previous| previous.height + 1 == height);
         let follows = parent.is_none_or(|parent| parent.hash() == header.parent);
         if !follows || Tree::of(&events.unwrap_or_default().0).root() != header.events_root {
@@ -76,7 +82,7 @@ fn verify_receipts(files: &LogFiles) -> Result<u64, StoreError> {
         (count, previous) = (count + 1, Some(header));
         Ok(())
     })?;
-    Ok(count)
+    Ok((count, gaps))
 }
 
 /// The table must hold every row of the receipts that it claims to have indexed.

@@ -236,4 +236,9 @@ fn the_blocks_before_a_snapshot_stay_proven() {
     let snapshot = Snapshot::of(&ahead.store().archive.view(), &ahead.store().history).unwrap().unwrap();
     archived.reopen(|home| Store::restore(&home.disk(), snapshot).unwrap());
     assert_eq!((archived.store().archive.view().height(), archived.longest_proof()), (39, 14));
+    archived.shard = ahead.shard;
+    archived.shard.decided.pop();
+    archived.shard.state = archived.store().archive.view().state.clone();
+    archived.decide(&[]);
+    assert_eq!(verify(&archived.home.disk(), &archived.fixture.genesis, 0).unwrap().gaps, [(16, 39)]);
 }
