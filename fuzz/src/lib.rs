@@ -50,9 +50,9 @@ pub fn blocks() -> Vec<Arc<Decided>> {
         match height {
             1 => {
                 block.add_delivery(Hashed::new(peer_chain().delivery_for(state).unwrap())).unwrap();
-                block.add_transaction(&transactions()[0], false).unwrap();
+                block.add_transaction(&transactions()[0]).unwrap();
             }
-            2 => block.add_transaction(&owner.act(state, Action::Stake(Amount(1))), false).unwrap(),
+            2 => block.add_transaction(&owner.act(state, Action::Stake(Amount(1)))).unwrap(),
             3 => block.add_evidence(Hashed::new(double_sign(state.network(), &state.set().members()[0], 1))).unwrap(),
             _ => {}
         }

@@ -79,14 +79,14 @@ fn receive(message: Message) {
         Message::Transactions { transactions, .. } | Message::BlockTransactions(transactions) => include(&transactions),
         Message::Delivery { delivery, .. } => deliver((*delivery).clone()),
         Message::Evidence { evidence, .. } => _ = CHAIN.state().check_evidence(&evidence),
-        Message::Block(certified) => _ = execute(CHAIN.state(), &certified.block, |_| false),
+        Message::Block(certified) => _ = execute(CHAIN.state(), &certified.block),
         _ => {}
     }
 }
 
 fn include(transactions: &[Transaction]) {
     let mut block = CHAIN.begin();
-    if transactions.iter().filter(|transaction| block.add_transaction(transaction, false).is_ok()).count() > 0 {
+    if transactions.iter().filter(|transaction| block.add_transaction(transaction).is_ok()).count() > 0 {
         block.finish(0).commit().state.check_books().unwrap();
     }
 }

@@ -7,7 +7,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use crate::encoding::bounded_list;
 use crate::limits::MAX_VALIDATORS;
 use crate::merkle::{Leaf, LeafKind};
-use crate::{Address, Domain, Hash, Scheme, Signature, SignedVote, ValidatorSet, Vote, VoteKind};
+use crate::{Address, Domain, Hash, Header, Scheme, Signature, SignedVote, ValidatorSet, Vote, VoteKind, encode};
 
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub struct CommitSig {
@@ -27,6 +27,10 @@ pub struct Certificate {
 impl Leaf for Certificate {
     const KIND: LeafKind = LeafKind::LastCommit;
 }
+
+/// Proof that one certificate was found good for one block, under one set of one chain.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct VerifiedCertificate(Hash);
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum CertificateError {
@@ -51,6 +55,23 @@ impl Certificate {
     pub fn votes(&self, domain: Domain, height: u64, block: Hash) -> impl Iterator<Item = SignedVote> {
         let vote = Vote { domain, height, round: self.round, kind: VoteKind::Precommit, block: Some(block) };
         self.signatures.iter().map(move |by| SignedVote { vote, signer: by.signer, signature: by.signature.clone() })
+    }
+
+    /// As [`Self::verify`], but at no cost in signatures if this very check is among the `known`.
+    pub(crate) fn verify_new(
+        &self,
+        domain: Domain,
+        header: &Header,
+        set: &ValidatorSet,
+        scheme: &dyn Scheme,
+        known: &[VerifiedCertificate],
+    ) -> Result<VerifiedCertificate, CertificateError> {
+        let block = header.hash();
+        let check = VerifiedCertificate(Hash::of(&encode(&(domain, block, set.id(), self))));
+        if !known.contains(&check) {
+            self.verify(domain, header.height, block, set, scheme)?;
+        }
+        Ok(check)
     }
 
     /// Counts the power first, so that a hopeless certificate costs no signature check.

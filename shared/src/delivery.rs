@@ -3,7 +3,10 @@
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use crate::merkle::{Hashed, Leaf, LeafKind, ProofError, Proven};
-use crate::{CertifiedHeader, Cursor, LightClient, Network, Packet, SetChange, ShardId, TrustError, encoded_len};
+use crate::{
+    CertifiedHeader, Cursor, LightClient, Network, Packet, SetChange, ShardId, TrustError, VerifiedCertificate,
+    encoded_len,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub struct Delivery {
@@ -105,6 +108,17 @@ impl Delivery {
 
     /// Checks every proof and certificate, and returns the trust that results from the set changes.
     pub fn verify(&self, network: &Network, trust: &LightClient) -> Result<LightClient, DeliveryError> {
+        Ok(self.verify_new(network, trust, &[])?.0)
+    }
+
+    /// As [`Self::verify`], but the `known` certificates cost no signature check. Also returns the
+    /// certificates that the result rests on.
+    pub fn verify_new(
+        &self,
+        network: &Network,
+        trust: &LightClient,
+        known: &[VerifiedCertificate],
+    ) -> Result<(LightClient, Vec<VerifiedCertificate>), DeliveryError> {
         let (size, limit) = (encoded_len(self), network.limits().delivery_bytes);
         if size > limit {
             return Err(DeliveryError::TooLarge { size, limit });
@@ -118,14 +132,14 @@ impl Delivery {
         if let Some(outbox) = &self.outbox {
             outbox.verify_leaves((self.source, self.destination))?;
         }
-        let mut trust = trust.clone();
+        let (mut trust, mut certificates) = (trust.clone(), Vec::new());
         for change in &self.set_changes {
-            trust.follow(network, change)?;
+            certificates.extend(trust.follow_new(network, change, known)?);
         }
         if let Some(outbox) = &self.outbox {
-            trust.verify(network, &outbox.certified)?;
+            certificates.extend(trust.verify_new(network, &outbox.certified, known)?);
         }
-        Ok(trust)
+        Ok((trust, certificates))
     }
 }
 

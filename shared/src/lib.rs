@@ -41,7 +41,7 @@ pub use account::Account;
 pub use address::{Address, AddressError, ShardId, shard_of};
 pub use amount::{Amount, AmountError, Total};
 pub use block::{Block, Body, CertifiedBlock, CompactBody};
-pub use certificate::{Certificate, CertificateError, CommitSig};
+pub use certificate::{Certificate, CertificateError, CommitSig, VerifiedCertificate};
 pub use crypto::{MlDsa65, PUBLIC_KEY_BYTES, PublicKey, SIGNATURE_BYTES, Scheme, SecretKey, Signature};
 pub use delivery::{ChannelPosition, Delivery, DeliveryError, OutboxProof};
 pub use encoding::{DecodeError, decode, encode, encoded_len, tagged};

@@ -3,7 +3,7 @@
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use crate::{CertificateError, CertifiedHeader, Genesis, Hash, Network, ShardId, ValidatorSet};
+use crate::{CertificateError, CertifiedHeader, Genesis, Hash, Network, ShardId, ValidatorSet, VerifiedCertificate};
 
 /// A header in which one set hands over to the next, with that next set.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
@@ -62,11 +62,21 @@ impl LightClient {
 
     /// Checks that the header was decided by the trusted set, or is the one that brought it in.
     pub fn verify(&self, network: &Network, certified: &CertifiedHeader) -> Result<(), TrustError> {
+        self.verify_new(network, certified, &[]).map(drop)
+    }
+
+    /// Returns the certificate that it rests on, if any. One of the `known` costs no signature check.
+    pub(crate) fn verify_new(
+        &self,
+        network: &Network,
+        certified: &CertifiedHeader,
+        known: &[VerifiedCertificate],
+    ) -> Result<Option<VerifiedCertificate>, TrustError> {
         let CertifiedHeader { header, certificate } = certified;
         let hash = header.hash();
         let (signed, trusted) = (header.set.number, self.set.id().number);
         if self.last_change == Some(hash) {
-            Ok(())
+            Ok(None)
         } else if header.shard != self.shard {
             Err(TrustError::WrongShard { found: header.shard, expected: self.shard })
         } else if signed < trusted {
@@ -76,22 +86,31 @@ impl LightClient {
         } else if header.set != self.set.id() {
             Err(TrustError::ForeignSet)
         } else {
-            Ok(certificate.verify(network.domain(self.shard), header.height, hash, &self.set, network.scheme)?)
+            Ok(Some(certificate.verify_new(network.domain(self.shard), header, &self.set, network.scheme, known)?))
         }
     }
 
     /// Moves trust to the next set. A change that was already followed is skipped.
     pub fn follow(&mut self, network: &Network, change: &SetChange) -> Result<(), TrustError> {
+        self.follow_new(network, change, &[]).map(drop)
+    }
+
+    pub(crate) fn follow_new(
+        &mut self,
+        network: &Network,
+        change: &SetChange,
+        known: &[VerifiedCertificate],
+    ) -> Result<Option<VerifiedCertificate>, TrustError> {
         let header = &change.certified.header;
         if change.retiring_set() < self.set.id().number {
-            return Ok(());
+            return Ok(None);
         }
         if header.next_set != change.next.id() || header.set.number.checked_add(1) != Some(header.next_set.number) {
             return Err(TrustError::WrongNextSet);
         }
-        self.verify(network, &change.certified)?;
+        let certificate = self.verify_new(network, &change.certified, known)?;
         self.set = change.next.clone();
         self.last_change = Some(header.hash());
-        Ok(())
+        Ok(certificate)
     }
 }

@@ -8,7 +8,7 @@ pub use local::LocalNetwork;
 pub use neurochain_bench as bench;
 #[cfg(feature = "devnet")]
 pub use neurochain_devnet as devnet;
-pub use neurochain_ledger::{Audit, Rejection};
+pub use neurochain_ledger::{Audit, TransactionError};
 pub use neurochain_shared::{Action, Address, Amount, Output, RefundReason, TransferState};
 #[cfg(feature = "sim")]
 pub use neurochain_simulator as sim;

@@ -2,7 +2,7 @@
 
 use neurochain_shared::{DeliveryError, Hash, Intent, Total};
 use neurochain_testkit::fixture::{Fixture, STARTING_BALANCE};
-use neurochain_testkit::{Action, Amount, Audit, LocalNetwork, Output, RefundReason, Rejection, TransferState};
+use neurochain_testkit::{Action, Amount, Audit, LocalNetwork, Output, RefundReason, TransactionError, TransferState};
 
 type Control = fn(&mut LocalNetwork, u32, u32);
 
@@ -141,15 +141,18 @@ fn a_transaction_that_cannot_pay_is_refused_at_once_or_says_why_later() {
     let mut network = LocalNetwork::from(Fixture::new(2, 1));
     let (alice, bob) = (network.user(0, 0), network.user(1, 0));
     network.send(&alice, bob.address, nro(600_000)).unwrap();
-    assert!(matches!(network.send(&alice, bob.address, nro(600_000)), Err(Rejection::InsufficientBalance { .. })));
-    assert_eq!(network.act(&bob, Action::Stake(nro(1))), Err(Rejection::NotRegistered(bob.address)));
+    assert!(matches!(
+        network.send(&alice, bob.address, nro(600_000)),
+        Err(TransactionError::InsufficientBalance { .. })
+    ));
+    assert_eq!(network.act(&bob, Action::Stake(nro(1))), Err(TransactionError::NotRegistered(bob.address)));
 
     let intent = bob.intent(network.state(1), Action::Pay(vec![Output::new(alice.address, nro(1))]));
     let stuck = bob.sign(&network.fixture().network(), Intent { nonce: 1, last_valid_height: Some(1), ..intent });
     let id = network.submit(stuck).unwrap();
     network.advance(1, 2);
     assert_eq!(network.status(id).state, TransferState::Expired);
-    assert_eq!(network.rejection(id), Some(&Rejection::Expired { last_valid_height: 1, height: 2 }));
+    assert_eq!(network.rejection(id), Some(&TransactionError::Expired { last_valid_height: 1, height: 2 }));
 }
 
 #[test]

@@ -61,7 +61,7 @@ impl Shard {
             let _ = block.add_delivery(Hashed::new(delivery));
         }
         for transaction in transactions {
-            block.add_transaction(&transaction, true).unwrap();
+            block.add_transaction(&transaction).unwrap();
         }
         self.events.extend(chain.commit(block).events);
         self.history.push(chain);

@@ -2,10 +2,11 @@
 
 use neurochain_shared::limits::{MAX_DELIVERIES_PER_BLOCK, MAX_EVIDENCE_PER_BLOCK, TRANSACTION_ROOM_BYTES};
 use neurochain_shared::merkle::{Hashed, Tree};
-use neurochain_shared::{Block, Body, Certificate, Delivery, Evidence, Header, Transaction};
+use neurochain_shared::{Block, Body, Certificate, Delivery, Evidence, Header, Transaction, VerifiedCertificate};
 
 use crate::draft::Draft;
-use crate::{BlockError, Executed, Outbox, Rejection, State};
+use crate::verified::Signed;
+use crate::{BlockError, Executed, Outbox, State, TransactionError, VerifiedDelivery, VerifiedTransaction};
 
 /// Takes deliveries, then evidence, then transactions. A part that it refuses changes nothing.
 pub struct BlockBuilder {
@@ -46,12 +47,24 @@ impl BlockBuilder {
     }
 
     pub fn add_delivery(&mut self, delivery: Hashed<Delivery>) -> Result<(), BlockError> {
+        self.run_delivery(delivery, &[])
+    }
+
+    pub fn add_verified_delivery(&mut self, verified: &VerifiedDelivery) -> Result<(), BlockError> {
+        self.run_delivery(verified.delivery().clone(), verified.certificates())
+    }
+
+    pub(crate) fn run_delivery(
+        &mut self,
+        delivery: Hashed<Delivery>,
+        known: &[VerifiedCertificate],
+    ) -> Result<(), BlockError> {
         assert!(self.body.evidence.is_empty() && self.body.transactions.is_empty(), "deliveries run first");
         let room = self.parent.network().limits().delivery_room_bytes;
         if self.delivery_bytes + delivery.size() > room || self.body.deliveries.len() >= MAX_DELIVERIES_PER_BLOCK {
             return Err(BlockError::TooLarge("deliveries"));
         }
-        self.draft.deliver(&delivery)?;
+        self.draft.deliver(&delivery, known)?;
         self.delivery_bytes += delivery.size();
         self.body.deliveries.push(delivery);
         Ok(())
@@ -69,12 +82,23 @@ impl BlockBuilder {
         Ok(())
     }
 
-    /// `known_good` says that the signature of these very bytes has been verified.
-    pub fn add_transaction(&mut self, transaction: &Transaction, known_good: bool) -> Result<(), Rejection> {
+    pub fn add_transaction(&mut self, transaction: &Transaction) -> Result<(), TransactionError> {
+        self.run_transaction(transaction, Signed::Unchecked)
+    }
+
+    pub fn add_verified_transaction(&mut self, verified: &VerifiedTransaction) -> Result<(), TransactionError> {
+        self.run_transaction(verified, Signed::Verified(verified.signature()))
+    }
+
+    pub(crate) fn run_transaction(
+        &mut self,
+        transaction: &Transaction,
+        signed: Signed,
+    ) -> Result<(), TransactionError> {
         if self.transaction_bytes + transaction.size() > TRANSACTION_ROOM_BYTES {
-            return Err(Rejection::NoRoom);
+            return Err(TransactionError::NoRoom);
         }
-        self.draft.apply(transaction, known_good)?;
+        self.draft.apply(transaction, signed)?;
         self.transaction_bytes += transaction.size();
         self.body.transactions.push(transaction.clone());
         Ok(())

@@ -6,7 +6,7 @@ use neurochain_shared::{
 
 /// Why a transaction cannot be in a block.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Rejection {
+pub enum TransactionError {
     #[error("{sender} belongs to shard {home}, and this is shard {here}: send it to shard {home}")]
     WrongShard { sender: Address, home: ShardId, here: ShardId },
     #[error("the transaction is not for this chain: {0}")]
@@ -47,7 +47,7 @@ pub enum Rejection {
     Parameter(#[from] ParameterError),
 }
 
-impl Rejection {
+impl TransactionError {
     /// A stable name for APIs.
     pub fn code(&self) -> &'static str {
         match self {
@@ -92,7 +92,7 @@ pub enum BlockError {
     #[error("evidence is invalid: {0}")]
     Evidence(#[from] EvidenceError),
     #[error("transaction {id} is invalid: {rejection}")]
-    Transaction { id: Hash, rejection: Rejection },
+    Transaction { id: Hash, rejection: TransactionError },
 }
 
 /// Why entries from a disk or a snapshot do not form the state that they should.

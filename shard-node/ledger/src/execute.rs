@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use neurochain_shared::{Block, Event, Header, PublicKey, Transaction};
+use neurochain_shared::{Block, Event, Header, PublicKey, ShardId, Transaction, VerifiedCertificate};
 
 use crate::draft::Draft;
-use crate::{BlockBuilder, BlockError, Change, Key, State, Tip, Value};
+use crate::verified::Signed;
+use crate::{BlockBuilder, BlockError, Change, Key, State, Tip, Value, Verifications};
 
 /// A valid block that has run. The state tree is hashed only if it commits.
 pub struct Executed {
@@ -26,11 +27,26 @@ pub struct Committed {
 }
 
 /// Runs `block` on `parent` and requires the very header that this gives.
-/// `known_good` picks the transactions whose signatures, by leaf hash, have been verified.
-pub fn execute(
+pub fn execute(parent: &State, block: &Block) -> Result<Executed, BlockError> {
+    run(parent, block, |_| Signed::Unchecked, |_| Vec::new())
+}
+
+/// As [`execute`], without verifying again what `known` has proof of.
+pub fn execute_with(parent: &State, block: &Block, known: &impl Verifications) -> Result<Executed, BlockError> {
+    let signed = |transaction: &Transaction| known.signature(transaction).map_or(Signed::Unchecked, Signed::Verified);
+    run(parent, block, signed, |source| known.certificates(source))
+}
+
+/// Runs a block from the node's own log. Its transactions' signatures were verified before it was logged.
+pub fn replay(parent: &State, block: &Block) -> Result<Executed, BlockError> {
+    run(parent, block, |_| Signed::Stored, |_| Vec::new())
+}
+
+fn run(
     parent: &State,
     block: &Block,
-    known_good: impl Fn(&Transaction) -> bool,
+    signed: impl Fn(&Transaction) -> Signed,
+    certificates: impl Fn(ShardId) -> Vec<VerifiedCertificate>,
 ) -> Result<Executed, BlockError> {
     let Block { header, body } = block;
     if body.root() != header.tx_root {
@@ -46,11 +62,13 @@ pub fn execute(
     }
 
     let mut builder = BlockBuilder::new(parent, header.round, body.last_commit.clone())?;
-    body.deliveries.iter().try_for_each(|delivery| builder.add_delivery(delivery.clone()))?;
+    for delivery in &body.deliveries {
+        builder.run_delivery(delivery.clone(), &certificates(delivery.source))?;
+    }
     body.evidence.iter().try_for_each(|evidence| builder.add_evidence(evidence.clone()))?;
     for transaction in &body.transactions {
         let refused = |rejection| BlockError::Transaction { id: transaction.id(), rejection };
-        builder.add_transaction(transaction, known_good(transaction)).map_err(refused)?;
+        builder.run_transaction(transaction, signed(transaction)).map_err(refused)?;
     }
     let executed = builder.finish(header.time_ms);
 

@@ -8,7 +8,7 @@ use neurochain_shared::{Action, Address, Amount, ConsensusKey, Event, Governed, 
 
 use crate::draft::Draft;
 use crate::entry::ordered_map;
-use crate::{Key, Rejection, State, Value};
+use crate::{Key, State, TransactionError, Value};
 
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub struct Validator {
@@ -70,30 +70,30 @@ impl Validator {
 }
 
 impl State {
-    pub(crate) fn check_staking(&self, sender: Address, action: &Action) -> Result<(), Rejection> {
+    pub(crate) fn check_staking(&self, sender: Address, action: &Action) -> Result<(), TransactionError> {
         let min_stake = self.parameters().min_stake;
         match (action, self.validator(&sender)) {
-            (Action::Register { .. }, Some(_)) => Err(Rejection::AlreadyRegistered(sender)),
-            (Action::Register { .. }, None) if !sender.is_validator() => Err(Rejection::NotAValidatorAddress),
+            (Action::Register { .. }, Some(_)) => Err(TransactionError::AlreadyRegistered(sender)),
+            (Action::Register { .. }, None) if !sender.is_validator() => Err(TransactionError::NotAValidatorAddress),
             (&Action::Register { stake, .. }, None) if stake < min_stake => {
-                Err(Rejection::StakeTooLow { stake, min_stake })
+                Err(TransactionError::StakeTooLow { stake, min_stake })
             }
             (Action::Register { key, .. }, None) | (Action::ReplaceKey(key), Some(_)) => self.check_key(sender, key),
-            (_, None) => Err(Rejection::NotRegistered(sender)),
+            (_, None) => Err(TransactionError::NotRegistered(sender)),
             (&Action::Unbond(amount), Some(&Validator { stake, .. })) if amount > stake => {
-                Err(Rejection::InsufficientStake { amount, stake })
+                Err(TransactionError::InsufficientStake { amount, stake })
             }
             (Action::Vote { parameter, value }, Some(_)) => Ok(parameter.check(*value)?),
             _ => Ok(()),
         }
     }
 
-    fn check_key(&self, validator: Address, key: &ConsensusKey) -> Result<(), Rejection> {
+    fn check_key(&self, validator: Address, key: &ConsensusKey) -> Result<(), TransactionError> {
         if let Some(owner) = self.key_owner(&key.public_key.hash()).filter(|owner| *owner != validator) {
-            return Err(Rejection::KeyTaken(owner));
+            return Err(TransactionError::KeyTaken(owner));
         }
         let proven = key.is_proven(self.domain(), validator, self.network().scheme);
-        proven.then_some(()).ok_or(Rejection::BadPossessionProof)
+        proven.then_some(()).ok_or(TransactionError::BadPossessionProof)
     }
 }
 

@@ -5,48 +5,40 @@ use std::collections::BTreeMap;
 use neurochain_shared::{Action, Amount, Event, Output, RewardKind, ShardId, Transaction, Transfer, encoded_len};
 
 use crate::draft::Draft;
-use crate::{Rejection, State};
+use crate::verified::Signed;
+use crate::{State, TransactionError};
 
 impl State {
     /// The checks that later transactions of the sender cannot change and that need no signature:
     /// shard, network, a nonce not yet used, the fee and the last valid height.
-    pub fn check_admissible(&self, transaction: &Transaction) -> Result<(), Rejection> {
+    pub fn check_admissible(&self, transaction: &Transaction) -> Result<(), TransactionError> {
         let (sender, here) = (transaction.sender, self.shard());
         // The network first: another network may count its shards differently.
         transaction.domain.require(self.network().domain(transaction.domain.shard))?;
         let home = sender.shard(self.network().shards);
         if home != here {
-            return Err(Rejection::WrongShard { sender, home, here });
+            return Err(TransactionError::WrongShard { sender, home, here });
         }
         transaction.domain.require(self.domain())?;
         let next = self.account(&sender).nonce;
         if transaction.nonce < next {
-            return Err(Rejection::NonceUsed { nonce: transaction.nonce, next });
+            return Err(TransactionError::NonceUsed { nonce: transaction.nonce, next });
         }
         let minimum = self.parameters().min_fee(&transaction.action);
         if transaction.fee < minimum {
-            return Err(Rejection::FeeTooLow { fee: transaction.fee, minimum });
+            return Err(TransactionError::FeeTooLow { fee: transaction.fee, minimum });
         }
         let height = self.height() + 1;
         match transaction.last_valid_height {
             Some(last_valid_height) if last_valid_height < height => {
-                Err(Rejection::Expired { last_valid_height, height })
+                Err(TransactionError::Expired { last_valid_height, height })
             }
             _ => Ok(()),
         }
     }
 
-    /// Verifies the signature under the attached key, or else the one on chain. `known_good` says
-    /// that these very bytes have passed before.
-    pub fn check_signature(&self, transaction: &Transaction, known_good: bool) -> Result<(), Rejection> {
-        let sender = transaction.sender;
-        let key = transaction.public_key().or_else(|| self.public_key(&sender)).ok_or(Rejection::KeyMissing(sender))?;
-        let valid = known_good || transaction.is_signed_by(key, self.network().scheme);
-        valid.then_some(()).ok_or(Rejection::BadSignature(sender))
-    }
-
     /// Whether the action's own rules allow it now, apart from its cost.
-    pub fn check_action(&self, transaction: &Transaction) -> Result<(), Rejection> {
+    pub fn check_action(&self, transaction: &Transaction) -> Result<(), TransactionError> {
         match &transaction.action {
             Action::Pay(_) => Ok(()),
             Action::Report(evidence) => Ok(self.check_evidence(evidence)?),
@@ -56,18 +48,21 @@ impl State {
 }
 
 impl Draft {
-    pub(crate) fn apply(&mut self, transaction: &Transaction, known_good: bool) -> Result<(), Rejection> {
+    pub(crate) fn apply(&mut self, transaction: &Transaction, signed: Signed) -> Result<(), TransactionError> {
         let (sender, nonce, fee) = (transaction.sender, transaction.nonce, transaction.fee);
         self.state.check_admissible(transaction)?;
         let account = self.state.account(&sender);
         if nonce > account.nonce {
-            return Err(Rejection::NonceAhead { nonce, next: account.nonce });
+            return Err(TransactionError::NonceAhead { nonce, next: account.nonce });
         }
         if transaction.cost() > account.balance.into() {
-            return Err(Rejection::InsufficientBalance { needed: transaction.cost(), available: account.balance });
+            return Err(TransactionError::InsufficientBalance {
+                needed: transaction.cost(),
+                available: account.balance,
+            });
         }
         let transfers = self.route(transaction)?;
-        self.state.check_signature(transaction, known_good)?;
+        self.state.check_signature(transaction, signed)?;
         self.state.check_action(transaction)?;
 
         self.update_account(sender, |account| {
@@ -88,7 +83,7 @@ impl Draft {
     }
 
     /// Pairs each output with its shard, if this block's packets have room for them all.
-    fn route(&self, transaction: &Transaction) -> Result<Vec<(ShardId, Transfer)>, Rejection> {
+    fn route(&self, transaction: &Transaction) -> Result<Vec<(ShardId, Transfer)>, TransactionError> {
         let mut transfers = Vec::new();
         let mut bytes_by_counterparty = BTreeMap::new();
         for (output, Output { to, amount, memo }) in (0..).zip(transaction.action.outputs().iter().cloned()) {
@@ -102,7 +97,7 @@ impl Draft {
         }
         let fits =
             bytes_by_counterparty.into_iter().all(|(counterparty, bytes)| self.has_room_for_locks(counterparty, bytes));
-        fits.then_some(transfers).ok_or(Rejection::NoRoom)
+        fits.then_some(transfers).ok_or(TransactionError::NoRoom)
     }
 
     fn send(&mut self, shard: ShardId, transfer: Transfer) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use neurochain_ledger::{Rejection, State};
+use neurochain_ledger::{State, TransactionError};
 use neurochain_shared::{Address, Delivery, DeliveryError, Genesis, Hash, Transaction, TransactionStatus, TrustError};
 use tokio::sync::{mpsc, watch};
 
@@ -209,7 +209,7 @@ impl Backend {
         let screening = move || {
             let view = views.borrow().clone();
             let check = if health.borrow().is_crowded { Screen::check_when_crowded } else { Screen::check };
-            batch.iter().map(|transaction| check(&screen, &view.state, transaction)).collect::<Vec<_>>()
+            batch.iter().map(|transaction| check(&screen, &view.state, transaction).map(drop)).collect::<Vec<_>>()
         };
         let mut results = self.workers.for_clients.run(screening).await;
 
@@ -220,7 +220,10 @@ impl Backend {
         open.zip(pooled.ok_or(ApiError::Busy)?).for_each(|(result, pooled)| *result = pooled);
 
         let is_used = |result: &Result<(), Refusal>| {
-            matches!(result, Err(Refusal::Invalid(Rejection::NonceUsed { .. } | Rejection::Expired { .. })))
+            matches!(
+                result,
+                Err(Refusal::Invalid(TransactionError::NonceUsed { .. } | TransactionError::Expired { .. }))
+            )
         };
         if results.iter().any(is_used) {
             // The nonce may have been used by this very transaction.

@@ -7,7 +7,7 @@ mod transactions;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use neurochain_ledger::{BlockBuilder, Rejection, State};
+use neurochain_ledger::{BlockBuilder, State, TransactionError};
 use neurochain_shared::merkle::Hashed;
 use neurochain_shared::{Address, Amount, Evidence};
 
@@ -24,7 +24,7 @@ pub const MAX_POOL_BYTES: usize = 128 << 20;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
     #[error(transparent)]
-    Invalid(#[from] Rejection),
+    Invalid(#[from] TransactionError),
     #[error("another transaction waits under nonce {nonce}; replacing it takes a fee of {needed}")]
     NonceTaken { nonce: u64, needed: Amount },
     #[error("the sender has too much waiting: the limits are {MAX_NONCES_AHEAD} nonces and {} MiB", MAX_SENDER_BYTES >> 20)]

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap, VecDeque};
 use std::time::Duration;
 
-use neurochain_ledger::{BlockBuilder, Rejection, State};
+use neurochain_ledger::{BlockBuilder, State, TransactionError, VerifiedTransaction};
 use neurochain_shared::limits::TRANSACTION_ROOM_BYTES;
 use neurochain_shared::merkle::Leaf;
 use neurochain_shared::{Address, Amount, Hash, Total, Transaction, TransactionStatus, TransferState};
@@ -40,7 +40,7 @@ struct Queue {
 }
 
 struct Waiting {
-    transaction: Transaction,
+    transaction: VerifiedTransaction,
     arrival: u64,
     since: Duration,
     /// A client gave it to us, so it is ours to pass on.
@@ -89,7 +89,7 @@ impl TransactionPool {
 
     pub fn local(&self) -> impl Iterator<Item = &Transaction> {
         let waiting = self.queues.values().flat_map(|queue| queue.waiting.values());
-        waiting.filter(|waiting| waiting.is_local).map(|waiting| &waiting.transaction)
+        waiting.filter(|waiting| waiting.is_local).map(|waiting| waiting.transaction.transaction())
     }
 
     /// Takes a transaction. The same one again, under any signature, is accepted and changes nothing.
@@ -101,7 +101,7 @@ impl TransactionPool {
         is_local: bool,
         now: Duration,
     ) -> Result<(), Refusal> {
-        screen.check(state, transaction)?;
+        let verified = screen.check(state, transaction)?;
         let (sender, nonce) = (transaction.sender, transaction.nonce);
         if let Some(rival) = self.queues.get_mut(&sender).and_then(|queue| queue.waiting.get_mut(&nonce)) {
             if rival.transaction.id() == transaction.id() {
@@ -131,9 +131,7 @@ impl TransactionPool {
         let queue = self.queues.entry(sender).or_default();
         queue.bytes += transaction.size();
         queue.cost += transaction.cost();
-        queue
-            .waiting
-            .insert(nonce, Waiting { transaction: transaction.clone(), arrival: self.arrivals, since: now, is_local });
+        queue.waiting.insert(nonce, Waiting { transaction: verified, arrival: self.arrivals, since: now, is_local });
         self.note_gap(state, sender);
         if !self.gapped.contains(&sender) && self.queues[&sender].bytes <= TRANSACTION_ROOM_BYTES {
             self.ready_bytes += transaction.size();
@@ -143,7 +141,7 @@ impl TransactionPool {
 
     /// The sender's transactions that must go to keep its queue affordable and within bounds: the
     /// one replaced, and later ones, which could never run without this one anyway.
-    fn displaced_by(&self, state: &State, new: &Transaction) -> Result<Vec<Transaction>, Refusal> {
+    fn displaced_by(&self, state: &State, new: &Transaction) -> Result<Vec<VerifiedTransaction>, Refusal> {
         let Some(queue) = self.queues.get(&new.sender) else { return Ok(Vec::new()) };
         let available = state.account(&new.sender).balance;
         let (mut cost, mut bytes) = (queue.cost + new.cost(), queue.bytes + new.size());
@@ -158,7 +156,7 @@ impl TransactionPool {
             displaced.push(transaction.clone());
         }
         if cost > available.into() {
-            return Err(Rejection::InsufficientBalance { needed: cost, available }.into());
+            return Err(TransactionError::InsufficientBalance { needed: cost, available }.into());
         }
         if bytes > MAX_SENDER_BYTES { Err(Refusal::SenderLimit) } else { Ok(displaced) }
     }
@@ -208,9 +206,9 @@ impl TransactionPool {
         let mut invalid = Vec::new();
         while let Some((.., sender, nonce)) = next.pop() {
             let transaction = &self.queues[&sender].waiting[&nonce].transaction;
-            match builder.add_transaction(transaction, true) {
+            match builder.add_verified_transaction(transaction) {
                 Ok(()) => next.extend(rank(&sender, nonce + 1)),
-                Err(Rejection::NoRoom) => {}
+                Err(TransactionError::NoRoom) => {}
                 Err(_) => invalid.push(transaction.clone()),
             }
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use neurochain_ledger::{BlockError, Executed, execute};
+use neurochain_ledger::{BlockError, Executed, execute_with};
 use neurochain_shared::{Certificate, CertifiedBlock, Event};
 
 use super::{BlockWrite, Decided, Height, PAST_HEIGHTS, Replica};
@@ -28,7 +28,7 @@ impl Replica {
         let executed =
             match (candidate.verdict.take_if(|verdict| matches!(verdict, Verdict::Valid(_))), candidate.block()) {
                 (Some(Verdict::Valid(executed)), _) => Ok(*executed),
-                (_, Some(block)) => execute(&self.state, block, |transaction| self.screen.has_verified(transaction)),
+                (_, Some(block)) => execute_with(&self.state, block, &self.screen),
                 (_, None) => return,
             };
         match executed {

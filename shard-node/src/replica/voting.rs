@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use neurochain_ledger::{BlockBuilder, BlockError, execute};
+use neurochain_ledger::{BlockBuilder, BlockError, execute_with};
 use neurochain_shared::merkle::Hashed;
 use neurochain_shared::{Address, Certificate, Hash, Proposal, SecretKey, SignedProposal, VoteKind};
 
@@ -208,7 +208,7 @@ impl Replica {
         let Proposal { height, round, pol_round, block, .. } = signed.proposal;
         let Some(candidate) = self.current.proposals.candidate_mut(&block) else { return };
         if let (None, Some(whole)) = (&candidate.verdict, candidate.block()) {
-            let result = execute(&self.state, whole, |transaction| self.screen.has_verified(transaction));
+            let result = execute_with(&self.state, whole, &self.screen);
             match &result {
                 Err(error @ BlockError::StateDivergence { .. }) => {
                     tracing::error!("STATE DIVERGENCE from {} at height {height}: {error}", whole.header.proposer);

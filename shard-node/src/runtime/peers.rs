@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
-use neurochain_ledger::Rejection;
+use neurochain_ledger::TransactionError;
 use neurochain_shared::{Hash, decode, encode};
 use tokio::sync::{Semaphore, SemaphorePermit, watch};
 
@@ -188,7 +188,7 @@ fn verify_ahead(backend: &Backend, message: &Message) {
         _ => return,
     };
     for transaction in transactions {
-        if let Err(Rejection::BadSignature(_)) = backend.screen.check_signature(&view.state, transaction) {
+        if let Err(TransactionError::BadSignature(_)) = backend.screen.check_signature(&view.state, transaction) {
             return;
         }
     }
@@ -211,7 +211,7 @@ fn prepare(
             let view = backend.view();
             for transaction in transactions {
                 // No honest peer passes that on. Any other refusal may come from our view being a block behind.
-                if let Err(Refusal::Invalid(forged @ Rejection::BadSignature(_))) =
+                if let Err(Refusal::Invalid(forged @ TransactionError::BadSignature(_))) =
                     backend.screen.check(&view.state, transaction)
                 {
                     return Err(format!("it passed on a forged transaction: {forged}"));

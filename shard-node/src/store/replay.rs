@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use neurochain_ledger::{State, execute};
+use neurochain_ledger::{State, replay};
 use neurochain_shared::{CertifiedBlock, Genesis, SetChange, ShardId};
 
 use super::blocks::Blocks;
@@ -13,11 +13,10 @@ pub(super) fn genesis_state(genesis: &Genesis, shard: ShardId) -> State {
     State::genesis(genesis, shard).expect("the settings were checked against the genesis")
 }
 
-/// `None` if no stored block follows the state. Each signature was verified before its block was logged.
 pub(super) fn run_next(state: &State, blocks: &Blocks) -> Result<Option<Decided>, StoreError> {
     let Some(CertifiedBlock { block, certificate }) = blocks.block(state.height() + 1)? else { return Ok(None) };
     let failed = |cause| StoreError::Replay { height: block.header.height, cause: Box::new(cause) };
-    Ok(Some(Decided { committed: execute(state, &block, |_| true).map_err(failed)?.commit(), certificate }))
+    Ok(Some(Decided { committed: replay(state, &block).map_err(failed)?.commit(), certificate }))
 }
 
 /// The newest certified state, or `None` before the second block. It writes nothing and leaves the table alone,

@@ -59,7 +59,7 @@ pub fn verify(disk: &Arc<dyn Disk>, genesis: &Genesis, shard: ShardId) -> Result
         let certified = certificate.verify(domain, height, block.header.hash(), state.set(), scheme);
         certified.map_err(|fault| StoreError::damaged(&**disk, "blocks", format!("block {height}: {fault}")))?;
         let failed = |cause: BlockError| StoreError::Replay { height, cause: cause.into() };
-        state = execute(&state, &block, |_| false).map_err(failed)?.commit().state;
+        state = execute(&state, &block).map_err(failed)?.commit().state;
     }
     state.check_books().map_err(|fault| StoreError::damaged(&**disk, "blocks", fault))?;
     Ok(Verified { height: state.height(), state_root: state.root(), snapshot_height, receipts, gaps, journal_entries })

@@ -46,7 +46,7 @@ impl Archived {
         let (block, parent) = (self.shard.block_with(0, transactions), self.shard.state.clone());
         self.shard.decide(&block, &[0]);
         self.transactions.extend(transactions.iter().map(Transaction::id));
-        let committed = neurochain_ledger::execute(&parent, &block, |_| true).unwrap().commit();
+        let committed = neurochain_ledger::execute(&parent, &block).unwrap().commit();
         let decided = Decided { committed, certificate: self.shard.decided.last().unwrap().certificate.clone() };
         let blocks = vec![BlockWrite::Body(block.into()), BlockWrite::Decision(Arc::new(decided))];
         let Store { writer, archive, history, snapshots } = self.store.as_mut().unwrap();

@@ -165,8 +165,11 @@ fn a_verified_transaction_does_not_vouch_for_a_forged_signature_in_a_block() {
     let (shard, mut node) = four();
     let (honest, signature) = (shard.payment(0), shard.payment(1).signature().clone());
     let forged = Transaction::new((*honest).clone(), honest.public_key().cloned(), signature).unwrap();
+    let mut block = shard.block_with(0, std::slice::from_ref(&honest));
+    block.body.transactions = vec![forged.clone()];
+    block.header.tx_root = block.body.root();
     node.submit(&[honest]);
-    node.hear_proposal(shard.proposal(&shard.block_with(0, std::slice::from_ref(&forged))));
+    node.hear_proposal(shard.proposal(&block));
     node.hear(0, Message::BlockTransactions(vec![forged]));
     assert!(node.has_cast(1, 0, Step::Prevote, None));
 }

@@ -89,7 +89,7 @@ fn blocks_deliveries_votes_and_proofs_decode_uniquely() {
     let mut block = destination.begin();
     block.add_delivery(Hashed::new(delivery.clone())).unwrap();
     block.add_evidence(Hashed::new(evidence.clone())).unwrap();
-    block.add_transaction(&fixture.user(1, 0).pay(destination.state(), owner.address, Amount(1)), false).unwrap();
+    block.add_transaction(&fixture.user(1, 0).pay(destination.state(), owner.address, Amount(1))).unwrap();
     let block = destination.commit(block).block;
     let proposal =
         Proposal { domain: network.domain(0), height: 1, round: 2, pol_round: Some(1), block: Hash([7; 32]) };

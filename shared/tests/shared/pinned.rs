@@ -34,7 +34,7 @@ fn computed() -> Vec<(&'static str, String)> {
 
     let chain = Chain::new(&genesis, 0);
     let mut block = chain.begin();
-    block.add_transaction(&transaction, false).unwrap();
+    block.add_transaction(&transaction).unwrap();
     let committed = block.finish(1_700_000_000_000).commit();
     let header = &committed.block.header;
     let vote = Vote { domain, height: 1, round: 0, kind: VoteKind::Precommit, block: Some(header.hash()) };

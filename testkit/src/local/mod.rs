@@ -5,7 +5,7 @@ mod shard;
 
 use std::collections::BTreeMap;
 
-use neurochain_ledger::{Audit, Rejection, State};
+use neurochain_ledger::{Audit, State, TransactionError};
 use neurochain_shared::{
     Account, Action, Address, Amount, DeliveryError, Event, Hash, Intent, Output, ShardId, Transaction,
     TransactionStatus,
@@ -106,20 +106,20 @@ impl LocalNetwork {
 
     /// Queues a payment, with the least fee, for the next block of the sender's shard. Returns its id.
     #[track_caller]
-    pub fn send(&mut self, from: &Signer, to: Address, amount: Amount) -> Result<Hash, Rejection> {
+    pub fn send(&mut self, from: &Signer, to: Address, amount: Amount) -> Result<Hash, TransactionError> {
         self.act(from, Action::Pay(vec![Output::new(to, amount)]))
     }
 
     /// As [`Self::send`], for any action: many outputs, memos, staking or a report.
     #[track_caller]
-    pub fn act(&mut self, from: &Signer, action: Action) -> Result<Hash, Rejection> {
+    pub fn act(&mut self, from: &Signer, action: Action) -> Result<Hash, TransactionError> {
         let shard = self.shard(self.shard_of(from.address));
         let intent = Intent { nonce: shard.next_nonce(from.address), ..from.intent(shard.chain.state(), action) };
         self.submit(from.sign(&self.fixture.network(), intent))
     }
 
     /// Queues a transaction that was signed elsewhere. Queuing it twice is harmless.
-    pub fn submit(&mut self, transaction: Transaction) -> Result<Hash, Rejection> {
+    pub fn submit(&mut self, transaction: Transaction) -> Result<Hash, TransactionError> {
         let shard = self.shard_of(transaction.sender);
         self.shards[shard as usize].submit(transaction)
     }
@@ -194,7 +194,7 @@ impl LocalNetwork {
     }
 
     /// Why a queued transaction was thrown out when its turn came. Unless it expired, it stays `Pending`.
-    pub fn rejection(&self, id: Hash) -> Option<&Rejection> {
+    pub fn rejection(&self, id: Hash) -> Option<&TransactionError> {
         self.shards.iter().find_map(|shard| shard.rejections.get(&id))
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use neurochain_ledger::{BlockBuilder, Rejection};
+use neurochain_ledger::{BlockBuilder, TransactionError};
 use neurochain_shared::{Address, Event, Hash, StatusReader, Total, Transaction, TransactionStatus, TransferState};
 
 use crate::fixture::Chain;
@@ -14,7 +14,7 @@ pub(super) struct Shard {
     /// Pending or expired.
     unincluded: BTreeMap<Hash, TransactionStatus>,
     included: StatusReader,
-    pub rejections: BTreeMap<Hash, Rejection>,
+    pub rejections: BTreeMap<Hash, TransactionError>,
     pub events: Vec<(u64, Event)>,
 }
 
@@ -42,20 +42,20 @@ impl Shard {
         nonce
     }
 
-    pub fn submit(&mut self, transaction: Transaction) -> Result<Hash, Rejection> {
+    pub fn submit(&mut self, transaction: Transaction) -> Result<Hash, TransactionError> {
         let (state, id, sender) = (self.chain.state(), transaction.id(), transaction.sender);
         if self.included.get(id).is_some() {
             return Ok(id);
         }
         state.check_admissible(&transaction)?;
-        state.check_signature(&transaction, false)?;
+        state.verify_transaction(&transaction, None)?;
         if self.waiting.iter().any(|waiting| waiting.id() == id) {
             return Ok(id);
         }
         let needed = transaction.cost() + self.waiting_from(sender).map(|waiting| waiting.cost()).sum::<Total>();
         let available = state.account(&sender).balance;
         if needed > available.into() {
-            return Err(Rejection::InsufficientBalance { needed, available });
+            return Err(TransactionError::InsufficientBalance { needed, available });
         }
         // An earlier transaction of the sender may yet make the action valid.
         if self.waiting_from(sender).next().is_none() {
@@ -71,11 +71,11 @@ impl Shard {
     pub fn decide(&mut self, mut block: BlockBuilder) {
         self.waiting.sort_by_key(|transaction| transaction.nonce);
         for transaction in std::mem::take(&mut self.waiting) {
-            match block.add_transaction(&transaction, true) {
+            match block.add_transaction(&transaction) {
                 Ok(()) => drop(self.unincluded.remove(&transaction.id())),
-                Err(Rejection::NoRoom | Rejection::NonceAhead { .. }) => self.waiting.push(transaction),
+                Err(TransactionError::NoRoom | TransactionError::NonceAhead { .. }) => self.waiting.push(transaction),
                 Err(rejection) => {
-                    if let Rejection::Expired { .. } = rejection {
+                    if let TransactionError::Expired { .. } = rejection {
                         let expired = TransactionStatus::unincluded(&transaction, TransferState::Expired);
                         self.unincluded.insert(transaction.id(), expired);
                     }

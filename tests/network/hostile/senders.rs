@@ -83,7 +83,7 @@ fn only_many_senders_with_ready_work_crowd_the_mempool_and_then_a_next_nonce_sti
 
     let sender = node.fixture.user(0, 5);
     let with_nonce = |nonce| node.sign(&sender, vec![Output::new(sender.address, Amount(1))], |it| it.nonce = nonce);
-    let check = |nonce| node.screen.check_when_crowded(node.chain.state(), &with_nonce(nonce));
+    let check = |nonce| node.screen.check_when_crowded(node.chain.state(), &with_nonce(nonce)).map(drop);
     node.verifications();
     assert_eq!((check(1), node.verifications()), (Err(Refusal::Full), 0));
     assert_eq!((check(0), node.verifications()), (Ok(()), 1));

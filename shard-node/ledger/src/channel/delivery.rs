@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use neurochain_shared::{ChannelPosition, Delivery, DeliveryError, LightClient};
+use neurochain_shared::{ChannelPosition, Delivery, DeliveryError, LightClient, VerifiedCertificate};
 
 use crate::draft::Draft;
-use crate::{Key, State, Value};
+use crate::{Key, State, Value, VerifiedDelivery};
 
 impl State {
     /// Where the channel would stand after the delivery. Costs no signature and hashes nothing.
@@ -24,21 +24,34 @@ impl State {
 
     /// Checks everything about a delivery, and returns the trust in its source that it leads to.
     pub fn check_delivery(&self, delivery: &Delivery) -> Result<LightClient, DeliveryError> {
+        self.check_delivery_knowing(delivery, &[])
+    }
+
+    /// The same, at no cost in signatures.
+    pub fn check_verified_delivery(&self, verified: &VerifiedDelivery) -> Result<LightClient, DeliveryError> {
+        self.check_delivery_knowing(verified.delivery(), verified.certificates())
+    }
+
+    fn check_delivery_knowing(
+        &self,
+        delivery: &Delivery,
+        known: &[VerifiedCertificate],
+    ) -> Result<LightClient, DeliveryError> {
         self.delivery_advance(delivery)?;
         let counterparty = delivery.source;
         let (channel, trust) = self
             .channel(counterparty)
             .zip(self.trust(counterparty))
             .ok_or(DeliveryError::UnknownSource(counterparty))?;
-        let trust = delivery.verify(self.network(), trust)?;
+        let (trust, _) = delivery.verify_new(self.network(), trust, known)?;
         self.check_packets(counterparty, delivery.packets().filter(|packet| packet.sequence > channel.received))?;
         Ok(trust)
     }
 }
 
 impl Draft {
-    pub(crate) fn deliver(&mut self, delivery: &Delivery) -> Result<(), DeliveryError> {
-        let trust = self.state.check_delivery(delivery)?;
+    pub(crate) fn deliver(&mut self, delivery: &Delivery, known: &[VerifiedCertificate]) -> Result<(), DeliveryError> {
+        let trust = self.state.check_delivery_knowing(delivery, known)?;
         let counterparty = delivery.source;
         if self.state.trust(counterparty).map(|old| old.set().id()) != Some(trust.set().id()) {
             self.put(Key::Trust(counterparty), Value::Trust(Arc::new(trust)));

@@ -1,6 +1,6 @@
 //! Checking someone else's block, and rebuilding a state from its entries.
 
-use neurochain_ledger::{BlockBuilder, BlockError, Key, Rejection, State, StateError, Value, execute};
+use neurochain_ledger::{BlockBuilder, BlockError, Key, State, StateError, TransactionError, Value, execute};
 use neurochain_shared::merkle::Hashed;
 use neurochain_shared::{Account, Amount, Block, CertificateError, Hash, Header, PublicKey, Transaction};
 use neurochain_testkit::fixture::{self, Chain, Fixture};
@@ -16,7 +16,7 @@ fn proposed(fixture: &Fixture) -> (Chain, Block) {
 }
 
 fn fault(chain: &Chain, block: &Block) -> Option<BlockError> {
-    execute(chain.state(), block, |_| false).err()
+    execute(chain.state(), block).err()
 }
 
 type Change = fn(&mut Header);
@@ -59,7 +59,7 @@ fn a_body_is_bound_to_its_header_and_checked_itself() {
         vec![Transaction::new((*honest).clone(), honest.public_key().cloned(), signature).unwrap()];
     assert_eq!(fault(&chain, &block), Some(BlockError::WrongBody));
     block.header.tx_root = block.body.root();
-    let rejection = Rejection::BadSignature(honest.sender);
+    let rejection = TransactionError::BadSignature(honest.sender);
     assert_eq!(fault(&chain, &block), Some(BlockError::Transaction { id: honest.id(), rejection }));
 }
 

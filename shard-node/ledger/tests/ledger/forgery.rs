@@ -165,7 +165,7 @@ fn no_forgery_halts_the_receiver_or_unbalances_its_books() {
             // Forged coins go on into stakes and locks.
             let half = Amount(block.state().account(&validator.address).balance.0 / 2 + 1);
             let next = [validator.act(block.state(), Action::Stake(half)), validator.pay(block.state(), abroad, half)];
-            let _ = block.add_transaction(next.choose(&mut rng).unwrap(), false);
+            let _ = block.add_transaction(next.choose(&mut rng).unwrap());
             assert_eq!(victim.commit(block).state.check_books(), Ok(()));
         }
         credits += usize::from(victim.state().channel(1).unwrap().credited_total.0 > 1 << 60);

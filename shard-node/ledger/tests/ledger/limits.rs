@@ -1,23 +1,22 @@
 //! The largest of everything fits the limit above it.
 
-use neurochain_ledger::{BlockBuilder, BlockError, Rejection};
+use neurochain_ledger::{BlockBuilder, BlockError, TransactionError};
 use neurochain_shared::limits::{MAX_CERTIFIED_HEADER_BYTES, MAX_SET_CHANGE_BYTES, TRANSACTION_ROOM_BYTES};
 use neurochain_shared::merkle::Hashed;
 use neurochain_shared::{
-    Action, Address, Amount, CertifiedBlock, Delivery, DeliveryError, Intent, Output, Transaction, decode, encode,
-    encoded_len,
+    Action, Address, Amount, CertifiedBlock, Delivery, DeliveryError, Intent, Output, decode, encode, encoded_len,
 };
 use neurochain_testkit::fixture::{Chain, Fixture, Signer, double_sign};
 
 use crate::support::*;
 
-/// Adds the action until the block has no room, and returns how often. One signature of full size serves all.
+/// Adds the action until the block has no room, and returns how often.
 fn fill(block: &mut BlockBuilder, sender: &Signer, action: Action) -> usize {
     let first = sender.act(block.state(), action);
     let fits = |nonce: &u64| {
         let intent = Intent { nonce: *nonce, ..(*first).clone() };
-        let next = Transaction::new(intent, first.public_key().cloned(), first.signature().clone()).unwrap();
-        block.add_transaction(&next, true).inspect_err(|cause| assert_eq!(*cause, Rejection::NoRoom)).is_ok()
+        let next = sender.sign(block.state().network(), intent);
+        block.add_transaction(&next).inspect_err(|cause| assert_eq!(*cause, TransactionError::NoRoom)).is_ok()
     };
     (first.nonce..).take_while(fits).count()
 }

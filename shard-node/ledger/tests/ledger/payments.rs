@@ -1,6 +1,6 @@
 //! Payments within a shard: balances, nonces, keys, fees and the reward pool.
 
-use neurochain_ledger::{Rejection, Treasury};
+use neurochain_ledger::{TransactionError, Treasury};
 use neurochain_shared::{Action, Amount, DomainError, Event, Intent, Output, RewardKind, Total, Transaction};
 use neurochain_testkit::fixture::{self, Chain, Fixture, STARTING_BALANCE, Signer};
 
@@ -40,7 +40,7 @@ fn one_signature_pays_many_outputs() {
 fn a_balance_can_be_spent_to_the_last_unro_and_no_further() {
     let (mut chain, alice, bob) = start();
     let all = STARTING_BALANCE - FEE;
-    let short = |needed| Rejection::InsufficientBalance { needed, available: STARTING_BALANCE };
+    let short = |needed| TransactionError::InsufficientBalance { needed, available: STARTING_BALANCE };
     let too_much = alice.pay(chain.state(), bob.address, all + Amount(1));
     assert_eq!(refused(&chain, &too_much), short(Total::from(STARTING_BALANCE) + Total(1)));
     let wrapping = Action::Pay(vec![Output::new(bob.address, Amount(1 << 63)); 2]);
@@ -49,24 +49,27 @@ fn a_balance_can_be_spent_to_the_last_unro_and_no_further() {
 
     let first = alice.pay(chain.state(), bob.address, all);
     let second = changed(&chain, &alice, |intent| intent.nonce = 1);
-    let spent = Rejection::InsufficientBalance { needed: Total(1_001), available: Amount::ZERO };
+    let spent = TransactionError::InsufficientBalance { needed: Total(1_001), available: Amount::ZERO };
     assert_eq!(chain.include(&[first.clone(), second]).err(), Some(spent));
     chain.include(std::slice::from_ref(&first)).unwrap();
     assert_eq!(balance(&chain, alice.address), Amount::ZERO);
     // An emptied account keeps its nonce, or funding it again would let the payment be replayed.
-    assert_eq!(refused(&chain, &first), Rejection::NonceUsed { nonce: 0, next: 1 });
+    assert_eq!(refused(&chain, &first), TransactionError::NonceUsed { nonce: 0, next: 1 });
 }
 
 #[test]
 fn nonces_run_in_order_and_once_each() {
     let (mut chain, alice, _) = start();
     let [first, second, third] = [0, 1, 2].map(|nonce| changed(&chain, &alice, |intent| intent.nonce = nonce));
-    assert_eq!(refused(&chain, &second), Rejection::NonceAhead { nonce: 1, next: 0 });
+    assert_eq!(refused(&chain, &second), TransactionError::NonceAhead { nonce: 1, next: 0 });
     let signature = alice.key.sign_hedged(&first.signing_bytes(), &[1; 32]);
     let signed_again = Transaction::new((*first).clone(), first.public_key().cloned(), signature).unwrap();
-    assert_eq!(chain.include(&[first.clone(), signed_again]).err(), Some(Rejection::NonceUsed { nonce: 0, next: 1 }));
+    assert_eq!(
+        chain.include(&[first.clone(), signed_again]).err(),
+        Some(TransactionError::NonceUsed { nonce: 0, next: 1 })
+    );
     chain.include(&[first, second.clone()]).unwrap();
-    assert_eq!(refused(&chain, &second), Rejection::NonceUsed { nonce: 1, next: 2 });
+    assert_eq!(refused(&chain, &second), TransactionError::NonceUsed { nonce: 1, next: 2 });
     chain.include(&[third]).unwrap();
 }
 
@@ -74,7 +77,7 @@ fn nonces_run_in_order_and_once_each() {
 fn the_key_may_be_left_out_once_it_is_on_chain() {
     let (mut chain, alice, bob) = start();
     let first = alice.pay(chain.state(), bob.address, nro(1));
-    assert_eq!(refused(&chain, &first.without_key()), Rejection::KeyMissing(alice.address));
+    assert_eq!(refused(&chain, &first.without_key()), TransactionError::KeyMissing(alice.address));
     chain.include(&[first]).unwrap();
     chain.include(&[alice.pay(chain.state(), bob.address, nro(1)).without_key()]).unwrap();
     pay(&mut chain, &alice, bob.address, nro(1));
@@ -91,7 +94,7 @@ fn only_the_senders_signature_over_these_very_bytes_counts() {
     for (intent, signature) in [(altered, signed.signature().clone()), ((*signed).clone(), by_bob)] {
         for key in [None, signed.public_key().cloned()] {
             let forged = Transaction::new(intent.clone(), key, signature.clone()).unwrap();
-            assert_eq!(refused(&chain, &forged), Rejection::BadSignature(alice.address));
+            assert_eq!(refused(&chain, &forged), TransactionError::BadSignature(alice.address));
         }
     }
 }
@@ -101,7 +104,7 @@ fn a_transaction_of_another_shard_or_network_is_refused() {
     let (chain, alice, _) = start();
     let stranger = Signer::user("user 0", 1, 2);
     let rejection = refused(&chain, &stranger.pay(chain.state(), alice.address, nro(1)));
-    assert_eq!(rejection, Rejection::WrongShard { sender: stranger.address, home: 1, here: 0 });
+    assert_eq!(rejection, TransactionError::WrongShard { sender: stranger.address, home: 1, here: 0 });
     assert!(rejection.to_string().contains("send it to shard 1"));
     let misaddressed = changed(&chain, &alice, |intent| intent.domain.shard = 1);
     assert_eq!(refused(&chain, &misaddressed), DomainError::Shard { signed: 1, expected: 0 }.into());
@@ -116,14 +119,14 @@ fn a_transaction_is_valid_through_its_last_height() {
     advance_to(&mut chain, 2);
     assert!(chain.clone().include(std::slice::from_ref(&payment)).is_ok());
     advance_to(&mut chain, 3);
-    assert_eq!(refused(&chain, &payment), Rejection::Expired { last_valid_height: 3, height: 4 });
+    assert_eq!(refused(&chain, &payment), TransactionError::Expired { last_valid_height: 3, height: 4 });
 }
 
 #[test]
 fn a_fee_below_the_minimum_is_refused() {
     let (chain, alice, _) = start();
     let cheap = changed(&chain, &alice, |intent| intent.fee = Amount(999));
-    assert_eq!(refused(&chain, &cheap), Rejection::FeeTooLow { fee: Amount(999), minimum: FEE });
+    assert_eq!(refused(&chain, &cheap), TransactionError::FeeTooLow { fee: Amount(999), minimum: FEE });
     assert_eq!(chain.state().parameters().min_fee(&Action::Stake(nro(1))), Amount(909));
 }
 

@@ -107,7 +107,7 @@ impl Run {
         }
         for _ in 0..self.rng.random_range(0..4) {
             let sender = self.anyone(shard);
-            let _ = block.add_transaction(&sender.act(block.state(), self.action(&chain, &sender)), false);
+            let _ = block.add_transaction(&sender.act(block.state(), self.action(&chain, &sender)));
         }
         self.decide(shard, block);
     }
@@ -127,7 +127,7 @@ impl Run {
     fn decide(&mut self, shard: ShardId, block: BlockBuilder) {
         let committed = self.chains[shard as usize].commit(block);
         let received = decode(&encode(&committed.block)).unwrap();
-        let replica = execute(&committed.parent, &received, |_| false).unwrap().commit();
+        let replica = execute(&committed.parent, &received).unwrap().commit();
         assert_eq!((replica.state.root(), &replica.events), (committed.state.root(), &committed.events));
         for (key, value) in decode::<Vec<Change>>(&encode(&committed.changes)).unwrap() {
             let stored = &mut self.stored[shard as usize];

@@ -1,6 +1,6 @@
 //! Joining the set, leaving it, and what the operator is told meanwhile.
 
-use neurochain_ledger::{Rejection, Standing};
+use neurochain_ledger::{Standing, TransactionError};
 use neurochain_shared::{Action, Amount, ConsensusKey, Event, Governed};
 use neurochain_testkit::fixture::{self, Chain, STARTING_BALANCE, Signer};
 
@@ -45,18 +45,18 @@ fn a_faulty_staking_action_is_refused() {
     let vote = Action::Vote { parameter: Governed::JailBlocks, value: 5 };
     let too_much = nro(20_000) + Amount(1);
     for (signer, action, expected) in [
-        (&user, registration(&chain, &user, min_stake), Rejection::NotAValidatorAddress),
-        (&old, registration(&chain, &old, min_stake), Rejection::AlreadyRegistered(old.address)),
-        (&new, registration(&chain, &new, short), Rejection::StakeTooLow { stake: short, min_stake }),
-        (&new, with(new.consensus_key(&network, taken)), Rejection::KeyTaken(old.address)),
-        (&new, with(old.consensus_key(&network, &key)), Rejection::BadPossessionProof),
-        (&new, with(other_shards), Rejection::BadPossessionProof),
-        (&old, replacement(&chain, &new, "fresh"), Rejection::BadPossessionProof),
-        (&new, replacement(&chain, &new, "fresh"), Rejection::NotRegistered(new.address)),
-        (&new, Action::Stake(min_stake), Rejection::NotRegistered(new.address)),
-        (&new, Action::Unbond(min_stake), Rejection::NotRegistered(new.address)),
-        (&new, vote, Rejection::NotRegistered(new.address)),
-        (&old, Action::Unbond(too_much), Rejection::InsufficientStake { amount: too_much, stake: nro(20_000) }),
+        (&user, registration(&chain, &user, min_stake), TransactionError::NotAValidatorAddress),
+        (&old, registration(&chain, &old, min_stake), TransactionError::AlreadyRegistered(old.address)),
+        (&new, registration(&chain, &new, short), TransactionError::StakeTooLow { stake: short, min_stake }),
+        (&new, with(new.consensus_key(&network, taken)), TransactionError::KeyTaken(old.address)),
+        (&new, with(old.consensus_key(&network, &key)), TransactionError::BadPossessionProof),
+        (&new, with(other_shards), TransactionError::BadPossessionProof),
+        (&old, replacement(&chain, &new, "fresh"), TransactionError::BadPossessionProof),
+        (&new, replacement(&chain, &new, "fresh"), TransactionError::NotRegistered(new.address)),
+        (&new, Action::Stake(min_stake), TransactionError::NotRegistered(new.address)),
+        (&new, Action::Unbond(min_stake), TransactionError::NotRegistered(new.address)),
+        (&new, vote, TransactionError::NotRegistered(new.address)),
+        (&old, Action::Unbond(too_much), TransactionError::InsufficientStake { amount: too_much, stake: nro(20_000) }),
     ] {
         assert_eq!(refused_action(&chain, signer, action), expected);
     }
@@ -116,7 +116,7 @@ fn a_new_key_votes_from_the_next_epoch_and_the_old_one_stays_taken() {
     assert_eq!(&member(&chain, &mover).key, fixture::key("second key").public_key());
     for key in [old_key, &fixture::key("second key")] {
         let take = Action::ReplaceKey(other.consensus_key(&fixture.network(), key));
-        assert_eq!(refused_action(&chain, &other, take), Rejection::KeyTaken(mover.address));
+        assert_eq!(refused_action(&chain, &other, take), TransactionError::KeyTaken(mover.address));
     }
 }
 

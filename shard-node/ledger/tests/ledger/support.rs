@@ -1,6 +1,6 @@
 //! Short ways to put one thing into one block.
 
-use neurochain_ledger::{BlockBuilder, BlockError, Committed, Rejection};
+use neurochain_ledger::{BlockBuilder, BlockError, Committed, TransactionError};
 use neurochain_shared::merkle::Hashed;
 use neurochain_shared::{Action, Address, Amount, Delivery, DeliveryError, Evidence, Member, Transaction};
 use neurochain_testkit::fixture::{self, Chain, Fixture, FixtureBuilder, Signer, double_sign};
@@ -112,12 +112,12 @@ pub fn refusal<E>(chain: &Chain, add: impl FnOnce(&mut BlockBuilder) -> Result<(
 }
 
 #[track_caller]
-pub fn refused(chain: &Chain, transaction: &Transaction) -> Rejection {
-    refusal(chain, |block| block.add_transaction(transaction, false))
+pub fn refused(chain: &Chain, transaction: &Transaction) -> TransactionError {
+    refusal(chain, |block| block.add_transaction(transaction))
 }
 
 #[track_caller]
-pub fn refused_action(chain: &Chain, signer: &Signer, action: Action) -> Rejection {
+pub fn refused_action(chain: &Chain, signer: &Signer, action: Action) -> TransactionError {
     refused(chain, &signer.act(chain.state(), action))
 }
 

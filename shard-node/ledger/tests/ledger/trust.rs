@@ -41,7 +41,7 @@ fn the_score_moves_neither_power_nor_threshold_nor_proposer_nor_reward() {
         let stake = absent.act(lax.state(), Action::Stake(nro(1)));
         diligent.include(std::slice::from_ref(&stake)).unwrap();
         let mut block = lax.begin();
-        block.add_transaction(&stake, false).unwrap();
+        block.add_transaction(&stake).unwrap();
         lax.commit_signed_by(block, |member| member.address != absent.address);
 
         let [left, right] = [&diligent, &lax].map(|chain| {

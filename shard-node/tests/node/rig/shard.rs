@@ -63,7 +63,7 @@ impl Shard {
     pub fn block_with(&self, round: u32, transactions: &[Transaction]) -> Block {
         let last_commit = self.decided.last().map(|last| Hashed::new(last.certificate.clone()));
         let mut builder = BlockBuilder::new(&self.state, round, last_commit).unwrap();
-        transactions.iter().for_each(|transaction| builder.add_transaction(transaction, true).unwrap());
+        transactions.iter().for_each(|transaction| builder.add_transaction(transaction).unwrap());
         builder.finish(START_MS).block().clone()
     }
 
@@ -104,7 +104,7 @@ impl Shard {
     /// Moves on to the next height, and gives the message that would tell a node.
     pub fn decide(&mut self, block: &Block, signers: &[usize]) -> Message {
         self.decided.push(self.certify(block, signers));
-        self.state = execute(&self.state, block, |_| true).unwrap().commit().state;
+        self.state = execute(&self.state, block).unwrap().commit().state;
         self.served(block.header.height)
     }
 

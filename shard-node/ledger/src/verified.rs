@@ -1,0 +1,120 @@
+//! Proof that a costly check was made, so that a node makes it once and off its consensus thread.
+//!
+//! Only a check that passed makes one of these values, and each names what it was checked against.
+//! The ledger skips a signature only while that still holds, and checks everything else again.
+
+use std::ops::Deref;
+
+use neurochain_shared::merkle::{Hashed, Leaf};
+use neurochain_shared::{ChannelPosition, Delivery, DeliveryError, Hash, ShardId, Transaction, VerifiedCertificate};
+
+use crate::{State, TransactionError};
+
+/// These very bytes are signed by this key. Small enough to remember after the transaction has gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct VerifiedSignature {
+    leaf_hash: Hash,
+    key_hash: Hash,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct VerifiedTransaction {
+    transaction: Transaction,
+    signature: VerifiedSignature,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct VerifiedDelivery {
+    delivery: Hashed<Delivery>,
+    certificates: Vec<VerifiedCertificate>,
+}
+
+/// What a node remembers of its checks, for a block that arrives as plain bytes.
+pub trait Verifications {
+    fn signature(&self, transaction: &Transaction) -> Option<VerifiedSignature>;
+    fn certificates(&self, source: ShardId) -> Vec<VerifiedCertificate>;
+}
+
+/// What is known of a transaction's signature as it runs.
+#[derive(Clone, Copy)]
+pub(crate) enum Signed {
+    Unchecked,
+    Verified(VerifiedSignature),
+    /// It is in a block that this node ran before it stored it.
+    Stored,
+}
+
+impl State {
+    /// Verifies the signature under the attached key, or else the one on chain, unless `known` is for
+    /// these bytes and that key.
+    pub fn verify_transaction(
+        &self,
+        transaction: &Transaction,
+        known: Option<VerifiedSignature>,
+    ) -> Result<VerifiedTransaction, TransactionError> {
+        let signature = self.check_signature(transaction, known.map_or(Signed::Unchecked, Signed::Verified))?;
+        Ok(VerifiedTransaction { transaction: transaction.clone(), signature })
+    }
+
+    pub(crate) fn check_signature(
+        &self,
+        transaction: &Transaction,
+        signed: Signed,
+    ) -> Result<VerifiedSignature, TransactionError> {
+        let sender = transaction.sender;
+        let key = transaction.public_key().or_else(|| self.public_key(&sender));
+        let key = key.ok_or(TransactionError::KeyMissing(sender))?;
+        let needed = VerifiedSignature { leaf_hash: transaction.leaf_hash(), key_hash: key.hash() };
+        match signed {
+            Signed::Verified(known) if known == needed => Ok(needed),
+            Signed::Stored => Ok(needed),
+            _ if transaction.is_signed_by(key, self.network().scheme) => Ok(needed),
+            _ => Err(TransactionError::BadSignature(sender)),
+        }
+    }
+
+    /// Verifies the proofs, and the certificates that are not `known`. Whether the channel can take
+    /// the delivery is for [`Self::check_verified_delivery`] to say.
+    pub fn verify_delivery(
+        &self,
+        delivery: &Hashed<Delivery>,
+        known: &[VerifiedCertificate],
+    ) -> Result<VerifiedDelivery, DeliveryError> {
+        let trust = self.trust(delivery.source).ok_or(DeliveryError::UnknownSource(delivery.source))?;
+        let (_, certificates) = delivery.verify_new(self.network(), trust, known)?;
+        Ok(VerifiedDelivery { delivery: delivery.clone(), certificates })
+    }
+}
+
+impl VerifiedTransaction {
+    pub fn transaction(&self) -> &Transaction {
+        &self.transaction
+    }
+
+    pub fn signature(&self) -> VerifiedSignature {
+        self.signature
+    }
+}
+
+impl Deref for VerifiedTransaction {
+    type Target = Transaction;
+
+    fn deref(&self) -> &Transaction {
+        &self.transaction
+    }
+}
+
+impl VerifiedDelivery {
+    pub fn delivery(&self) -> &Hashed<Delivery> {
+        &self.delivery
+    }
+
+    pub fn certificates(&self) -> &[VerifiedCertificate] {
+        &self.certificates
+    }
+
+    /// Without what a destination at `position` has. The certificates that remain stay verified.
+    pub fn trimmed(&self, position: ChannelPosition) -> Self {
+        Self { delivery: Hashed::new(self.delivery.trimmed(position)), certificates: self.certificates.clone() }
+    }
+}
