@@ -1,12 +1,16 @@
 //! The node of one shard.
 //!
-//! [`replica`] is its whole logic, with no I/O; [`store`] is its disk; [`run`] joins them to the network.
+//! [`ingress`] admits and [`replica`] decides, both with no I/O; [`store`] is its disk;
+//! [`run`] joins them to the network.
 
 mod api;
 pub mod clock;
 pub mod config;
 pub mod consensus;
+mod handle;
+pub mod health;
 pub mod home;
+pub mod ingress;
 pub mod mempool;
 pub mod message;
 pub mod p2p;
@@ -16,5 +20,6 @@ mod runtime;
 pub mod snapshot;
 pub mod store;
 pub mod sync;
+mod workers;
 
 pub use runtime::{NodeError, run};

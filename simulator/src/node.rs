@@ -7,11 +7,12 @@ use std::time::Duration;
 
 use neurochain_keyring::Signer;
 use neurochain_node::clock::Now;
-use neurochain_node::mempool::Screen;
+use neurochain_node::ingress::{AdmissionError, Ingress, Origin};
 use neurochain_node::message::Message;
 use neurochain_node::peer::PeerId;
-use neurochain_node::replica::{BlockWrite, Decided, Effects, Replica, Settings};
+use neurochain_node::replica::{self, BlockWrite, Decided, Effects, Replica, Settings};
 use neurochain_node::store::{Snapshot, Store, StoreError};
+use neurochain_shared::merkle::Hashed;
 use neurochain_shared::{Address, Delivery, Hash, SecretKey, ShardId, Transaction};
 
 use super::agenda::Event;
@@ -54,6 +55,7 @@ pub struct Clock {
 pub struct Process {
     pub replica: Replica,
     pub store: Store,
+    ingress: Ingress,
     pub streams: Vec<Stream>,
     /// It crashes as soon as a vote has left.
     pub is_doomed: bool,
@@ -155,8 +157,10 @@ impl World {
             Store::open(&node.disk.shared(), &self.genesis, node.shard, settings.sync_history_blocks)?;
         tracing::info!("starts on shard {} at height {} as {:?}", node.shard, recovered.state.height(), node.address());
         self.judge.restarted(id, &recovered)?;
+        let ingress = Ingress::default();
         node.process = Some(Process {
-            replica: Replica::new(settings, recovered, Screen::default(), node.read_clock(time)),
+            replica: Replica::new(settings, recovered, ingress.clone(), node.read_clock(time)),
+            ingress,
             store,
             streams: Vec::new(),
             is_doomed: false,
@@ -259,23 +263,33 @@ impl World {
     }
 
     fn take_input(&mut self, id: NodeId, input: Input, now: Now) -> Result<(), Halt> {
-        let Process { replica, store, .. } = self.process(id);
+        let Process { replica, ingress, store, .. } = self.process(id);
+        // As on a node's workers, the ingress sees the archive's state, which lags behind the replica's.
+        let state = &store.archive.view().state;
         match input {
-            Input::Connected(peer, key_hash) => replica.connected(peer, key_hash, now),
-            Input::Disconnected(peer) => replica.disconnected(peer),
-            Input::Message(peer, message @ Message::GetBlock(height)) => match store.history.served_block(height)? {
-                Some(block) => self.send(id, peer, &Message::Block(Box::new(block))),
-                None => replica.receive(peer, message, now),
-            },
+            Input::Connected(peer, key_hash) => _ = replica.handle(replica::Input::Connected(peer, key_hash), now),
+            Input::Disconnected(peer) => _ = replica.handle(replica::Input::Disconnected(peer), now),
             Input::Message(peer, message) => {
                 tracing::trace!("from {peer}: {message:?}");
-                replica.receive(peer, message, now);
+                if let Message::GetBlock(height) = message
+                    && let Some(block) = store.history.served_block(height)?
+                {
+                    self.send(id, peer, &Message::Block(Box::new(block)));
+                } else if let Ok(Some(message)) = ingress.admit_message(state, Origin::Member, message) {
+                    replica.handle(replica::Input::Message(peer, message), now);
+                }
             }
             // Wallets send again until a block has it, whatever the answer.
-            Input::Transactions(transactions) => drop(replica.submit_transactions(&transactions, now)),
+            Input::Transactions(transactions) => {
+                let is_crowded = replica.mempool().transactions.is_crowded();
+                let admit = |transaction| ingress.admit_from_client(state, transaction, is_crowded).ok();
+                replica.handle(replica::Input::Transactions(transactions.iter().filter_map(admit).collect()), now);
+            }
             Input::Delivery(caller, delivery) => {
-                let result = replica.submit_delivery(&delivery);
-                self.answer_delivery(caller, result);
+                let admitted = ingress.admit_delivery(state, &Hashed::new(*delivery)).map_err(AdmissionError::from);
+                let result =
+                    admitted.and_then(|verified| replica.handle(replica::Input::Delivery(verified), now).remove(0));
+                self.answer_delivery(caller, result.map_err(Into::into));
             }
             Input::Watch(stream) => self.open_stream(id, stream)?,
         }

@@ -1,6 +1,6 @@
 //! What an operator does: read each node's health, and follow its advice. Nothing else mends a node.
 
-use neurochain_node::replica::Condition;
+use neurochain_node::health::Condition;
 use neurochain_node::store::{Snapshot, Store, StoreError};
 
 use super::agenda::Event;

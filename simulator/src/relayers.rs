@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use neurochain_node::store::StoreError;
 use neurochain_relayer::{self as relayer, Action, Answer, Call, Relayer, Update};
-use neurochain_shared::DeliveryError;
+use neurochain_shared::Refusal;
 
 use super::agenda::Event;
 use super::node::{Input, NodeId};
@@ -152,10 +152,12 @@ impl World {
         }
     }
 
-    pub fn answer_delivery(&mut self, caller: Option<Caller>, result: Result<(), DeliveryError>) {
+    pub fn answer_delivery(&mut self, caller: Option<Caller>, result: Result<(), Refusal>) {
         let Some(caller) = caller else { return };
-        let refuse = |error: DeliveryError| Answer::Refused(error.into());
-        self.reply(caller, relayer::Event::Answered(caller.call, result.map_or_else(refuse, |()| Answer::Accepted)));
+        self.reply(
+            caller,
+            relayer::Event::Answered(caller.call, result.map_or_else(Answer::Refused, |()| Answer::Accepted)),
+        );
     }
 
     pub fn open_stream(&mut self, id: NodeId, stream: Stream) -> Result<(), StoreError> {

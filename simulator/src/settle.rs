@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use neurochain_node::replica::Condition;
+use neurochain_node::health::Condition;
 use neurochain_node::store::verify;
 use neurochain_shared::{Action, Amount, Hash, Output, ShardId, TransferState};
 

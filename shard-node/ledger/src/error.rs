@@ -1,7 +1,8 @@
 //! Why a transaction, a block or a stored state is refused.
 
 use neurochain_shared::{
-    Address, Amount, CertificateError, DeliveryError, DomainError, EvidenceError, Hash, ParameterError, ShardId, Total,
+    Address, Amount, CertificateError, DeliveryError, DomainError, EvidenceError, Hash, ParameterError, RefusalCode,
+    ShardId, Total,
 };
 
 /// Why a transaction cannot be in a block.
@@ -48,25 +49,24 @@ pub enum TransactionError {
 }
 
 impl TransactionError {
-    /// A stable name for APIs.
-    pub fn code(&self) -> &'static str {
+    pub fn code(&self) -> RefusalCode {
         match self {
-            Self::WrongShard { .. } | Self::Domain(DomainError::Shard { .. }) => "wrong_shard",
-            Self::Domain(DomainError::Network { .. }) => "wrong_network",
-            Self::KeyMissing(_) => "key_missing",
-            Self::BadSignature(_) => "bad_signature",
-            Self::NonceUsed { .. } => "nonce_used",
-            Self::NonceAhead { .. } => "nonce_ahead",
-            Self::FeeTooLow { .. } => "fee_too_low",
-            Self::Expired { .. } => "expired",
-            Self::InsufficientBalance { .. } => "insufficient_balance",
-            Self::NoRoom => "no_room",
-            Self::NotAValidatorAddress | Self::NotRegistered(_) => "not_a_validator",
-            Self::AlreadyRegistered(_) => "already_registered",
-            Self::StakeTooLow { .. } | Self::InsufficientStake { .. } => "insufficient_stake",
-            Self::KeyTaken(_) | Self::BadPossessionProof => "bad_consensus_key",
-            Self::Evidence(_) => "bad_evidence",
-            Self::Parameter(_) => "bad_parameter",
+            Self::WrongShard { .. } | Self::Domain(DomainError::Shard { .. }) => RefusalCode::WrongShard,
+            Self::Domain(DomainError::Network { .. }) => RefusalCode::WrongNetwork,
+            Self::KeyMissing(_) => RefusalCode::KeyMissing,
+            Self::BadSignature(_) => RefusalCode::BadSignature,
+            Self::NonceUsed { .. } => RefusalCode::NonceUsed,
+            Self::NonceAhead { .. } => RefusalCode::NonceAhead,
+            Self::FeeTooLow { .. } => RefusalCode::FeeTooLow,
+            Self::Expired { .. } => RefusalCode::Expired,
+            Self::InsufficientBalance { .. } => RefusalCode::InsufficientBalance,
+            Self::NoRoom => RefusalCode::NoRoom,
+            Self::NotAValidatorAddress | Self::NotRegistered(_) => RefusalCode::NotAValidator,
+            Self::AlreadyRegistered(_) => RefusalCode::AlreadyRegistered,
+            Self::StakeTooLow { .. } | Self::InsufficientStake { .. } => RefusalCode::InsufficientStake,
+            Self::KeyTaken(_) | Self::BadPossessionProof => RefusalCode::BadConsensusKey,
+            Self::Evidence(_) => RefusalCode::BadEvidence,
+            Self::Parameter(_) => RefusalCode::BadParameter,
         }
     }
 }

@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 use std::sync::atomic::AtomicU64;
 
 use neurochain_ledger::{Committed, State};
-use neurochain_shared::{Event, ShardId};
+use neurochain_shared::{Event, NodeStatus, ShardId};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use crate::replica::{Condition, Decided, Health};
+use crate::health::Health;
 
 type Labels = Vec<(&'static str, String)>;
 type Gauges = Family<Labels, Gauge<u64, AtomicU64>>;
@@ -39,10 +39,10 @@ impl Metrics {
         }
     }
 
-    pub fn count_block(&self, Decided { committed, certificate }: &Decided) {
+    pub fn count_block(&self, committed: &Committed, round: u32) {
         let Committed { block, parent, events, .. } = committed;
         self.transactions.inc_by(block.body.transactions.len() as u64);
-        self.failed_rounds.inc_by(certificate.round.into());
+        self.failed_rounds.inc_by(round.into());
         if parent.height() > 0 {
             self.block_seconds.observe(block.header.time_ms.saturating_sub(parent.tip().time_ms) as f64 / 1e3);
         }
@@ -120,8 +120,9 @@ fn node_gauges(registry: &mut Registry, health: &Health, state: &State, min_vali
         gauge.set(value);
         registry.register(name, help, gauge);
     }
-    let statuses =
-        Condition::NAMES.map(|name| (vec![("status", name.into())], (name == health.condition.name()).into()));
+    let statuses = NodeStatus::KNOWN
+        .iter()
+        .map(|status| (vec![("status", status.to_string())], (*status == health.condition.status()).into()));
     labelled(registry, "status", "1 for the status that /health gives", statuses);
 }
 

@@ -46,6 +46,16 @@ pub enum Input {
     },
 }
 
+impl Input {
+    pub(crate) fn votes(&self) -> &[SignedVote] {
+        match self {
+            Self::Vote(signed) => std::slice::from_ref(signed),
+            Self::Proof(proof) => &proof.votes,
+            Self::Proposal(_) | Self::Judged { .. } | Self::Timeout { .. } => &[],
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, BorshSerialize, BorshDeserialize)]
 pub enum Step {
     Propose,

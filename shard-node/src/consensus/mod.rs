@@ -3,20 +3,20 @@
 //! The books outlive Malachite's own memory, which forgets earlier rounds, so a commit from any
 //! round is noticed. Nothing here does I/O.
 
-mod guard;
 mod journal;
 mod malachite;
 mod proposals;
 mod signer;
 mod timers;
+mod twins;
 mod votes;
 
-pub(crate) use guard::TwinGuard;
 pub use journal::{Input, JournalEntry, Record, Step};
 pub(crate) use malachite::{Core, Output};
 pub(crate) use proposals::{ProposalBook, Verdict};
 pub(crate) use signer::{Signer, SigningRecord};
 pub(crate) use timers::{Pace, Timer, Timers};
+pub(crate) use twins::TwinWatch;
 pub(crate) use votes::{Addition, VoteBook};
 
 /// Single votes and proposals further ahead than this are dropped, as Malachite does. A proof that

@@ -9,7 +9,8 @@ use neurochain_shared::limits::TRANSACTION_ROOM_BYTES;
 use neurochain_shared::merkle::Leaf;
 use neurochain_shared::{Block, CompactBody, Hash, Header, Proposal, SignedProposal, Transaction};
 
-use crate::message::ProposalMessage;
+use super::Input;
+use crate::message::{Message, ProposalMessage};
 
 /// An honest proposer makes one. A further one is taken only once a quorum has voted for it.
 const MAX_PROPOSALS_PER_ROUND: usize = 2;
@@ -53,6 +54,18 @@ impl ProposalMessage {
 }
 
 impl ProposalBook {
+    /// With what the block log and the journal held for its height.
+    pub fn restored(bodies: Vec<Block>, logged: &[Input]) -> Self {
+        let mut book = Self::default();
+        bodies.into_iter().for_each(|block| book.add_block(block).is_logged = true);
+        for input in logged {
+            if let Input::Proposal(signed) = input {
+                book.add_proposal(signed.clone());
+            }
+        }
+        book
+    }
+
     pub fn of_round(&self, round: u32) -> &[SignedProposal] {
         self.rounds.get(&round).map_or(&[], Vec::as_slice)
     }
@@ -98,13 +111,13 @@ impl ProposalBook {
     }
 
     /// The proposal as a peer needs it, if we hold its whole block.
-    pub fn message(&self, round: u32, block: &Hash) -> Option<ProposalMessage> {
+    pub fn message(&self, round: u32, block: &Hash) -> Option<Message> {
         let Block { header, body } = self.candidate(block)?.block()?;
-        Some(ProposalMessage {
+        Some(Message::Proposal(Box::new(ProposalMessage {
             signed: self.find(round, block)?.clone(),
             header: header.clone(),
             compact: body.compact(),
-        })
+        })))
     }
 }
 
@@ -114,6 +127,10 @@ impl Candidate {
             Assembly::Whole(block) => Some(block),
             _ => None,
         }
+    }
+
+    pub fn can_be_judged(&self) -> bool {
+        self.block().is_some() || self.verdict.is_some()
     }
 
     /// The leaf hashes of the transactions still lacking. `None` without a compact body.

@@ -7,6 +7,7 @@ use neurochain_shared::{
 };
 
 use super::MAX_ROUNDS_AHEAD;
+use crate::ingress::VerifiedVote;
 use crate::message::{ProofKind, VoteProof};
 
 /// Two values prove double signing. More would only take room.
@@ -50,6 +51,14 @@ impl VoteBook {
         self.height
     }
 
+    pub fn set(&self) -> &ValidatorSet {
+        &self.set
+    }
+
+    pub fn proposer(&self, round: u32) -> Address {
+        self.set.proposer(self.height, round).address
+    }
+
     pub fn key_hash_of(&self, signer: &Address) -> Option<Hash> {
         self.set.member(signer).map(|member| member.key.hash())
     }
@@ -86,9 +95,11 @@ impl VoteBook {
         self.votes.get(&(round, kind, signer)).map_or(&[], Vec::as_slice)
     }
 
-    /// The signer's first vote in the step of `signed`.
+    /// The signer's first vote in the step of `signed`, if that is of this height.
     pub fn first_like(&self, signed: &SignedVote) -> Option<&SignedVote> {
-        self.cast_by(signed.signer, signed.vote.round, signed.vote.kind).first()
+        self.cast_by(signed.signer, signed.vote.round, signed.vote.kind)
+            .first()
+            .filter(|_| signed.vote.height == self.height)
     }
 
     /// Whether a lone vote would add anything, and so is worth a signature check.
@@ -99,14 +110,13 @@ impl VoteBook {
             && cast.iter().all(|known| known.vote != signed.vote)
     }
 
-    pub fn verify(&self, network: &Network, shard: ShardId, signed: &SignedVote) -> Result<(), VoteError> {
-        if self.cast_by(signed.signer, signed.vote.round, signed.vote.kind).contains(signed) {
-            return Ok(());
-        }
-        signed.verify(network, shard, &self.set)
-    }
-
-    pub fn verify_proof(&self, network: &Network, shard: ShardId, proof: &VoteProof) -> Result<(), ProofError> {
+    /// Returns those of its votes that the book lacks.
+    pub fn verify_proof(
+        &self,
+        network: &Network,
+        shard: ShardId,
+        proof: &VoteProof,
+    ) -> Result<Vec<VerifiedVote>, ProofError> {
         let block = proof.votes.first().and_then(|first| first.vote.block);
         let belongs = |vote: &Vote| match proof.kind {
             _ if (vote.height, vote.round) != (self.height, proof.round) => false,
@@ -123,13 +133,19 @@ impl VoteBook {
         if signers.len() < proof.votes.len() || self.set.power_of(|member| signers.contains(&member.address)) < needed {
             return Err(ProofError::TooLittlePower);
         }
-        Ok(proof.votes.iter().try_for_each(|signed| self.verify(network, shard, signed))?)
+        let new = proof
+            .votes
+            .iter()
+            .filter(|signed| !self.cast_by(signed.signer, proof.round, signed.vote.kind).contains(signed));
+        Ok(new.map(|signed| VerifiedVote::verify(network, shard, &self.set, signed)).collect::<Result<_, _>>()?)
     }
 
-    /// Adds a verified vote.
-    pub fn add(&mut self, signed: SignedVote) -> Addition {
+    pub fn add(&mut self, verified: &VerifiedVote) -> Addition {
+        let signed = SignedVote::clone(verified);
         let Vote { round, kind, block, .. } = signed.vote;
-        let Some(member) = self.set.member(&signed.signer) else { return Addition::Known };
+        let Some(member) = self.set.member(&signed.signer).filter(|_| verified.set() == self.set.id()) else {
+            return Addition::Known;
+        };
         let cast = self.votes.entry((round, kind, signed.signer)).or_default();
         // One more than a lone vote may add: a verified quorum can bring a third value.
         if cast.len() > MAX_VALUES_PER_SIGNER || cast.iter().any(|known| known.vote == signed.vote) {

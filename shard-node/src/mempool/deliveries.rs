@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use neurochain_ledger::{BlockBuilder, State};
+use neurochain_ledger::{BlockBuilder, State, VerifiedDelivery};
 use neurochain_shared::merkle::Hashed;
 use neurochain_shared::{ChannelPosition, Delivery, DeliveryError, ShardId};
 
@@ -16,15 +16,16 @@ pub struct DeliveryPool(BTreeMap<ShardId, Vec<Waiting>>);
 struct Waiting {
     /// Trusted set, packets received, packets acknowledged.
     reach: [u64; 3],
-    delivery: Hashed<Delivery>,
+    verified: VerifiedDelivery,
 }
 
 impl Waiting {
     /// Without what has already arrived, which also sheds any padding.
-    fn new(state: &State, delivery: &Delivery) -> Result<Self, DeliveryError> {
+    fn new(state: &State, verified: &VerifiedDelivery) -> Result<Self, DeliveryError> {
+        let delivery = verified.delivery();
         let ChannelPosition { trusted_set, received, acknowledged } = state.delivery_advance(delivery)?;
-        let trimmed = delivery.trimmed(state.position(delivery.source).unwrap_or_default());
-        Ok(Self { reach: [trusted_set, received, acknowledged], delivery: Hashed::new(trimmed) })
+        let verified = verified.trimmed(state.position(delivery.source).unwrap_or_default());
+        Ok(Self { reach: [trusted_set, received, acknowledged], verified })
     }
 }
 
@@ -34,13 +35,17 @@ impl DeliveryPool {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Hashed<Delivery>> {
-        self.0.values().flatten().map(|waiting| &waiting.delivery)
+        self.0.values().flatten().map(|waiting| waiting.verified.delivery())
     }
 
     /// Returns the delivery as it is kept, or `None` if the pool has stronger ones.
-    pub fn add(&mut self, state: &State, delivery: &Delivery) -> Result<Option<Hashed<Delivery>>, DeliveryError> {
-        let new = Waiting::new(state, delivery)?;
-        let held = self.0.entry(delivery.source).or_default();
+    pub fn add(
+        &mut self,
+        state: &State,
+        verified: &VerifiedDelivery,
+    ) -> Result<Option<Hashed<Delivery>>, DeliveryError> {
+        let new = Waiting::new(state, verified)?;
+        let held = self.0.entry(verified.delivery().source).or_default();
         let mut rivals = vec![new.clone()];
         rivals.extend(held.iter().cloned());
         // Among equals the last wins, which is never the newcomer.
@@ -49,21 +54,21 @@ impl DeliveryPool {
         if !winners.contains(&Some(0)) {
             return Ok(None);
         }
-        state.check_delivery(&new.delivery)?;
+        state.check_verified_delivery(&new.verified)?;
         *held =
             (0..).zip(rivals).filter(|(index, _)| winners.contains(&Some(*index))).map(|(_, rival)| rival).collect();
         // Proofs under an older set must run before the change that retires it.
         held.sort_by_key(|waiting| waiting.reach);
-        Ok(Some(new.delivery))
+        Ok(Some(new.verified.delivery().clone()))
     }
 
     pub(super) fn fill(&self, builder: &mut BlockBuilder) {
         // Each counterparty goes first in turn, in case the room runs out.
         let first = builder.state().height() as usize % self.0.len().max(1);
         for waiting in self.0.values().cycle().skip(first).take(self.0.len()).flatten() {
-            if let Ok(trimmed) = Waiting::new(builder.state(), &waiting.delivery) {
+            if let Ok(trimmed) = Waiting::new(builder.state(), &waiting.verified) {
                 // What does not fit waits, and what is no longer valid goes at the next commit.
-                let _ = builder.add_delivery(trimmed.delivery);
+                let _ = builder.add_verified_delivery(&trimmed.verified);
             }
         }
     }
@@ -74,8 +79,9 @@ impl DeliveryPool {
             return;
         }
         for held in self.0.values_mut() {
-            let still_advancing = held.iter().filter_map(|waiting| Waiting::new(state, &waiting.delivery).ok());
-            *held = still_advancing.filter(|waiting| state.check_delivery(&waiting.delivery).is_ok()).collect();
+            let still_advancing = held.iter().filter_map(|waiting| Waiting::new(state, &waiting.verified).ok());
+            *held =
+                still_advancing.filter(|waiting| state.check_verified_delivery(&waiting.verified).is_ok()).collect();
         }
     }
 }

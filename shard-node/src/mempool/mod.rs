@@ -1,56 +1,19 @@
 //! What waits for a block. Deliveries and evidence have their own room, ahead of transactions.
 
 mod deliveries;
-mod screen;
 mod transactions;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use neurochain_ledger::{BlockBuilder, State, TransactionError};
+use neurochain_ledger::{BlockBuilder, State};
 use neurochain_shared::merkle::Hashed;
-use neurochain_shared::{Address, Amount, Evidence};
+use neurochain_shared::{Address, Evidence};
 
 pub use self::deliveries::DeliveryPool;
-pub use self::screen::Screen;
 pub use self::transactions::TransactionPool;
 
-/// The nonces that one sender may have waiting.
-pub const MAX_NONCES_AHEAD: u64 = 4_096;
-pub const MAX_SENDER_BYTES: usize = 32 << 20;
 pub const MAX_POOL_BYTES: usize = 128 << 20;
-
-/// Why the mempool did not take a transaction.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Refusal {
-    #[error(transparent)]
-    Invalid(#[from] TransactionError),
-    #[error("another transaction waits under nonce {nonce}; replacing it takes a fee of {needed}")]
-    NonceTaken { nonce: u64, needed: Amount },
-    #[error("the sender has too much waiting: the limits are {MAX_NONCES_AHEAD} nonces and {} MiB", MAX_SENDER_BYTES >> 20)]
-    SenderLimit,
-    #[error("too many of the sender's transactions were never included; try again after the next block")]
-    SenderRests,
-    #[error("the mempool is full")]
-    Full,
-}
-
-impl Refusal {
-    /// A stable name for APIs.
-    pub fn code(&self) -> &'static str {
-        match self {
-            Self::Invalid(rejection) => rejection.code(),
-            Self::NonceTaken { .. } => "nonce_taken",
-            Self::SenderLimit | Self::SenderRests => "sender_limit",
-            Self::Full => "mempool_full",
-        }
-    }
-
-    /// Whether waiting is all it takes for the same bytes to be accepted.
-    pub fn is_retryable(&self) -> bool {
-        matches!(self, Self::SenderLimit | Self::SenderRests | Self::Full)
-    }
-}
 
 #[derive(Default)]
 pub struct Mempool {
@@ -94,5 +57,40 @@ impl Mempool {
         self.transactions.after_commit(state, now);
         self.deliveries.after_commit(parent, state);
         self.evidence.retain(|_, evidence| state.check_evidence(evidence).is_ok());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use neurochain_shared::{Amount, Intent};
+    use neurochain_testkit::fixture::{Fixture, double_sign};
+
+    use super::*;
+    use crate::ingress::Ingress;
+
+    #[test]
+    fn a_block_takes_all_that_can_run_and_its_commit_leaves_the_rest() {
+        let (fixture, ingress, mut mempool) = (Fixture::new(2, 4), Ingress::default(), Mempool::default());
+        let (mut chain, mut source, user) = (fixture.chain(0), fixture.chain(1), fixture.user(0, 0));
+        let state = chain.state().clone();
+        let next = user.pay(&state, user.address, Amount(1));
+        for (transaction, has_work) in
+            [(user.sign(state.network(), Intent { nonce: 2, ..(*next).clone() }), false), (next, true)]
+        {
+            let verified = ingress.admit_transaction(&state, &transaction).unwrap();
+            mempool.transactions.add(&state, verified, true, Duration::ZERO).unwrap();
+            assert_eq!(mempool.has_work(), has_work);
+        }
+        source.include(&[fixture.user(1, 0).pay(source.state(), user.address, Amount(1))]).unwrap();
+        let delivery = ingress.admit_delivery(&state, &Hashed::new(source.delivery_for(&state).unwrap())).unwrap();
+        mempool.deliveries.add(&state, &delivery).unwrap();
+        assert!(mempool.add_evidence(&state, Hashed::new(double_sign(state.network(), &state.set().members()[0], 1))));
+
+        let mut builder = chain.begin();
+        mempool.fill(&state, &mut builder);
+        let body = chain.commit(builder).block.body;
+        assert_eq!((body.deliveries.len(), body.evidence.len(), body.transactions.len()), (1, 1, 1));
+        mempool.after_commit(&state, chain.state(), Duration::ZERO);
+        assert_eq!((mempool.has_work(), mempool.transactions.count()), (false, 1));
     }
 }

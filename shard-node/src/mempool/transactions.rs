@@ -9,7 +9,8 @@ use neurochain_shared::limits::TRANSACTION_ROOM_BYTES;
 use neurochain_shared::merkle::Leaf;
 use neurochain_shared::{Address, Amount, Hash, Total, Transaction, TransactionStatus, TransferState};
 
-use super::{MAX_POOL_BYTES, MAX_SENDER_BYTES, Refusal, Screen};
+use super::MAX_POOL_BYTES;
+use crate::ingress::{AdmissionError, MAX_SENDER_BYTES};
 
 /// How long a transaction may wait behind a missing nonce.
 const MAX_WAIT_BEHIND_GAP: Duration = Duration::from_secs(600);
@@ -92,16 +93,15 @@ impl TransactionPool {
         waiting.filter(|waiting| waiting.is_local).map(|waiting| waiting.transaction.transaction())
     }
 
-    /// Takes a transaction. The same one again, under any signature, is accepted and changes nothing.
+    /// Takes a transaction that the ingress admitted against `state`. The same one again, under any
+    /// signature, is accepted and changes nothing.
     pub fn add(
         &mut self,
         state: &State,
-        screen: &Screen,
-        transaction: &Transaction,
+        transaction: VerifiedTransaction,
         is_local: bool,
         now: Duration,
-    ) -> Result<(), Refusal> {
-        let verified = screen.check(state, transaction)?;
+    ) -> Result<(), AdmissionError> {
         let (sender, nonce) = (transaction.sender, transaction.nonce);
         if let Some(rival) = self.queues.get_mut(&sender).and_then(|queue| queue.waiting.get_mut(&nonce)) {
             if rival.transaction.id() == transaction.id() {
@@ -110,28 +110,31 @@ impl TransactionPool {
             }
             let needed = rival.transaction.fee + Amount(rival.transaction.fee.0.div_ceil(10));
             if transaction.fee < needed {
-                return Err(Refusal::NonceTaken { nonce, needed });
+                return Err(AdmissionError::NonceTaken { nonce, needed });
             }
         }
         // A later action may rest on an earlier one, so only the next can be judged now.
         let is_next = nonce == state.account(&sender).nonce;
         if is_next {
-            state.check_action(transaction)?;
+            state.check_action(&transaction)?;
         }
-        let displaced = self.displaced_by(state, transaction)?;
+        let displaced = self.displaced_by(state, &transaction)?;
         let freed: usize = displaced.iter().map(|displaced| displaced.size()).sum();
         let follows = |queue: &Queue| !self.gapped.contains(&sender) && queue.waiting.contains_key(&(nonce - 1));
         let is_in_line = is_next || self.queues.get(&sender).is_some_and(follows);
-        self.make_room(transaction, transaction.size().saturating_sub(freed), is_in_line)?;
+        self.make_room(&transaction, transaction.size().saturating_sub(freed), is_in_line)?;
         displaced.iter().for_each(|displaced| self.remove(displaced));
 
         self.arrivals += 1;
         self.bytes += transaction.size();
-        self.by_hash.extend([transaction.id(), transaction.leaf_hash()].map(|hash| (hash, transaction.clone())));
+        self.by_hash
+            .extend([transaction.id(), transaction.leaf_hash()].map(|hash| (hash, Transaction::clone(&transaction))));
         let queue = self.queues.entry(sender).or_default();
         queue.bytes += transaction.size();
         queue.cost += transaction.cost();
-        queue.waiting.insert(nonce, Waiting { transaction: verified, arrival: self.arrivals, since: now, is_local });
+        queue
+            .waiting
+            .insert(nonce, Waiting { transaction: transaction.clone(), arrival: self.arrivals, since: now, is_local });
         self.note_gap(state, sender);
         if !self.gapped.contains(&sender) && self.queues[&sender].bytes <= TRANSACTION_ROOM_BYTES {
             self.ready_bytes += transaction.size();
@@ -141,7 +144,7 @@ impl TransactionPool {
 
     /// The sender's transactions that must go to keep its queue affordable and within bounds: the
     /// one replaced, and later ones, which could never run without this one anyway.
-    fn displaced_by(&self, state: &State, new: &Transaction) -> Result<Vec<VerifiedTransaction>, Refusal> {
+    fn displaced_by(&self, state: &State, new: &Transaction) -> Result<Vec<VerifiedTransaction>, AdmissionError> {
         let Some(queue) = self.queues.get(&new.sender) else { return Ok(Vec::new()) };
         let available = state.account(&new.sender).balance;
         let (mut cost, mut bytes) = (queue.cost + new.cost(), queue.bytes + new.size());
@@ -158,15 +161,15 @@ impl TransactionPool {
         if cost > available.into() {
             return Err(TransactionError::InsufficientBalance { needed: cost, available }.into());
         }
-        if bytes > MAX_SENDER_BYTES { Err(Refusal::SenderLimit) } else { Ok(displaced) }
+        if bytes > MAX_SENDER_BYTES { Err(AdmissionError::SenderLimit) } else { Ok(displaced) }
     }
 
     /// A transaction that is in line to run may push out those that wait behind another sender's gap.
-    fn make_room(&mut self, new: &Transaction, bytes: usize, is_in_line: bool) -> Result<(), Refusal> {
+    fn make_room(&mut self, new: &Transaction, bytes: usize, is_in_line: bool) -> Result<(), AdmissionError> {
         while self.bytes + bytes > MAX_POOL_BYTES {
             let victim = self.gapped.iter().find(|sender| is_in_line && **sender != new.sender);
             let last = victim.and_then(|sender| self.queues[sender].waiting.values().next_back());
-            self.remove(&last.ok_or(Refusal::Full)?.transaction.clone());
+            self.remove(&last.ok_or(AdmissionError::Full)?.transaction.clone());
         }
         Ok(())
     }

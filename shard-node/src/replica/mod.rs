@@ -1,268 +1,468 @@
-//! One node's whole logic: inputs and the time go in, and [`Effects`] come out. No I/O.
+//! One node's whole logic: an [`Input`] and the time go in, and [`Effects`] come out. No I/O.
 //!
-//! After any inputs the caller runs [`Replica::advance`], makes the effects' writes durable, and
-//! only then sends their messages.
+//! The replica only routes between its parts. After any inputs the caller runs [`Replica::advance`],
+//! makes the effects' writes durable, and only then sends their messages.
 
-mod bodies;
-mod commit;
-#[cfg(feature = "fault-injection")]
-mod corrupt;
-mod health;
-mod locks;
+mod allowances;
+mod chain;
+mod context;
+mod diagnosis;
+mod driver;
+mod effects;
+mod fetcher;
+mod gossip;
+mod guard;
 mod peers;
-mod pooling;
-mod receive;
-mod serving;
-mod twins;
-mod voting;
+mod start;
+#[cfg(test)]
+mod testing;
+mod votes;
 
-use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use neurochain_ledger::{Committed, State};
-use neurochain_shared::{Address, Block, Certificate, CertifiedBlock, CertifiedHeader, Hash, SecretKey, SignedVote};
+use neurochain_ledger::{Executed, State, VerifiedDelivery, VerifiedTransaction};
+use neurochain_shared::merkle::Hashed;
+use neurochain_shared::{Certificate, CertifiedBlock, Evidence, Hash, SignedVote, Transaction, encoded_len};
 
-pub(crate) use self::health::NORMAL_LAG;
-pub use self::health::{Condition, Health};
+use self::allowances::Allowances;
+use self::chain::Chain;
+use self::context::Context;
+use self::diagnosis::Diagnosis;
+use self::driver::{Decision, HeightDriver};
+pub use self::effects::{BlockWrite, Decided, Effects};
+use self::fetcher::BodyFetcher;
+use self::guard::SigningGuard;
 use self::peers::Peers;
-use self::serving::Allowances;
-use self::voting::Voter;
+use self::start::Unreplayed;
+pub use self::start::{Recovered, Settings};
+use self::votes::Votes;
 use crate::clock::Now;
-use crate::consensus::{JournalEntry, Pace, ProposalBook, SigningRecord, TwinGuard, VoteBook};
-use crate::mempool::{Mempool, Screen};
-use crate::message::{Message, Status};
+use crate::consensus::{self, Addition, ProposalBook};
+use crate::health::Health;
+use crate::ingress::{AdmissionError, Ingress, VerifiedVote};
+use crate::mempool::Mempool;
+use crate::message::{Message, VoteProof};
 use crate::peer::PeerId;
 use crate::sync::BlockSync;
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
-/// Decided heights whose votes are still taken: as late precommits, and as evidence.
-const PAST_HEIGHTS: u64 = 32;
 
-#[derive(Clone, Debug)]
-pub struct Settings {
-    /// The node signs with whichever of these the set names. An observer has none.
-    pub keys: Vec<SecretKey>,
-    pub block_wait: Duration,
-    pub empty_block_wait: Duration,
-    pub sync_history_blocks: u64,
-    pub halt_height: Option<u64>,
+pub enum Input {
+    /// With the hash of the key that the peer proved in the handshake.
+    Connected(PeerId, Hash),
+    Disconnected(PeerId),
+    Message(PeerId, Message),
+    /// From a client.
+    Transactions(Vec<VerifiedTransaction>),
+    /// From a relayer. It is accepted if the mempool then holds it or a stronger one.
+    Delivery(VerifiedDelivery),
+    /// For tests only: gives the replica a state that its shard does not have.
+    #[cfg(feature = "fault-injection")]
+    CorruptState,
 }
 
-/// What the disk held at start.
-pub struct Recovered {
-    pub state: State,
-    /// The block that led to `state`. `None` at the genesis.
-    pub tip: Option<CertifiedHeader>,
-    /// The oldest height from which the block log is unbroken.
-    pub first_block: u64,
-    pub journal: Vec<JournalEntry>,
-    /// Bodies that were logged for heights not yet decided.
-    pub undecided: Vec<Block>,
-}
-
-/// A block that is final.
-pub struct Decided {
-    pub committed: Committed,
-    pub certificate: Certificate,
-}
-
-impl Decided {
-    pub fn certified_header(&self) -> CertifiedHeader {
-        CertifiedHeader { header: self.committed.block.header.clone(), certificate: self.certificate.clone() }
-    }
-}
-
-pub enum BlockWrite {
-    Body(Box<Block>),
-    /// Always after its body.
-    Decision(Arc<Decided>),
-}
-
-/// What to do. For each height: sync its bodies, then its `journal` entries if they record a
-/// signature, then its decision. Only after all that, send `messages`.
-#[derive(Default)]
-pub struct Effects {
-    pub blocks: Vec<BlockWrite>,
-    pub journal: Vec<JournalEntry>,
-    pub messages: Vec<(Vec<PeerId>, Message)>,
-}
-
-impl Effects {
-    pub fn is_empty(&self) -> bool {
-        self.blocks.is_empty() && self.journal.is_empty() && self.messages.is_empty()
-    }
-
-    /// Adds later effects, so that one sync serves both.
-    pub fn extend(&mut self, later: Self) {
-        self.blocks.extend(later.blocks);
-        self.journal.extend(later.journal);
-        self.messages.extend(later.messages);
-    }
-}
+/// One result for each transaction or delivery that a client submitted, in order.
+pub type Outcomes = Vec<Result<(), AdmissionError>>;
 
 pub struct Replica {
     settings: Settings,
-    state: State,
-    now: Now,
-    started: Duration,
-    start_height: u64,
-    current: Height,
-    /// Newest first.
-    past_votes: VecDeque<VoteBook>,
-    /// Each validator's newest vote.
-    last_votes: BTreeMap<Address, SignedVote>,
-    tip_certificate: Option<Certificate>,
-    /// Newest first, for peers that ask before the archive has them.
-    recent_blocks: VecDeque<CertifiedBlock>,
-    /// Newest first.
-    recent_roots: VecDeque<Hash>,
-    first_block: u64,
-    /// Journal entries and bodies from before the start, for heights still to come.
-    unreplayed: (Vec<JournalEntry>, Vec<Block>),
-    signing_record: SigningRecord,
-    guard: TwinGuard,
-    mempool: Mempool,
-    screen: Screen,
-    sync: BlockSync,
+    ingress: Ingress,
+    chain: Chain,
     peers: Peers,
     allowances: Allowances,
-    /// Why a certified block could not be reproduced. Nothing is applied or signed after that.
-    diverged: Option<String>,
+    votes: Votes,
+    guard: SigningGuard,
+    mempool: Mempool,
+    sync: BlockSync,
+    unreplayed: Unreplayed,
+    // These three are made anew for each height.
+    driver: HeightDriver,
+    fetcher: BodyFetcher,
+    proposals: ProposalBook,
+    now: Now,
     next_heartbeat: Duration,
     effects: Effects,
 }
 
-/// All that belongs to the height being decided.
-struct Height {
-    votes: VoteBook,
-    proposals: ProposalBook,
-    pace: Pace,
-    /// `None` while we only follow.
-    voter: Option<Voter>,
-    decision: Option<(Hash, Certificate)>,
-    /// The last block came whole from a peer, so this height may be long decided too.
-    follows_sync: bool,
-    fetches: bodies::Fetches,
-    /// [`Replica::advance`] has not yet looked at this height.
-    is_fresh: bool,
-}
-
-impl Height {
-    fn after(state: &State, settings: &Settings, now: Now, follows_sync: bool) -> Self {
-        Self {
-            votes: VoteBook::new(state.height() + 1, state.set().clone()),
-            proposals: ProposalBook::default(),
-            pace: Pace::new(now.elapsed, settings.block_wait, settings.empty_block_wait),
-            voter: None,
-            decision: None,
-            follows_sync,
-            fetches: bodies::Fetches::default(),
-            is_fresh: true,
-        }
-    }
-}
-
 impl Replica {
-    /// `screen` may be shared with threads that verify transactions ahead of the replica.
-    pub fn new(settings: Settings, recovered: Recovered, screen: Screen, now: Now) -> Self {
+    /// `ingress` is shared with the threads that admit inputs ahead of the replica.
+    pub fn new(settings: Settings, recovered: Recovered, ingress: Ingress, now: Now) -> Self {
         let Recovered { state, tip, first_block, journal, undecided } = recovered;
+        let certificate = tip.map(|tip| tip.certificate);
         let mut replica = Self {
-            now,
-            started: now.elapsed,
-            start_height: state.height() + 1,
-            current: Height::after(&state, &settings, now, false),
-            past_votes: VecDeque::from([VoteBook::new(state.height(), state.previous_set().clone())]),
-            last_votes: BTreeMap::new(),
-            tip_certificate: tip.map(|tip| tip.certificate),
-            recent_blocks: VecDeque::new(),
-            recent_roots: VecDeque::from([state.root()]),
-            first_block,
-            signing_record: SigningRecord::from_journal(&journal),
-            unreplayed: (journal, undecided),
-            guard: TwinGuard::new(),
-            mempool: Mempool::default(),
-            screen,
-            sync: BlockSync::default(),
+            ingress,
             peers: Peers::default(),
             allowances: Allowances::default(),
-            diverged: None,
+            votes: Votes::new(&state),
+            guard: SigningGuard::new(&settings, &journal, now.elapsed),
+            mempool: Mempool::default(),
+            sync: BlockSync::default(),
+            unreplayed: Unreplayed::new(journal, undecided),
+            driver: HeightDriver::new(&settings, Vec::new(), false, now.elapsed),
+            fetcher: BodyFetcher::default(),
+            proposals: ProposalBook::default(),
+            chain: Chain::new(state, certificate.clone(), first_block, &settings),
+            now,
             next_heartbeat: now.elapsed,
             effects: Effects::default(),
             settings,
-            state,
         };
-        replica.note_tip_votes(replica.tip_certificate.clone().as_ref());
-        replica.restore_height();
+        replica.add_tip_votes(certificate.as_ref());
+        replica.begin_height(false);
         replica
     }
 
     /// The state after the last committed block.
     pub fn state(&self) -> &State {
-        &self.state
+        self.chain.state()
     }
 
     pub fn mempool(&self) -> &Mempool {
         &self.mempool
     }
 
-    /// The height being decided.
-    fn height(&self) -> u64 {
-        self.current.votes.height()
-    }
-
     pub fn round(&self) -> u32 {
-        self.current.voter.as_ref().map_or(self.current.votes.reached_round(), Voter::round)
+        self.driver.round(self.votes.current())
     }
 
-    fn is_halted(&self) -> bool {
-        self.diverged.is_some() || self.settings.halt_height.is_some_and(|last| self.height() > last)
+    /// As of the last input or [`Self::advance`].
+    pub fn health(&self) -> Health {
+        let Self { chain, peers, votes, driver, guard, sync, mempool, .. } = self;
+        Diagnosis {
+            now: self.now,
+            patience: self.settings.patience(),
+            chain,
+            peers,
+            votes,
+            driver,
+            guard,
+            sync,
+            mempool,
+        }
+        .health()
+    }
+
+    pub fn handle(&mut self, input: Input, now: Now) -> Outcomes {
+        self.now = now;
+        match input {
+            Input::Connected(peer, key_hash) => self.on_connected(peer, key_hash),
+            Input::Disconnected(peer) => {
+                self.peers.remove(peer);
+                self.guard.on_disconnected(peer);
+                self.sync.on_disconnected(peer);
+            }
+            Input::Message(peer, message) => {
+                self.on_message(peer, message);
+                self.commit_if_synced();
+            }
+            Input::Transactions(transactions) => return self.on_client_transactions(&transactions),
+            Input::Delivery(delivery) => return vec![self.on_client_delivery(&delivery)],
+            #[cfg(feature = "fault-injection")]
+            Input::CorruptState => self.chain.corrupt(),
+        }
+        Outcomes::new()
     }
 
     /// Does all that the inputs so far and the time allow, and hands over the effects.
     pub fn advance(&mut self, now: Now) -> Effects {
         self.now = now;
-        self.current.is_fresh = false;
-        self.apply_synced_blocks();
-        if !self.is_halted() {
-            self.vote();
-            self.commit_if_decided();
+        while let Some((peer, certified)) = self.sync.take(self.chain.next_height()) {
+            self.on_next_block(peer, certified);
+            self.commit_if_synced();
         }
-        if !self.is_halted() {
-            self.fetch_bodies();
-            for (peer, height) in self.sync.plan(self.height(), now.elapsed) {
-                self.send(peer, Message::GetBlock(height));
+        if self.chain.stop().is_none() {
+            self.guard.advance(self.chain.state(), &self.peers, now.elapsed);
+            let is_behind = self.sync.target(self.chain.next_height()).is_some();
+            let (driver, _, mut cx) = self.lend();
+            driver.advance(&mut cx, is_behind);
+            self.commit();
+        }
+        if self.chain.stop().is_none() {
+            let (round, (driver, fetcher, mut cx)) = (self.round(), self.lend());
+            fetcher.advance(
+                &mut cx,
+                round,
+                driver.decision().map(|decision| (decision.certificate.round, decision.block)),
+            );
+            for (peer, height) in self.sync.plan(self.chain.next_height(), now.elapsed) {
+                self.effects.send(peer, Message::GetBlock(height));
             }
         }
         if now.elapsed >= self.next_heartbeat {
             self.next_heartbeat = now.elapsed + HEARTBEAT;
-            self.broadcast(Message::Status(self.status()));
-            self.ask_for_last_votes();
+            self.broadcast(Message::Status(self.chain.status()));
+            self.guard.ask_for_last_votes(self.chain.state(), &mut self.effects);
         }
         std::mem::take(&mut self.effects)
     }
 
     /// When [`Self::advance`] must run again if no input comes first.
     pub fn deadline(&self) -> Duration {
-        if self.is_halted() {
-            return self.next_heartbeat;
+        let deadlines = [self.driver.deadline(), self.fetcher.deadline(), self.sync.deadline(self.now.elapsed)];
+        deadlines.into_iter().flatten().filter(|_| self.chain.stop().is_none()).fold(self.next_heartbeat, Duration::min)
+    }
+
+    fn on_connected(&mut self, peer: PeerId, key_hash: Hash) {
+        self.peers.insert(peer, key_hash);
+        self.effects.send(peer, Message::Status(self.chain.status()));
+        self.guard.on_connected(peer, key_hash, self.now.elapsed, &mut self.effects);
+        self.guard.ask_for_last_votes(self.chain.state(), &mut self.effects);
+        self.serve(peer, |this| {
+            let round = this.driver.round_messages(this.votes.current(), &this.proposals);
+            round.into_iter().chain(gossip::pooled(&this.mempool, this.chain.next_height()))
+        });
+    }
+
+    /// Never commits, so a commit can pass on the messages that waited for it.
+    fn on_message(&mut self, peer: PeerId, message: Message) {
+        let (state, next, now) = (self.chain.state(), self.chain.next_height(), self.now.elapsed);
+        if !self.peers.contains(peer) {
+            return;
         }
-        let fresh = self.current.is_fresh.then_some(self.now.elapsed);
-        let deadlines =
-            [fresh, self.voting_deadline(), self.current.fetches.deadline(), self.sync.deadline(self.now.elapsed)];
-        deadlines.into_iter().flatten().fold(self.next_heartbeat, Duration::min)
+        if message.height().is_some_and(|height| height > next) {
+            return self.peers.hold(state, peer, message);
+        }
+        match message {
+            Message::Status(status) => {
+                self.sync.on_status(peer, status, self.peers.validator(state, peer).is_some());
+                self.peers.compare_roots(&self.chain, peer, status);
+            }
+            Message::Vote(signed) => self.on_vote(peer, &signed),
+            Message::Proof(proof) if proof.height == next => self.on_proof(peer, proof),
+            Message::Proposal(proposal) => {
+                let round = self.round();
+                fetcher::take_proposal(&mut self.lend().2, peer, *proposal, round);
+            }
+            Message::GetProposal { height, round, block } => {
+                self.serve(peer, |this| fetcher::proposal_answer(&this.chain, &this.proposals, height, round, block));
+            }
+            Message::GetTransactions { height, block, wanted } => {
+                self.serve(peer, |this| {
+                    fetcher::transactions_answer(&this.chain, &this.proposals, height, block, &wanted)
+                });
+            }
+            Message::BlockTransactions(transactions) => {
+                transactions.iter().for_each(|transaction| self.proposals.offer(transaction))
+            }
+            Message::Transactions { transactions, .. } => self.on_peer_transactions(&transactions),
+            Message::Delivery { delivery, .. } => {
+                let verified = self.ingress.admit_delivery(state, &delivery);
+                if let Err(error) = verified.and_then(|verified| self.mempool.deliveries.add(state, &verified)) {
+                    tracing::trace!("dropped a peer's delivery: {error}");
+                }
+            }
+            Message::Evidence { evidence, .. } => self.add_evidence(evidence),
+            Message::GetBlock(height) => self.serve(peer, |this| [this.chain.block_answer(height)]),
+            Message::Block(certified) if certified.block.header.height == next => self.on_next_block(peer, *certified),
+            Message::Block(certified) => self.sync.on_block(peer, *certified),
+            Message::NoBlock(height) if self.sync.was_asked(peer, height) => self.sync.failed(peer, now),
+            Message::GetLastVotes(key_hashes) => {
+                self.serve(peer, |this| guard::last_votes_answer(this.state(), &this.votes, &key_hashes))
+            }
+            Message::LastVotes(votes) => {
+                if let Some(status) = self.sync.status_of(peer) {
+                    self.guard.on_last_votes(state, peer, status.height, &votes);
+                    self.obey_guard();
+                }
+            }
+            Message::SameKey { running_ms } => {
+                self.guard.on_same_key(peer, running_ms);
+                self.obey_guard();
+            }
+            Message::Proof(_) | Message::NoBlock(_) => {}
+        }
     }
 
-    fn status(&self) -> Status {
-        let earliest = self.first_block.max(self.height().saturating_sub(self.settings.sync_history_blocks));
-        Status { height: self.state.height(), earliest, state_root: self.state.root() }
+    /// Anyone may pass on anyone's vote, and send it again.
+    fn on_vote(&mut self, peer: PeerId, signed: &SignedVote) {
+        match self.votes.verify_new(self.chain.state(), signed) {
+            Ok(new) => new.iter().for_each(|verified| self.add_vote(verified)),
+            Err(error) => return tracing::debug!("dropped a vote from peer {peer}: {error}"),
+        }
+        // Also when it is known: Malachite may have found it too far ahead the first time.
+        self.feed_vote(signed);
     }
 
-    fn send(&mut self, peer: PeerId, message: Message) {
-        self.effects.messages.push((vec![peer], message));
+    fn on_proof(&mut self, peer: PeerId, proof: VoteProof) {
+        match self.votes.current().verify_proof(self.state().network(), self.state().shard(), &proof) {
+            Ok(new) => new.iter().for_each(|verified| self.add_vote(verified)),
+            Err(error) => return tracing::debug!("dropped a proof from peer {peer}: {error}"),
+        }
+        self.feed(consensus::Input::Proof(proof.clone()));
+        // Malachite skips a proof that is no news. Yet its votes may end the round in our book, and
+        // Malachite needs them to prove that to the others.
+        proof.votes.iter().for_each(|signed| self.feed_vote(signed));
+    }
+
+    fn add_vote(&mut self, verified: &VerifiedVote) {
+        match self.votes.add(verified) {
+            Addition::Known => return,
+            Addition::First => {}
+            Addition::Conflict(evidence) => self.add_evidence(Hashed::new(*evidence)),
+        }
+        self.guard.on_vote(&self.votes, verified);
+        self.obey_guard();
+    }
+
+    fn add_tip_votes(&mut self, certificate: Option<&Certificate>) {
+        let votes = certificate.map(|certificate| VerifiedVote::of_tip(self.state(), certificate));
+        votes.iter().flatten().for_each(|verified| self.add_vote(verified));
+    }
+
+    fn obey_guard(&mut self) {
+        if self.guard.objection(self.chain.next_height()).is_some() {
+            self.driver.stop_voting();
+        }
+    }
+
+    /// Gives Malachite the signer's first vote in that step, if the book has one.
+    fn feed_vote(&mut self, signed: &SignedVote) {
+        if let Some(first) = self.votes.current().first_like(signed).cloned() {
+            self.feed(consensus::Input::Vote(first));
+        }
+    }
+
+    fn feed(&mut self, input: consensus::Input) {
+        let (driver, _, mut cx) = self.lend();
+        driver.feed(&mut cx, input);
+    }
+
+    /// Those accepted go to every peer, also if they were known.
+    fn on_client_transactions(&mut self, transactions: &[VerifiedTransaction]) -> Outcomes {
+        let (state, pool) = (self.chain.state(), &mut self.mempool.transactions);
+        let add = |transaction: &VerifiedTransaction| {
+            self.proposals.offer(transaction);
+            pool.add(state, self.ingress.readmit(state, transaction)?, true, self.now.elapsed)
+        };
+        let outcomes: Outcomes = transactions.iter().map(add).collect();
+        let accepted = transactions.iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_ok());
+        // As pooled: under each new signature, every peer would verify it again.
+        let pooled = accepted.filter_map(|(transaction, _)| pool.by_id(&transaction.id()));
+        gossip::transactions(pooled, self.chain.next_height()).into_iter().for_each(|message| self.broadcast(message));
+        outcomes
+    }
+
+    fn on_peer_transactions(&mut self, transactions: &[Transaction]) {
+        let (state, pool) = (self.chain.state(), &mut self.mempool.transactions);
+        for transaction in transactions {
+            self.proposals.offer(transaction);
+            let verified = self.ingress.admit_transaction(state, transaction);
+            if let Err(error) = verified.and_then(|verified| pool.add(state, verified, false, self.now.elapsed)) {
+                tracing::trace!("dropped a peer's transaction: {error}");
+            }
+        }
+    }
+
+    fn on_client_delivery(&mut self, delivery: &VerifiedDelivery) -> Result<(), AdmissionError> {
+        if let Some(delivery) = self.mempool.deliveries.add(self.chain.state(), delivery)? {
+            self.broadcast(Message::Delivery { height: self.chain.next_height(), delivery });
+        }
+        Ok(())
+    }
+
+    /// Every node passes new evidence on, so that an offender cannot keep it from the proposers.
+    fn add_evidence(&mut self, evidence: Hashed<Evidence>) {
+        if self.mempool.add_evidence(self.chain.state(), evidence.clone()) {
+            tracing::warn!("{} signed two conflicting votes at height {}", evidence.validator(), evidence.height());
+            self.broadcast(Message::Evidence { height: self.chain.next_height(), evidence });
+        }
+    }
+
+    fn on_next_block(&mut self, peer: PeerId, certified: CertifiedBlock) {
+        if self.chain.stop().is_some() {
+            return;
+        }
+        if let Err(fault) = self.chain.check_next(&certified) {
+            let height = self.chain.next_height();
+            // A stranger could fill the log.
+            match self.peers.validator(self.state(), peer) {
+                Some(validator) => tracing::warn!("{validator} sent a bad block for height {height}: {fault}"),
+                None => tracing::debug!("peer {peer} sent a bad block for height {height}: {fault}"),
+            }
+            return self.sync.failed(peer, self.now.elapsed);
+        }
+        self.sync.succeeded(peer);
+        let CertifiedBlock { block, certificate } = certified;
+        self.driver.decide(Decision { block: block.header.hash(), certificate, is_synced: true });
+        self.proposals.add_block(block);
+    }
+
+    /// A peer's block commits at once, since the next one may be right behind it.
+    fn commit_if_synced(&mut self) {
+        if self.chain.stop().is_none() && self.driver.decision().is_some_and(|decision| decision.is_synced) {
+            self.commit();
+        }
+    }
+
+    /// Commits the decided block if it is here, and starts the next height.
+    fn commit(&mut self) {
+        let (driver, _, mut cx) = self.lend();
+        match driver.run_decided(&mut cx) {
+            None => {}
+            Some(Err(error)) => {
+                self.chain.diverge(&error);
+                self.driver.stop_voting();
+            }
+            Some(Ok((executed, decision))) => {
+                self.apply(executed, decision);
+                for (peer, message) in self.peers.release(self.chain.next_height()) {
+                    self.on_message(peer, message);
+                }
+            }
+        }
+    }
+
+    fn apply(&mut self, executed: Executed, Decision { block, certificate, is_synced }: Decision) {
+        let (height, our_round, commit_round) = (self.chain.next_height(), self.round(), certificate.round);
+        let decided = Arc::new(Decided { committed: executed.commit(), certificate });
+        let body = &decided.committed.block.body;
+        if commit_round < our_round {
+            tracing::info!(height, commit_round, our_round, is_synced, %block, "committed the block of an earlier round");
+        } else {
+            tracing::debug!(height, commit_round, is_synced, %block, transactions = body.transactions.len(), "committed");
+        }
+        // Before the state moves on: these are the precommits for its present tip.
+        self.add_tip_votes(body.last_commit.as_deref());
+        self.chain.append(&decided);
+        self.votes.after_commit(self.chain.state());
+        self.mempool.after_commit(&decided.committed.parent, self.chain.state(), self.now.elapsed);
+        self.add_tip_votes(Some(&decided.certificate));
+        self.guard.after_commit(height);
+        self.effects.blocks.push(BlockWrite::Decision(decided));
+        self.next_heartbeat = self.now.elapsed;
+        self.begin_height(is_synced);
+    }
+
+    /// Puts what the disk held for this height back into the books.
+    fn begin_height(&mut self, follows_sync: bool) {
+        let (logged, bodies) = self.unreplayed.take(self.chain.next_height());
+        self.proposals = ProposalBook::restored(bodies, &logged);
+        self.fetcher = BodyFetcher::default();
+        for signed in logged.iter().flat_map(consensus::Input::votes) {
+            self.add_vote(&VerifiedVote::from_own_records(self.state(), signed.clone()));
+        }
+        self.driver = HeightDriver::new(&self.settings, logged, follows_sync, self.now.elapsed);
+    }
+
+    /// Sends nothing to a peer that is past its allowance. An honest one asks again, or asks another.
+    fn serve<M: IntoIterator<Item = Message>>(&mut self, peer: PeerId, answer: impl FnOnce(&Self) -> M) {
+        let (asker, now) = (self.peers.validator(self.state(), peer), self.now.elapsed);
+        if self.allowances.is_spent(asker, now) {
+            return tracing::debug!("peer {peer} asks for more than its allowance");
+        }
+        for message in answer(self) {
+            self.allowances.charge(asker, encoded_len(&message), now);
+            self.effects.send(peer, message);
+        }
     }
 
     fn broadcast(&mut self, message: Message) {
-        self.effects.messages.push((self.peers.ids().collect(), message));
+        self.effects.send_to(self.peers.ids(), message);
+    }
+
+    fn lend(&mut self) -> (&mut HeightDriver, &mut BodyFetcher, Context<'_>) {
+        let Self { driver, fetcher, chain, peers, ingress, votes, proposals, mempool, guard, effects, now, .. } = self;
+        (driver, fetcher, Context { now: *now, chain, peers, ingress, votes, proposals, mempool, guard, effects })
     }
 }

@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use neurochain_shared::{Hash, encoded_len};
+use neurochain_ledger::State;
+use neurochain_shared::{Address, Hash, encoded_len};
 
-use crate::message::Message;
+use super::chain::Chain;
+use crate::message::{Message, Status};
 use crate::peer::{Lane, PeerId};
 
 /// For each peer and lane. The oldest give way, so a peer's junk crowds out only its own messages.
@@ -14,37 +16,46 @@ const MAX_EARLY_BYTES: usize = 1 << 20;
 #[derive(Default)]
 pub(super) struct Peers(BTreeMap<PeerId, Peer>);
 
-pub(super) struct Peer {
-    pub key_hash: Hash,
-    /// The height that it had when it told us our key's last votes.
-    pub answered_at: Option<u64>,
-    /// For a peer with our own key: how long we told it that we had been running.
-    pub told_running_ms: Option<u64>,
+struct Peer {
+    key_hash: Hash,
     /// Its state has differed from ours, and the log has said so.
-    pub has_diverged: bool,
+    has_diverged: bool,
     early: BTreeMap<Lane, VecDeque<(Message, usize)>>,
 }
 
 impl Peers {
     pub fn insert(&mut self, id: PeerId, key_hash: Hash) {
-        let early = BTreeMap::new();
-        self.0.insert(id, Peer { key_hash, answered_at: None, told_running_ms: None, has_diverged: false, early });
+        self.0.insert(id, Peer { key_hash, has_diverged: false, early: BTreeMap::new() });
     }
 
     pub fn remove(&mut self, id: PeerId) {
         self.0.remove(&id);
     }
 
-    pub fn get(&self, id: PeerId) -> Option<&Peer> {
-        self.0.get(&id)
+    pub fn contains(&self, id: PeerId) -> bool {
+        self.0.contains_key(&id)
     }
 
-    pub fn get_mut(&mut self, id: PeerId) -> Option<&mut Peer> {
-        self.0.get_mut(&id)
+    /// The registered validator whose key the peer holds.
+    pub fn validator(&self, state: &State, id: PeerId) -> Option<Address> {
+        state.key_owner(&self.0.get(&id)?.key_hash).filter(|address| state.validator(address).is_some())
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (PeerId, &Peer)> {
-        self.0.iter().map(|(id, peer)| (*id, peer))
+    pub fn of_validators(&self, state: &State, validators: &BTreeSet<Address>) -> Vec<PeerId> {
+        self.ids()
+            .filter(|id| self.validator(state, *id).is_some_and(|address| validators.contains(&address)))
+            .collect()
+    }
+
+    /// Warns, once for each peer, if its state differs from ours.
+    pub fn compare_roots(&mut self, chain: &Chain, id: PeerId, Status { height, state_root, .. }: Status) {
+        let Some(ours) = chain.root_at(height).filter(|ours| *ours != state_root) else { return };
+        let validator = self.validator(chain.state(), id);
+        if let Some(peer) = self.0.get_mut(&id).filter(|peer| !peer.has_diverged) {
+            peer.has_diverged = true;
+            let who = validator.map_or_else(|| format!("peer {id}"), |address| address.to_string());
+            tracing::warn!("STATE DIVERGENCE: {who} has root {state_root} at height {height}, and ours is {ours}");
+        }
     }
 
     pub fn ids(&self) -> impl Iterator<Item = PeerId> {
@@ -57,7 +68,8 @@ impl Peers {
     }
 
     /// Keeps a message for a later height. A validator's newest is kept whatever its size.
-    pub fn hold(&mut self, id: PeerId, message: Message, is_validator: bool) {
+    pub fn hold(&mut self, state: &State, id: PeerId, message: Message) {
+        let is_validator = self.validator(state, id).is_some();
         let Some(peer) = self.0.get_mut(&id) else { return };
         let held = peer.early.entry(message.lane()).or_default();
         let size = encoded_len(&message);
@@ -81,5 +93,23 @@ impl Peers {
         }
         released.sort_by_key(|(_, message)| message.lane() != Lane::Transactions);
         released
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::replica::testing::Parts;
+
+    #[test]
+    fn early_messages_come_out_at_their_height_and_junk_crowds_out_only_its_senders() {
+        let Parts { mut peers, chain, .. } = Parts::new();
+        let early = |height| Message::Transactions { height, transactions: Vec::new() };
+        peers.hold(chain.state(), PeerId(0), early(2));
+        peers.hold(chain.state(), PeerId(1), early(2));
+        (0..MAX_EARLY_MESSAGES).for_each(|_| peers.hold(chain.state(), PeerId(1), early(9)));
+        assert_eq!(peers.release(1), []);
+        assert_eq!(peers.release(2), [(PeerId(0), early(2))]);
+        assert_eq!(peers.release(9).len(), MAX_EARLY_MESSAGES);
     }
 }

@@ -6,9 +6,10 @@ use std::time::{Duration, Instant, SystemTime};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
-use super::inbox::{Job, Queues};
 use crate::clock::Now;
-use crate::replica::{Condition, Effects, Health, Replica};
+use crate::handle::{Job, Queues, Request};
+use crate::health::{Condition, Health};
+use crate::replica::{Effects, Replica};
 
 /// How long one queue is served before the timers and the other get their turn.
 const TURN: Duration = Duration::from_millis(5);
@@ -42,13 +43,13 @@ impl Thread {
     pub fn run(mut self) {
         let (runtime, mut last_report) = (Handle::current(), Duration::ZERO);
         while let Some(job) = runtime.block_on(self.wait()) {
-            job(&mut self.replica, self.clock.now());
+            job.into_iter().for_each(|job| serve(&mut self.replica, job, self.clock.now()));
             for queue in [&mut self.queues.urgent, &mut self.queues.bulk] {
                 let turn_ends = Instant::now() + TURN;
                 while Instant::now() < turn_ends
                     && let Ok(job) = queue.try_recv()
                 {
-                    job(&mut self.replica, self.clock.now());
+                    serve(&mut self.replica, job, self.clock.now());
                 }
             }
             let effects = self.replica.advance(self.clock.now());
@@ -59,27 +60,27 @@ impl Thread {
         }
     }
 
-    /// The next job, which does nothing if only a deadline has come. `None` when it is time to stop.
-    async fn wait(&mut self) -> Option<Job> {
+    /// The next job, unless a deadline comes first. `None` when it is time to stop.
+    async fn wait(&mut self) -> Option<Option<Job>> {
         let deadline = self.clock.0 + self.replica.deadline();
         tokio::select! {
             biased;
             _ = self.stopped.changed() => None,
-            job = self.queues.urgent.recv() => job,
-            job = self.queues.bulk.recv() => job,
+            job = self.queues.urgent.recv() => job.map(Some),
+            job = self.queues.bulk.recv() => job.map(Some),
             () = async {
                 // A timer would round up to the next millisecond.
                 if Instant::now() < deadline {
                     tokio::time::sleep_until(deadline.into()).await;
                 }
-            } => Some(Box::new(|_, _| {})),
+            } => Some(None),
         }
     }
 
     /// Publishes the health, and logs each change of condition and the progress of catching up.
     fn report(&self, last_report: &mut Duration) {
         let (health, now) = (self.replica.health(), self.clock.0.elapsed());
-        let has_changed = health.condition.name() != self.health.borrow().condition.name();
+        let has_changed = health.condition.status() != self.health.borrow().condition.status();
         let was_catching_up = self.health.borrow().sync_target.is_some();
         match &health.condition {
             Condition::Syncing(progress) if health.sync_target.is_some() => {
@@ -90,11 +91,26 @@ impl Thread {
             }
             _ if !has_changed => {}
             Condition::Ok => tracing::info!("ok at height {}", health.height),
-            condition => tracing::warn!("{}: {}", condition.name(), condition.reason().unwrap_or_default()),
+            condition => tracing::warn!("{}: {}", condition.status(), condition.reason().unwrap_or_default()),
         }
         self.health.send_if_modified(|published| {
             *published = health;
             has_changed
         });
     }
+}
+
+/// A caller that has left gets no answer.
+fn serve(replica: &mut Replica, Job { request, room }: Job, now: Now) {
+    let (state, pool) = (replica.state(), &replica.mempool().transactions);
+    match request {
+        Request::NextNonce(address, reply) => _ = reply.send((pool.next_nonce(state, &address), state.height())),
+        Request::Waiting(id, reply) => _ = reply.send((pool.status(&id), state.height())),
+        Request::Height(reply) => _ = reply.send(((), state.height())),
+        Request::Input(input, reply) => {
+            let outcomes = replica.handle(input, now);
+            _ = reply.map(|reply| reply.send(outcomes));
+        }
+    }
+    drop(room);
 }

@@ -1,4 +1,4 @@
-//! The two threads that write: one makes effects durable and sends them, the other files decided blocks.
+//! The two threads that write: one makes effects durable and sends them, the other archives decided blocks.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,10 +9,10 @@ use bytes::Bytes;
 use neurochain_shared::{Hash, encode};
 use tokio::sync::watch;
 
-use crate::api::Backend;
+use crate::api::Metrics;
 use crate::p2p::Transport;
 use crate::replica::{Decided, Effects};
-use crate::store::{Archive, Snapshot, Snapshots, StoreError, View, Writer};
+use crate::store::{Archive, History, Snapshot, Snapshots, StoreError, View, Writer};
 
 /// Past these, a slow disk slows consensus rather than filling memory.
 pub(super) const QUEUED_EFFECTS: usize = 16;
@@ -38,17 +38,19 @@ pub(super) fn write(
     Ok(())
 }
 
-pub(super) struct Filing {
+pub(super) struct Archiver {
     pub archive: Archive,
     pub snapshots: Snapshots,
-    pub backend: Arc<Backend>,
+    pub history: History,
+    pub metrics: Arc<Metrics>,
+    pub min_validators: usize,
     pub view: watch::Sender<Arc<View>>,
     pub validator_keys: watch::Sender<BTreeSet<Hash>>,
 }
 
 type Saving<'scope> = ScopedJoinHandle<'scope, Result<(), StoreError>>;
 
-impl Filing {
+impl Archiver {
     pub fn run(mut self, queue: &Receiver<Arc<Decided>>) -> Result<(), StoreError> {
         std::thread::scope(|scope| {
             let mut saving = None;
@@ -65,11 +67,11 @@ impl Filing {
 
     fn publish(&self, blocks: &[Arc<Decided>]) {
         let view = self.archive.view();
-        blocks.iter().for_each(|decided| self.backend.metrics.count_block(decided));
+        blocks.iter().for_each(|decided| self.metrics.count_block(&decided.committed, decided.certificate.round));
         if blocks.iter().any(|decided| decided.committed.block.header.changes_set()) {
             self.validator_keys.send_replace(super::validator_keys(&view.state));
             if view.state.set().members().len() != self.view.borrow().state.set().members().len() {
-                super::warn_if_few(&view.state, self.backend.min_validators);
+                super::warn_if_few(&view.state, self.min_validators);
             }
         }
         self.view.send_replace(view);
@@ -77,7 +79,7 @@ impl Filing {
 
     fn save_snapshot_if_due<'scope>(&self, scope: &'scope Scope<'scope, '_>) -> Option<Saving<'scope>> {
         let view = Some(self.archive.view()).filter(|view| self.snapshots.is_due(view))?;
-        let (history, snapshots) = (self.backend.history.clone(), self.snapshots.clone());
+        let (history, snapshots) = (self.history.clone(), self.snapshots.clone());
         Some(scope.spawn(move || Snapshot::of(&view, &history)?.map_or(Ok(()), |snapshot| snapshots.save(snapshot))))
     }
 }

@@ -17,12 +17,12 @@ use neurochain_shared::{Address, Hash, VoteKind, decode};
 use serde::Deserialize;
 use tokio::task::JoinSet;
 
-use super::Priority;
 use super::peers::PeerHandler;
-use crate::api::Backend;
+use crate::handle::{Inbox, NodeHandle, Priority};
 use crate::message::Message;
 use crate::p2p::Handler;
 use crate::peer::{Lane, PeerId};
+use crate::replica::Input;
 
 const POLL: Duration = Duration::from_millis(25);
 
@@ -72,7 +72,8 @@ enum Kind {
 
 pub(super) struct Filter {
     inner: Arc<PeerHandler>,
-    backend: Arc<Backend>,
+    node: NodeHandle,
+    inbox: Arc<Inbox>,
     books: Mutex<Books>,
 }
 
@@ -84,10 +85,16 @@ struct Books {
 }
 
 impl Filter {
-    pub fn wrap(inner: Arc<PeerHandler>, backend: Arc<Backend>, home: &Path, tasks: &mut JoinSet<()>) -> Arc<Self> {
+    pub fn wrap(
+        inner: Arc<PeerHandler>,
+        node: NodeHandle,
+        inbox: Arc<Inbox>,
+        home: &Path,
+        tasks: &mut JoinSet<()>,
+    ) -> Arc<Self> {
         let path = home.join("faults.json");
         let rules = read(&path).map(|(_, faults)| faults.rules).unwrap_or_default();
-        let filter = Arc::new(Self { inner, backend, books: Mutex::new(Books { rules, ..Books::default() }) });
+        let filter = Arc::new(Self { inner, node, inbox, books: Mutex::new(Books { rules, ..Books::default() }) });
         tasks.spawn(filter.clone().follow(path));
         filter
     }
@@ -101,12 +108,7 @@ impl Filter {
         loop {
             if let Some((text, faults)) = read(&path).filter(|(text, _)| *text != in_force) {
                 if faults.corrupt_state {
-                    self.backend
-                        .inbox
-                        .ticket(Priority::Urgent, 0)
-                        .await
-                        .ask(|replica, _| replica.corrupt_state())
-                        .await;
+                    self.inbox.ticket(Priority::Urgent, 0).await.submit(Input::CorruptState).await;
                 }
                 self.books().rules = faults.rules;
                 let held = std::mem::take(&mut self.books().held);
@@ -127,7 +129,7 @@ impl Filter {
             return false;
         };
         let (kind, height, round) = describe(&message);
-        let from = books.keys.get(&peer).and_then(|key| self.backend.view().state.key_owner(key));
+        let from = books.keys.get(&peer).and_then(|key| self.node.view().state.key_owner(key));
         let rule = books.rules.iter().find(|rule| {
             rule.kind.is_none_or(|wanted| wanted == kind)
                 && (rule.height.is_none() || rule.height == height)

@@ -1,7 +1,7 @@
 //! A running node: the replica on its thread, the disk on two more, and the network on tokio's.
 //!
 //! ```text
-//! peers, clients -> checks -> consensus -> writer -> peers
+//! peers, clients -> ingress -> replica  -> writer -> peers
 //!                                            '-> archive -> what clients are told
 //! ```
 
@@ -9,9 +9,7 @@ mod consensus;
 mod disk;
 #[cfg(feature = "fault-injection")]
 mod faults;
-mod inbox;
 mod peers;
-mod workers;
 
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
@@ -23,15 +21,15 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
 use self::consensus::Clock;
-pub(crate) use self::inbox::{Inbox, Priority};
 use self::peers::PeerHandler;
-pub(crate) use self::workers::Workers;
 use crate::api::{self, Backend, Metrics};
 use crate::config::Config;
-use crate::mempool::Screen;
+use crate::handle::{Inbox, NodeHandle, Wiring};
+use crate::ingress::Ingress;
 use crate::p2p::{self, P2pError, Transport};
 use crate::replica::{Replica, Settings};
 use crate::store::{DataDir, Disk, Store, StoreError};
+use crate::workers::Workers;
 
 #[derive(Debug, thiserror::Error)]
 pub enum NodeError {
@@ -63,34 +61,38 @@ pub async fn run(config: Config, shutdown: impl Future<Output = ()>) -> Result<(
         validator_keys: validator_keys.clone(),
     })?;
 
-    let (clock, screen) = (Clock::start(), Screen::default());
-    let replica = Replica::new(replica_settings(&config), recovered, screen.clone(), clock.now());
+    let (clock, ingress) = (Clock::start(), Ingress::default());
+    let replica = Replica::new(replica_settings(&config), recovered, ingress.clone(), clock.now());
     let (inbox, queues) = Inbox::new();
     let (view_sender, view) = watch::channel(archive.view());
     let (health_sender, health) = watch::channel(replica.health());
     let (damage_sender, mut damage) = mpsc::channel(1);
-    let backend = Arc::new(Backend {
-        view,
+    let node = NodeHandle::new(Wiring {
+        views: view,
         health,
         history: history.clone(),
-        inbox,
+        inbox: inbox.clone(),
         workers: Workers::new(),
-        screen,
+        ingress: ingress.clone(),
         damage: damage_sender,
-        metrics: Metrics::new(),
+    });
+    let (metrics, min_validators) = (Arc::new(Metrics::new()), config.min_validators);
+    let backend = Arc::new(Backend {
+        node: node.clone(),
+        metrics: metrics.clone(),
         genesis: config.genesis.clone(),
-        min_validators: config.min_validators,
+        min_validators,
     });
     announce(&config, &replica, transport.local_addr(), &listeners);
 
-    let handler = Arc::new(PeerHandler::new(backend.clone(), transport.clone(), validator_keys));
+    let handler = Arc::new(PeerHandler::new(node.clone(), ingress, inbox.clone(), transport.clone(), validator_keys));
     let mut tasks = JoinSet::new();
     #[cfg(feature = "fault-injection")]
-    let handler = faults::Filter::wrap(handler, backend.clone(), &config.home, &mut tasks);
+    let handler = faults::Filter::wrap(handler, node, inbox, &config.home, &mut tasks);
     transport.start(handler);
     listeners.serve(&backend, &mut tasks);
 
-    // Each thread ends when the one before it has, so that all that was decided is filed.
+    // Each thread ends when the one before it has, so that all that was decided is archived.
     let mut threads = JoinSet::new();
     let (stop, stopped) = watch::channel(());
     let (effects_sender, effects) = std::sync::mpsc::sync_channel(disk::QUEUED_EFFECTS);
@@ -102,8 +104,16 @@ pub async fn run(config: Config, shutdown: impl Future<Output = ()>) -> Result<(
     });
     let sender = transport.clone();
     threads.spawn_blocking(move || disk::write(writer, &effects, &sender, &decided_sender));
-    let filing = disk::Filing { archive, snapshots, backend, view: view_sender, validator_keys: validator_keys_sender };
-    threads.spawn_blocking(move || filing.run(&decided));
+    let archiver = disk::Archiver {
+        archive,
+        snapshots,
+        history,
+        metrics,
+        min_validators,
+        view: view_sender,
+        validator_keys: validator_keys_sender,
+    };
+    threads.spawn_blocking(move || archiver.run(&decided));
 
     let mut outcome = tokio::select! {
         () = shutdown => Ok(()),

@@ -161,7 +161,40 @@ impl BlockSync {
         self.offering(next).map(|(_, source)| source).filter(is_believed).map(|source| source.status.height).max()
     }
 
+    pub fn status_of(&self, peer: PeerId) -> Option<Status> {
+        self.sources.get(&peer).map(|source| source.status)
+    }
+
     pub fn statuses(&self) -> impl Iterator<Item = (PeerId, Status)> {
         self.sources.iter().map(|(peer, source)| (*peer, source.status))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const START: Duration = Duration::ZERO;
+
+    fn offered(height: u64, peers: &[(u64, bool)]) -> BlockSync {
+        let (mut sync, status) = (BlockSync::default(), Status { height, earliest: 1, state_root: Default::default() });
+        peers.iter().for_each(|(peer, is_validator)| sync.on_status(PeerId(*peer), status, *is_validator));
+        sync
+    }
+
+    #[test]
+    fn a_block_that_we_are_about_to_commit_is_asked_for_only_after_a_grace() {
+        let mut sync = offered(1, &[(0, true)]);
+        assert_eq!((sync.plan(1, START), sync.deadline(START)), (vec![], Some(GRACE)));
+        assert_eq!(sync.plan(1, GRACE), [(PeerId(0), 1)]);
+    }
+
+    #[test]
+    fn a_validator_is_asked_first_and_a_stranger_once_it_has_failed() {
+        let mut sync = offered(100, &[(0, false), (1, true)]);
+        let requests =
+            |peer| (1..=MAX_REQUESTS_PER_PEER as u64).map(|height| (PeerId(peer), height)).collect::<Vec<_>>();
+        assert_eq!((sync.plan(1, START), sync.target(1)), (requests(1), Some(100)));
+        assert_eq!((sync.plan(1, REQUEST_TIMEOUT), sync.target(1)), (requests(0), None));
     }
 }

@@ -39,7 +39,7 @@ fn a_node_with_other_state_prevotes_nil_and_is_diverged_only_on_the_certificate(
     assert_eq!(node.replica.health().condition, Condition::Ok);
 
     node.hear_votes([shard.vote(3, Precommit, 0, Some(&block))]);
-    assert_eq!(node.replica.health().condition.name(), "diverged");
+    assert_eq!(node.replica.health().condition.status(), "diverged");
     assert!(reason(&node).contains("neurochain snapshot fetch"));
     let signed = node.signed();
     node.hear_votes(shard.votes(&[0, 1], Prevote, 1, None));
@@ -68,7 +68,7 @@ fn a_peers_other_state_root_is_logged_and_stops_nothing() {
 
 /// The validators that a stalled node names.
 fn blamed(shard: &Shard, node: &Node) -> Vec<usize> {
-    assert_eq!(node.replica.health().condition.name(), "stalled");
+    assert_eq!(node.replica.health().condition.status(), "stalled");
     (0..4).filter(|index| reason(node).contains(&shard.member(*index).address.to_string())).collect()
 }
 

@@ -1,6 +1,7 @@
 //! What waits for a block, and what is refused.
 
-use neurochain_node::mempool::{MAX_NONCES_AHEAD, MAX_POOL_BYTES, MAX_SENDER_BYTES, Refusal};
+use neurochain_node::ingress::{MAX_NONCES_AHEAD, MAX_SENDER_BYTES};
+use neurochain_node::mempool::MAX_POOL_BYTES;
 use neurochain_shared::limits::{MAX_MEMO_BYTES, MAX_OUTPUTS};
 use neurochain_shared::merkle::Leaf;
 use neurochain_shared::{Action, Delivery, DeliveryError, Intent, Output, Transaction, TransferState};
@@ -29,7 +30,7 @@ fn with_nonce(shard: &Shard, nonce: u64) -> Transaction {
 }
 
 fn submit(node: &mut Node, transaction: &Transaction) -> Result<(), &'static str> {
-    node.submit(std::slice::from_ref(transaction)).remove(0).map_err(|refusal| refusal.code())
+    node.submit(std::slice::from_ref(transaction)).remove(0).map_err(|error| code_of(&error))
 }
 
 fn waiting(node: &Node) -> usize {
@@ -121,7 +122,7 @@ fn another_transaction_takes_a_nonce_only_with_a_tenth_more_fee() {
     let (shard, mut node) = sole();
     let with_fee = |fee| payment(&shard, 0, |intent| intent.fee = Amount(fee));
     submit(&mut node, &with_fee(1_000_000)).unwrap();
-    let refusal = Refusal::NonceTaken { nonce: 0, needed: Amount(1_100_000) };
+    let refusal = AdmissionError::NonceTaken { nonce: 0, needed: Amount(1_100_000) };
     assert_eq!(node.submit(&[with_fee(1_099_999), with_fee(1_100_000)]), [Err(refusal), Ok(())]);
     node.wait(BLOCK_WAIT);
     assert_eq!(node.decided[0].committed.block.body.transactions, [with_fee(1_100_000)]);
@@ -189,13 +190,13 @@ fn a_weaker_or_forged_delivery_never_displaces_a_stronger_one() {
     let [weak, strong, mut forged] = deliveries(&shard);
     forged.outbox.as_mut().unwrap().certified.header.time_ms += 1;
     for delivery in [&weak, &strong, &weak] {
-        assert_eq!(node.replica.submit_delivery(delivery), Ok(()));
+        assert_eq!(node.deliver(delivery), Ok(()));
     }
-    assert!(matches!(node.replica.submit_delivery(&forged), Err(DeliveryError::Trust(_))));
+    assert!(matches!(node.deliver(&forged), Err(DeliveryError::Trust(_))));
     assert!(node.replica.mempool().deliveries.iter().map(|held| &**held).eq([&strong]));
 
     node.wait(BLOCK_WAIT);
     assert_eq!(node.replica.state().position(1).unwrap().received, 2);
     assert!(node.replica.mempool().deliveries.is_empty());
-    assert_eq!(node.replica.submit_delivery(&strong), Err(DeliveryError::NothingNew));
+    assert_eq!(node.deliver(&strong), Err(DeliveryError::NothingNew));
 }

@@ -1,7 +1,6 @@
 //! Which shard an address belongs to, who proposes, and what a shard takes from the others.
 
 use neurochain_ledger::TransactionError;
-use neurochain_node::mempool::Refusal;
 use neurochain_shared::shard_of;
 
 use crate::rig::*;
@@ -55,8 +54,8 @@ fn a_transaction_of_another_shard_or_network_is_refused_from_clients_and_peers()
     let transactions = vec![foreign, elsewhere, shard.fixture.user(0, 0).sign(shard.state.network(), misdirected)];
 
     let refusals: Vec<_> = node.submit(&transactions).into_iter().map(Result::unwrap_err).collect();
-    assert_eq!(refusals.iter().map(Refusal::code).collect::<Vec<_>>(), ["wrong_shard", "wrong_network", "wrong_shard"]);
-    assert!(matches!(refusals[0], Refusal::Invalid(TransactionError::WrongShard { home: 1, here: 0, .. })));
+    assert_eq!(refusals.iter().map(code_of).collect::<Vec<_>>(), ["wrong_shard", "wrong_network", "wrong_shard"]);
+    assert!(matches!(refusals[0], AdmissionError::Transaction(TransactionError::WrongShard { home: 1, here: 0, .. })));
     assert!(refusals[0].to_string().ends_with("send it to shard 1"));
     node.hear(0, Message::Transactions { height: 1, transactions });
     assert_eq!(node.replica.mempool().transactions.count(), 0);

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use neurochain_node::message::Status;
-use neurochain_node::peer::PeerId;
 use neurochain_node::replica::Settings;
 use neurochain_shared::CertifiedBlock;
 
@@ -96,7 +95,7 @@ fn a_node_behind_its_peers_history_is_stranded_but_not_on_one_peers_word() {
     assert_eq!(node.replica.health().condition, Condition::Ok);
     node.hear(1, pruned);
     let condition = node.replica.health().condition;
-    assert_eq!(condition.name(), "stranded");
+    assert_eq!(condition.status(), "stranded");
     assert!(condition.reason().unwrap().contains("neurochain snapshot fetch"));
     assert_eq!((node.height(), node.block_requests()), (0, vec![]));
 }
@@ -106,7 +105,7 @@ fn a_peer_that_leaves_is_replaced_at_once() {
     let shard = ahead();
     let mut node = observer(&shard).among(&shard, &[0, 1]);
     let unanswered = node.block_requests().into_iter().filter(|request| request.0 != 0);
-    node.replica.disconnected(PeerId(0));
+    node.disconnect(0);
     unanswered.for_each(|(peer, height)| node.hear(peer, shard.served(height)));
     node.catch_up(&shard);
     assert_eq!(node.height(), HEIGHT);
@@ -121,7 +120,7 @@ fn a_liar_cannot_stall_it_by_reconnecting_before_each_timeout() {
         node.connect_as(connection, shard.member(LIAR).key.hash());
         [connection, STRANGER].into_iter().for_each(|peer| node.hear(peer, Message::Status(shard.status())));
         if connection > STRANGER + 1 {
-            node.replica.disconnected(PeerId(connection as u64 - 1));
+            node.disconnect(connection - 1);
         }
         for _ in 0..10 {
             node.wait(ms(100));

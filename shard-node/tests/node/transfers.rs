@@ -43,7 +43,7 @@ impl Side {
         let (state, store) = (self.node.replica.state(), other.node.store.as_ref().unwrap());
         let (height, at) = (state.height(), state.position(other.shard.state.shard()).unwrap());
         let delivery = store.history.delivery(&store.archive.view(), state.shard(), at.received, at.trusted_set);
-        self.node.replica.submit_delivery(&delivery.unwrap().unwrap().0).unwrap();
+        self.node.deliver(&delivery.unwrap().unwrap().0).unwrap();
         self.node.wait(BLOCK_WAIT);
         assert_eq!(self.node.height(), height + 1);
     }

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use neurochain_node::mempool::{MAX_NONCES_AHEAD, MAX_POOL_BYTES, MAX_SENDER_BYTES, Refusal, Screen, TransactionPool};
+use neurochain_node::ingress::{AdmissionError, Ingress, MAX_NONCES_AHEAD, MAX_SENDER_BYTES};
+use neurochain_node::mempool::{MAX_POOL_BYTES, TransactionPool};
 use neurochain_shared::limits::{MAX_MEMO_BYTES, MAX_OUTPUTS};
 use neurochain_shared::{Action, Amount, Intent, Output, Transaction, take_stand_in_verifications};
 use neurochain_testkit::fixture::{Chain, Fixture, Signer};
@@ -10,7 +11,7 @@ use neurochain_testkit::fixture::{Chain, Fixture, Signer};
 struct Node {
     fixture: Fixture,
     chain: Chain,
-    screen: Screen,
+    ingress: Ingress,
     pool: TransactionPool,
 }
 
@@ -23,7 +24,7 @@ impl Node {
     fn new() -> Self {
         let builder = Fixture::builder().shards(1).validators(1).users(6).simulated();
         let fixture = builder.fund(pauper().address, Amount(9_500)).build();
-        Self { chain: fixture.chain(0), fixture, screen: Screen::default(), pool: TransactionPool::default() }
+        Self { chain: fixture.chain(0), fixture, ingress: Ingress::default(), pool: TransactionPool::default() }
     }
 
     fn sign(&self, sender: &Signer, outputs: Vec<Output>, change: impl FnOnce(&mut Intent)) -> Transaction {
@@ -32,16 +33,17 @@ impl Node {
         sender.sign(&self.fixture.network(), intent)
     }
 
-    fn pay(&mut self, sender: &Signer, amount: u64, change: impl FnOnce(&mut Intent)) -> Result<(), Refusal> {
+    fn pay(&mut self, sender: &Signer, amount: u64, change: impl FnOnce(&mut Intent)) -> Result<(), AdmissionError> {
         self.add(&self.sign(sender, vec![Output::new(sender.address, Amount(amount))], change))
     }
 
-    fn add(&mut self, transaction: &Transaction) -> Result<(), Refusal> {
-        self.pool.add(self.chain.state(), &self.screen, transaction, true, Duration::ZERO)
+    fn add(&mut self, transaction: &Transaction) -> Result<(), AdmissionError> {
+        let verified = self.ingress.admit_transaction(self.chain.state(), transaction)?;
+        self.pool.add(self.chain.state(), verified, true, Duration::ZERO)
     }
 
     /// Sends the largest payments from `first_nonce` on, until one is refused.
-    fn stuff(&mut self, user: usize, first_nonce: u64) -> Refusal {
+    fn stuff(&mut self, user: usize, first_nonce: u64) -> AdmissionError {
         let sender = self.fixture.user(0, user);
         let output = Output { memo: "m".repeat(MAX_MEMO_BYTES), ..Output::new(sender.address, Amount(1)) };
         let send =
@@ -57,12 +59,12 @@ impl Node {
 #[test]
 fn one_sender_cannot_fill_the_mempool_and_what_cannot_run_gives_way() {
     let mut node = Node::new();
-    assert_eq!(node.stuff(0, 1), Refusal::SenderLimit);
+    assert_eq!(node.stuff(0, 1), AdmissionError::SenderLimit);
     assert!(node.pool.bytes() <= MAX_SENDER_BYTES);
     for user in 1..MAX_POOL_BYTES / MAX_SENDER_BYTES {
-        assert_eq!(node.stuff(user, 1), Refusal::SenderLimit);
+        assert_eq!(node.stuff(user, 1), AdmissionError::SenderLimit);
     }
-    assert_eq!(node.stuff(4, 1), Refusal::Full);
+    assert_eq!(node.stuff(4, 1), AdmissionError::Full);
 
     let honest = node.fixture.user(0, 5);
     for nonce in 0..200 {
@@ -83,9 +85,9 @@ fn only_many_senders_with_ready_work_crowd_the_mempool_and_then_a_next_nonce_sti
 
     let sender = node.fixture.user(0, 5);
     let with_nonce = |nonce| node.sign(&sender, vec![Output::new(sender.address, Amount(1))], |it| it.nonce = nonce);
-    let check = |nonce| node.screen.check_when_crowded(node.chain.state(), &with_nonce(nonce)).map(drop);
+    let check = |nonce| node.ingress.admit_from_client(node.chain.state(), &with_nonce(nonce), true).map(drop);
     node.verifications();
-    assert_eq!((check(1), node.verifications()), (Err(Refusal::Full), 0));
+    assert_eq!((check(1), node.verifications()), (Err(AdmissionError::Full), 0));
     assert_eq!((check(0), node.verifications()), (Ok(()), 1));
 }
 
@@ -119,8 +121,8 @@ fn rivals_for_one_nonce_cost_little_more_than_the_senders_balance_could_pay_for(
     node.verifications();
     let refusals: Vec<_> = (1..=500).filter_map(|amount| node.pay(&pauper, amount, |_| {}).err()).collect();
     assert_eq!(node.verifications(), 10 + 64);
-    assert_eq!((refusals.len(), refusals.last()), (499, Some(&Refusal::SenderRests)));
-    assert!(Refusal::SenderRests.is_retryable());
+    assert_eq!((refusals.len(), refusals.last()), (499, Some(&AdmissionError::SenderRests)));
+    assert!(neurochain_shared::Refusal::from(AdmissionError::SenderRests).retryable);
 
     node.pay(&node.fixture.user(0, 0), 1, |_| {}).unwrap();
     node.chain.advance(1);

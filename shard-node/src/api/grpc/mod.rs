@@ -18,7 +18,7 @@ use tonic_health::server::HealthReporter;
 use self::request::{MAX_SMALL_REQUEST_BYTES, within_limits};
 use self::service::Service;
 use super::backend::Backend;
-use crate::replica::Condition;
+use crate::health::Condition;
 
 /// The routes, and the task that keeps their health service current.
 pub(super) fn routes(backend: Arc<Backend>) -> (Router, impl Future<Output = ()>) {
@@ -41,7 +41,7 @@ pub(super) fn routes(backend: Arc<Backend>) -> (Router, impl Future<Output = ()>
 }
 
 async fn report_health(backend: Arc<Backend>, reporter: HealthReporter) {
-    let mut health = backend.health.clone();
+    let mut health = backend.health_changes();
     loop {
         let is_ok = health.borrow_and_update().condition == Condition::Ok;
         let status = if is_ok { ServingStatus::Serving } else { ServingStatus::NotServing };

@@ -2,13 +2,13 @@
 
 use futures::StreamExt;
 use neurochain_proto as pb;
-use neurochain_shared::{ChannelPosition, Delivery, DeliveryError, ShardId, decode, encode};
+use neurochain_shared::{ChannelPosition, Delivery, DeliveryError, Refusal, RefusalCode, ShardId, decode, encode};
 use tokio_stream::wrappers::WatchStream;
 use tonic::{Request, Response};
 
 use super::service::{Answer, Messages, Service, with_call};
-use crate::api::backend::{ApiError, Refused};
-use crate::store::View;
+use crate::api::backend::ApiError;
+use crate::store::{History, View};
 
 fn position(view: &View, counterparty: ShardId) -> Result<ChannelPosition, ApiError> {
     let no_channel =
@@ -33,15 +33,14 @@ impl pb::relay_server::Relay for Service {
         let (pb::WatchOutboxRequest { peer: counterparty, after_sequence, trusted_set }, call) = with_call(request);
         position(&self.backend.view(), counterparty)?;
         let backend = self.backend.clone();
-        let updates = WatchStream::new(backend.view.clone()).then(move |view| {
+        let updates = WatchStream::new(backend.views()).then(move |view| {
             let (backend, call) = (backend.clone(), call.clone());
             let update = async move {
-                let (history, latest) = (backend.history.clone(), view.clone());
-                let making = move || {
-                    let made = history.delivery(&latest, counterparty, after_sequence, trusted_set)?;
+                let making = move |history: &History, latest: &View| {
+                    let made = history.delivery(latest, counterparty, after_sequence, trusted_set)?;
                     Ok(made.map(|(delivery, truncated)| (encode(&delivery), truncated)))
                 };
-                let made = backend.workers.for_deliveries.run(making).await.map_err(|error| backend.failed(error))?;
+                let made = backend.read_on(&backend.workers().for_deliveries, &view, making).await?;
                 let (delivery, truncated) = made.unwrap_or_default();
                 let position = Some(position(&view, counterparty)?.into());
                 Ok(pb::OutboxUpdate { height: view.height(), position, delivery, truncated })
@@ -55,14 +54,15 @@ impl pb::relay_server::Relay for Service {
         let bytes = request.into_inner().delivery;
         let (size, limit) = (bytes.len(), self.backend.genesis.network().limits().delivery_bytes);
         if size > limit {
-            let refusal = Some(Refused::from(DeliveryError::TooLarge { size, limit }).into());
+            let refusal = Some(Refusal::from(DeliveryError::TooLarge { size, limit }).into());
             return Ok(Response::new(pb::SubmitDeliveryResponse { refusal, position: None }));
         }
-        let (source, result) = match self.backend.workers.for_deliveries.run(move || decode::<Delivery>(&bytes)).await {
+        let (source, result) = match self.backend.workers().for_deliveries.run(move || decode::<Delivery>(&bytes)).await
+        {
             Ok(delivery) => (Some(delivery.source), self.backend.deliver(delivery, size).await),
             Err(cause) => {
                 let message = format!("the delivery is malformed: {cause}");
-                (None, Err(Refused { code: "invalid_delivery", message, retryable: false }))
+                (None, Err(Refusal::new(RefusalCode::InvalidDelivery, message)))
             }
         };
         let position = source.and_then(|source| self.backend.view().state.position(source));

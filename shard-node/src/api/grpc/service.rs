@@ -5,13 +5,13 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use futures::{Stream, StreamExt, stream};
-use neurochain_proto as pb;
 use neurochain_server::{Call, IDLE_TIMEOUT};
 use tokio::sync::{Semaphore, mpsc};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Code, Request, Response, Status};
 
-use crate::api::backend::{ApiError, Backend, Refused};
+use crate::api::backend::{ApiError, Backend};
+use crate::handle::Unavailable;
 
 /// Each keeps the state of its height alive.
 const MAX_LISTINGS: usize = 8;
@@ -65,14 +65,14 @@ impl From<ApiError> for Status {
             ApiError::Malformed(_) | ApiError::WrongShard(_) => Code::InvalidArgument,
             ApiError::Unknown(_) => Code::NotFound,
             ApiError::CursorGone { .. } => Code::OutOfRange,
-            ApiError::Busy | ApiError::Storage => Code::Unavailable,
+            ApiError::Unavailable(_) => Code::Unavailable,
         };
         Self::new(code, error.to_string())
     }
 }
 
-impl From<Refused> for pb::Refusal {
-    fn from(Refused { code, message, retryable }: Refused) -> Self {
-        Self { code: code.into(), message, retryable }
+impl From<Unavailable> for Status {
+    fn from(cause: Unavailable) -> Self {
+        ApiError::from(cause).into()
     }
 }

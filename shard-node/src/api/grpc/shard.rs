@@ -8,13 +8,14 @@ use neurochain_ledger::{Key, State, Value};
 use neurochain_proto as pb;
 use neurochain_shared::limits::HEADERS_PER_PAGE;
 use neurochain_shared::wire::account_message;
-use neurochain_shared::{Account, Address, Amount, Governed, Hash, Transaction, encode};
+use neurochain_shared::{Account, Address, Amount, Governed, Hash, Refusal, Transaction, encode};
 use prost::Message;
 use tonic::{Request, Response};
 
 use super::service::{Answer, Messages, Service, with_call};
-use crate::api::backend::{ApiError, Backend, Found, Refused, validator_messages};
+use crate::api::backend::{ApiError, Backend, validator_messages};
 use crate::api::feed::{Cursor, MAX_PAGE_EVENTS};
+use crate::handle::{Found, Unavailable};
 use crate::store::{EventProof, History, View};
 
 const MAX_TRANSACTIONS_PER_REQUEST: usize = 1_024;
@@ -37,7 +38,7 @@ impl pb::shard_server::Shard for Service {
             shard: state.shard(),
             shards: state.network().shards,
             height: state.height(),
-            status: condition.name().into(),
+            status: condition.status().to_string(),
             reason: condition.reason().unwrap_or_default().into(),
             block_time_ms: state.tip().time_ms,
             channels: channel_messages(state),
@@ -127,8 +128,8 @@ impl pb::shard_server::Shard for Service {
         let pages = stream::try_unfold(start, move |cursor| {
             let (backend, filter, call) = (backend.clone(), filter.clone(), call.clone());
             async move {
-                let mut views = backend.view.clone();
-                views.wait_for(|view| view.height() >= cursor.height()).await.map_err(|_| ApiError::Busy)?;
+                let mut views = backend.views();
+                views.wait_for(|view| view.height() >= cursor.height()).await.map_err(|_| Unavailable::Busy)?;
                 let page =
                     call.in_turn(0, async move { backend.events(cursor, filter, MAX_PAGE_EVENTS).await }).await?;
                 let message = pb::WatchEventsResponse { events: page.events, cursor: page.cursor.to_string() };
@@ -164,12 +165,12 @@ impl pb::shard_server::Shard for Service {
 
 async fn submit_batch(backend: Arc<Backend>, messages: Vec<pb::Transaction>) -> Vec<pb::SubmitResult> {
     let decoding = || messages.into_iter().map(Transaction::try_from).collect::<Vec<_>>();
-    let decoded = backend.workers.for_clients.run(decoding).await;
+    let decoded = backend.workers().for_clients.run(decoding).await;
     let mut outcomes = backend.submit(decoded.iter().flatten().cloned().collect()).await.into_iter();
     let results = decoded.into_iter().map(|decoded| {
         let (id, refused) = match decoded {
             Ok(transaction) => (transaction.id().0.into(), outcomes.next().and_then(Result::err)),
-            Err(cause) => (Vec::new(), Some(Refused::from(ApiError::malformed(cause)))),
+            Err(cause) => (Vec::new(), Some(Refusal::from(ApiError::malformed(cause)))),
         };
         pb::SubmitResult { id, refusal: refused.map(Into::into) }
     });

@@ -7,10 +7,12 @@ use axum::extract::State;
 use axum::extract::rejection::{BytesRejection, PathRejection, QueryRejection};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use neurochain_shared::{Refusal, RefusalCode};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::api::backend::{ApiError, Backend, Refused};
+use crate::api::backend::{ApiError, Backend};
+use crate::handle::Unavailable;
 
 pub type Node = State<Arc<Backend>>;
 pub type Answer<T> = Result<Json<T>, HttpError>;
@@ -25,7 +27,7 @@ pub struct HttpError {
 #[derive(Serialize, ToSchema)]
 struct Cause {
     /// A stable name, such as `wrong_shard`.
-    code: &'static str,
+    code: String,
     message: String,
     /// Whether the same request can succeed later.
     retryable: bool,
@@ -33,7 +35,7 @@ struct Cause {
 
 impl HttpError {
     pub fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
-        Self { status, error: Cause { code, message: message.into(), retryable: false } }
+        Self { status, error: Cause { code: code.into(), message: message.into(), retryable: false } }
     }
 }
 
@@ -43,21 +45,27 @@ impl IntoResponse for HttpError {
     }
 }
 
-impl From<Refused> for HttpError {
-    fn from(Refused { code, message, retryable }: Refused) -> Self {
+impl From<Refusal> for HttpError {
+    fn from(Refusal { code, message, retryable }: Refusal) -> Self {
         let status = match code {
-            "unknown" => StatusCode::NOT_FOUND,
-            "cursor_gone" => StatusCode::GONE,
+            RefusalCode::Unknown => StatusCode::NOT_FOUND,
+            RefusalCode::CursorGone => StatusCode::GONE,
             _ if retryable => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::BAD_REQUEST,
         };
-        Self { status, error: Cause { code, message, retryable } }
+        Self { status, error: Cause { code: code.to_string(), message, retryable } }
     }
 }
 
 impl From<ApiError> for HttpError {
     fn from(error: ApiError) -> Self {
-        Refused::from(error).into()
+        Refusal::from(error).into()
+    }
+}
+
+impl From<Unavailable> for HttpError {
+    fn from(cause: Unavailable) -> Self {
+        Refusal::from(cause).into()
     }
 }
 

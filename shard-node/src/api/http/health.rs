@@ -8,12 +8,12 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::answer::Node;
-use crate::replica::Condition;
+use crate::health::Condition;
 
 #[derive(Serialize, ToSchema)]
 pub struct Health {
     /// `ok`, `syncing`, `stalled`, `stranded` or `diverged`.
-    status: &'static str,
+    status: String,
     /// What is wrong, unless the status is `ok`.
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<String>,
@@ -51,7 +51,7 @@ pub async fn health(State(backend): Node) -> (StatusCode, Json<Health>) {
     let validator_count = view.state.set().members().len();
     let status = if health.condition == Condition::Ok { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
     let body = Health {
-        status: health.condition.name(),
+        status: health.condition.status().to_string(),
         reason: health.condition.reason().map(Into::into),
         network: backend.genesis.spec().name.clone(),
         shard: view.state.shard(),

@@ -8,10 +8,12 @@ mod shard;
 use std::time::Duration;
 
 pub use neurochain_node::consensus::Step;
+pub use neurochain_node::health::Condition;
+pub use neurochain_node::ingress::AdmissionError;
 pub use neurochain_node::message::{Message, ProofKind};
-pub use neurochain_node::replica::Condition;
 pub use neurochain_shared::Amount;
 pub use neurochain_shared::VoteKind::{Precommit, Prevote};
+use neurochain_shared::{Refusal, RefusalCode};
 pub use neurochain_testkit::fixture::Fixture;
 
 pub use self::disk::Home;
@@ -37,6 +39,11 @@ pub const fn ms(count: u64) -> Duration {
 
 pub const fn secs(count: u64) -> Duration {
     Duration::from_secs(count)
+}
+
+/// The code that a client is told.
+pub fn code_of(error: &AdmissionError) -> &'static str {
+    RefusalCode::KNOWN.iter().find(|code| **code == Refusal::from(error.clone()).code).unwrap().as_str()
 }
 
 /// Four validators at the genesis, with the node ready to vote among them.

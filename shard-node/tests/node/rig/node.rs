@@ -8,17 +8,19 @@ use std::time::Duration;
 use neurochain_ledger::State;
 use neurochain_node::clock::Now;
 use neurochain_node::consensus::{JournalEntry, Record, Step};
-use neurochain_node::mempool::{Refusal, Screen};
+use neurochain_node::ingress::{AdmissionError, Ingress};
 use neurochain_node::message::{Message, ProposalMessage};
 use neurochain_node::peer::PeerId;
-use neurochain_node::replica::{BlockWrite, Decided, Effects, Recovered, Replica, Settings};
+use neurochain_node::replica::{BlockWrite, Decided, Effects, Input, Recovered, Replica, Settings};
 use neurochain_node::store::{Snapshot, Store, StoreError};
-use neurochain_shared::{Block, Hash, SignedVote, Transaction, VoteKind, encode};
+use neurochain_shared::merkle::Hashed;
+use neurochain_shared::{Block, Delivery, DeliveryError, Hash, SignedVote, Transaction, VoteKind, encode};
 
 use super::{BLOCK_WAIT, EMPTY_WAIT, Home, START_MS, STRANGER, Shard, log};
 
 pub struct Node {
     pub replica: Replica,
+    pub ingress: Ingress,
     pub store: Option<Store>,
     /// What stopped it.
     pub failure: Option<StoreError>,
@@ -70,9 +72,10 @@ impl Node {
 
     fn start(settings: Settings, recovered: Recovered, store: Option<Store>, elapsed: Duration) -> Self {
         log::record();
-        let replica = Replica::new(settings.clone(), recovered, Screen::default(), at(elapsed));
+        let ingress = Ingress::default();
+        let replica = Replica::new(settings.clone(), recovered, ingress.clone(), at(elapsed));
         let (failure, sent, journal, decided, values) = Default::default();
-        Self { replica, store, failure, elapsed, sent, journal, decided, values, settings }
+        Self { replica, ingress, store, failure, elapsed, sent, journal, decided, values, settings }
     }
 
     /// Closes the store, lets `meanwhile` at the folder, and starts again with no peers.
@@ -101,12 +104,16 @@ impl Node {
     }
 
     pub fn connect_as(&mut self, peer: usize, key_hash: Hash) {
-        self.replica.connected(PeerId(peer as u64), key_hash, at(self.elapsed));
+        self.replica.handle(Input::Connected(PeerId(peer as u64), key_hash), at(self.elapsed));
         self.wait(Duration::ZERO);
     }
 
+    pub fn disconnect(&mut self, peer: usize) {
+        self.replica.handle(Input::Disconnected(PeerId(peer as u64)), at(self.elapsed));
+    }
+
     pub fn hear(&mut self, peer: usize, message: Message) {
-        self.replica.receive(PeerId(peer as u64), message, at(self.elapsed));
+        self.replica.handle(Input::Message(PeerId(peer as u64), message), at(self.elapsed));
         self.wait(Duration::ZERO);
     }
 
@@ -127,10 +134,19 @@ impl Node {
         }
     }
 
-    pub fn submit(&mut self, transactions: &[Transaction]) -> Vec<Result<(), Refusal>> {
-        let results = self.replica.submit_transactions(transactions, at(self.elapsed));
+    pub fn submit(&mut self, transactions: &[Transaction]) -> Vec<Result<(), AdmissionError>> {
+        let admit = |transaction| self.ingress.admit_from_client(self.replica.state(), transaction, false);
+        let admitted: Vec<_> = transactions.iter().map(admit).collect();
+        let verified = Input::Transactions(admitted.iter().flatten().cloned().collect());
+        let mut pooled = self.replica.handle(verified, at(self.elapsed)).into_iter();
         self.wait(Duration::ZERO);
-        results
+        admitted.into_iter().map(|admitted| admitted.and_then(|_| pooled.next().unwrap())).collect()
+    }
+
+    pub fn deliver(&mut self, delivery: &Delivery) -> Result<(), DeliveryError> {
+        let verified = self.ingress.admit_delivery(self.replica.state(), &Hashed::new(delivery.clone()))?;
+        assert_eq!(self.replica.handle(Input::Delivery(verified), at(self.elapsed)), [Ok(())]);
+        Ok(())
     }
 
     /// Runs the replica now, and at each of its deadlines within `length`.

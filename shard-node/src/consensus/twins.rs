@@ -8,7 +8,7 @@ use std::time::Duration;
 /// The heights to watch after another process's last known vote.
 const WATCHED_HEIGHTS: u64 = 3;
 
-pub(crate) struct TwinGuard {
+pub(crate) struct TwinWatch {
     phase: Phase,
     /// The highest height at which another process is known to have voted with our key.
     foreign_height: Option<u64>,
@@ -21,7 +21,7 @@ enum Phase {
     Stopped(String),
 }
 
-impl TwinGuard {
+impl TwinWatch {
     pub fn new() -> Self {
         Self { phase: Phase::Asking, foreign_height: None }
     }

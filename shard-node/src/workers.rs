@@ -19,7 +19,7 @@ pub(crate) struct Workers {
 
 pub(crate) struct Pool(Arc<Semaphore>);
 
-pub(super) fn cores() -> usize {
+pub(crate) fn cores() -> usize {
     static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZero::get));
     MAX_THREADS_PER_POOL.min(*CORES)
 }

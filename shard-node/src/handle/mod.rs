@@ -1,0 +1,212 @@
+//! The one handle on a running node. The APIs ask and submit through it, and know nothing behind it.
+
+mod inbox;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use neurochain_ledger::TransactionError;
+use neurochain_shared::merkle::Hashed;
+use neurochain_shared::{Address, Delivery, Hash, Refusal, RefusalCode, Transaction, TransactionStatus};
+use tokio::sync::{mpsc, watch};
+
+use self::inbox::Reply;
+pub(crate) use self::inbox::{Inbox, Job, Priority, Queues, Request, weight};
+use crate::health::{Condition, Health, NORMAL_LAG};
+use crate::ingress::{AdmissionError, Ingress};
+use crate::replica::Input;
+use crate::store::{History, Located, StoreError, View};
+use crate::workers::{Pool, Workers};
+
+/// The longest wait for the archive to take a block that consensus has already applied.
+const ARCHIVE_TIMEOUT: Duration = Duration::from_secs(10);
+/// A large request takes turns with other clients after this many signatures.
+const TRANSACTIONS_PER_TURN: usize = 64;
+
+#[derive(Clone)]
+pub(crate) struct NodeHandle(Arc<Wiring>);
+
+/// The node's ends of what the runtime keeps going.
+pub(crate) struct Wiring {
+    pub views: watch::Receiver<Arc<View>>,
+    /// Always current, but it wakes watchers only when the condition changes.
+    pub health: watch::Receiver<Health>,
+    pub history: History,
+    pub inbox: Arc<Inbox>,
+    pub workers: Workers,
+    pub ingress: Ingress,
+    /// Stops the node.
+    pub damage: mpsc::Sender<StoreError>,
+}
+
+/// Why the node has no answer just now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Unavailable {
+    #[error("the node is too busy; try again shortly")]
+    Busy,
+    #[error("the node cannot read its data; its log has the cause")]
+    Storage,
+}
+
+impl From<Unavailable> for Refusal {
+    fn from(cause: Unavailable) -> Self {
+        Self::new(if cause == Unavailable::Busy { RefusalCode::Busy } else { RefusalCode::Storage }, cause)
+    }
+}
+
+pub(crate) enum Found {
+    Included(Located),
+    /// Pending or expired.
+    Waiting(TransactionStatus),
+}
+
+impl Found {
+    pub fn into_status(self) -> TransactionStatus {
+        match self {
+            Self::Included(located) => located.status,
+            Self::Waiting(status) => status,
+        }
+    }
+}
+
+impl NodeHandle {
+    pub fn new(wiring: Wiring) -> Self {
+        Self(Arc::new(wiring))
+    }
+
+    /// The newest archived block.
+    pub fn view(&self) -> Arc<View> {
+        self.0.views.borrow().clone()
+    }
+
+    pub fn views(&self) -> watch::Receiver<Arc<View>> {
+        self.0.views.clone()
+    }
+
+    /// Clients see only archived blocks, and after catching up those can still be well behind the replica.
+    pub fn health(&self) -> Health {
+        let (mut health, archived) = (self.0.health.borrow().clone(), self.view().height());
+        if health.condition == Condition::Ok && health.height > archived + NORMAL_LAG {
+            health.condition = Condition::Syncing(format!("at height {archived} of {}", health.height));
+        }
+        health
+    }
+
+    pub fn health_changes(&self) -> watch::Receiver<Health> {
+        self.0.health.clone()
+    }
+
+    pub fn workers(&self) -> &Workers {
+        &self.0.workers
+    }
+
+    /// Runs a lookup in the history on a worker.
+    pub async fn read<T: Send + 'static>(
+        &self,
+        view: &Arc<View>,
+        lookup: impl FnOnce(&History, &View) -> Result<T, StoreError> + Send + 'static,
+    ) -> Result<T, Unavailable> {
+        self.read_on(&self.0.workers.for_clients, view, lookup).await
+    }
+
+    /// The same, on workers of the caller's choice.
+    pub async fn read_on<T: Send + 'static>(
+        &self,
+        pool: &Pool,
+        view: &Arc<View>,
+        lookup: impl FnOnce(&History, &View) -> Result<T, StoreError> + Send + 'static,
+    ) -> Result<T, Unavailable> {
+        let (node, view) = (self.clone(), view.clone());
+        pool.run(move || node.read_here(|history| lookup(history, &view))).await
+    }
+
+    /// Reads on this thread. Damage stops the node. A cause names paths, so it is for the log and not for clients.
+    pub fn read_here<T>(&self, lookup: impl FnOnce(&History) -> Result<T, StoreError>) -> Result<T, Unavailable> {
+        lookup(&self.0.history).map_err(|error| {
+            if error.is_damage() {
+                let _ = self.0.damage.try_send(error);
+            } else {
+                tracing::error!("{error}");
+            }
+            Unavailable::Storage
+        })
+    }
+
+    /// Asks the replica, and gives a view that is no older than its answer.
+    async fn ask<T>(&self, question: impl FnOnce(Reply<T>) -> Request) -> Result<(T, Arc<View>), Unavailable> {
+        let (answer, height) = self.0.inbox.ask(question).await.ok_or(Unavailable::Busy)?;
+        let mut views = self.views();
+        let archived = tokio::time::timeout(ARCHIVE_TIMEOUT, views.wait_for(|view| view.height() >= height)).await;
+        let view = archived.ok().and_then(Result::ok).ok_or(Unavailable::Busy)?.clone();
+        Ok((answer, view))
+    }
+
+    /// The first nonce that neither a block nor the mempool has used, with a view that is as new.
+    pub async fn next_nonce(&self, address: Address) -> Result<(u64, Arc<View>), Unavailable> {
+        let (nonce, view) = self.ask(|reply| Request::NextNonce(address, reply)).await?;
+        Ok((nonce.max(view.state.account(&address).nonce), view))
+    }
+
+    pub async fn transaction(&self, id: Hash) -> Result<Option<Found>, Unavailable> {
+        let locate = async |view| self.read(&view, move |history, view| history.transaction(view, id)).await;
+        if let Some(located) = locate(self.view()).await? {
+            return Ok(Some(Found::Included(located)));
+        }
+        let (waiting, view) = self.ask(|reply| Request::Waiting(id, reply)).await?;
+        // It may have gone from the mempool into a block between the two looks.
+        Ok(locate(view).await?.map(Found::Included).or(waiting.map(Found::Waiting)))
+    }
+
+    /// One result for each, in order.
+    pub async fn submit(&self, transactions: Vec<Transaction>) -> Vec<Result<(), Refusal>> {
+        let turns = transactions.chunks(TRANSACTIONS_PER_TURN).map(async |turn| match self.submit_turn(turn).await {
+            Ok(results) => results.into_iter().map(|result| Ok(result?)).collect(),
+            Err(error) => vec![Err(error.into()); turn.len()],
+        });
+        futures::future::join_all(turns).await.concat()
+    }
+
+    async fn submit_turn(&self, transactions: &[Transaction]) -> Result<Vec<Result<(), AdmissionError>>, Unavailable> {
+        let bytes = transactions.iter().map(Transaction::size).sum();
+        let ticket = self.0.inbox.try_ticket(Priority::Bulk, bytes).ok_or(Unavailable::Busy)?;
+        let (node, batch) = (self.clone(), transactions.to_vec());
+        let admitting = move || {
+            let (view, is_crowded) = (node.view(), node.0.health.borrow().is_crowded);
+            let admit = |transaction| node.0.ingress.admit_from_client(&view.state, transaction, is_crowded);
+            batch.iter().map(admit).collect::<Vec<_>>()
+        };
+        let admitted = self.0.workers.for_clients.run(admitting).await;
+
+        let verified = admitted.iter().flatten().cloned().collect();
+        let mut pooled = ticket.submit(Input::Transactions(verified)).await.ok_or(Unavailable::Busy)?.into_iter();
+        let outcome = |admitted: Result<_, _>| admitted.and_then(|_| pooled.next().expect("one for each"));
+        let mut results: Vec<_> = admitted.into_iter().map(outcome).collect();
+
+        let is_used = |result: &Result<(), AdmissionError>| {
+            matches!(
+                result,
+                Err(AdmissionError::Transaction(TransactionError::NonceUsed { .. } | TransactionError::Expired { .. }))
+            )
+        };
+        if results.iter().any(is_used) {
+            // The nonce may have been used by this very transaction.
+            let ids: Vec<_> = transactions.iter().map(Transaction::id).collect();
+            let ((), view) = self.ask(Request::Height).await?;
+            let lookup = move |history: &History, _: &View| ids.iter().map(|id| history.has_transaction(*id)).collect();
+            let included: Vec<bool> = self.read(&view, lookup).await?;
+            results.iter_mut().zip(included).filter(|(_, included)| *included).for_each(|(result, _)| *result = Ok(()));
+        }
+        Ok(results)
+    }
+
+    /// `Ok` if the mempool now holds the delivery or a stronger one.
+    pub async fn deliver(&self, delivery: Delivery, bytes: usize) -> Result<(), Refusal> {
+        // Junk ends here, and costs the consensus thread nothing.
+        let (ingress, view) = (self.0.ingress.clone(), self.view());
+        let admitting = move || ingress.admit_delivery(&view.state, &Hashed::new(delivery));
+        let verified = self.0.workers.for_deliveries.run(admitting).await?;
+        let ticket = self.0.inbox.try_ticket(Priority::Urgent, bytes).ok_or(Unavailable::Busy)?;
+        let outcomes = ticket.submit(Input::Delivery(verified)).await.ok_or(Unavailable::Busy)?;
+        Ok(outcomes.into_iter().collect::<Result<(), _>>()?)
+    }
+}

@@ -1,0 +1,82 @@
+//! What has been verified lately, so that each signature costs one verification, and who owes for it.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+
+use neurochain_ledger::{VerifiedDelivery, VerifiedSignature, VerifiedTransaction};
+use neurochain_shared::merkle::Leaf;
+use neurochain_shared::{Address, Hash, ShardId, Transaction, VerifiedCertificate};
+
+/// More than a full mempool holds.
+const GENERATION_SIZE: usize = 50_000;
+/// More than the blocks of one window of catching up carry.
+const CERTIFICATES_PER_SOURCE: usize = 256;
+const VERIFICATIONS_FORGIVEN_PER_BLOCK: u64 = 4;
+
+#[derive(Default)]
+pub(super) struct Memory {
+    /// The newer first.
+    generations: [Generation; 2],
+    certificates: BTreeMap<ShardId, VecDeque<VerifiedCertificate>>,
+}
+
+#[derive(Default)]
+struct Generation {
+    /// By leaf hash, not by id: another signature for the same id has to be checked again.
+    signatures: HashMap<Hash, VerifiedSignature>,
+    debts: HashMap<Address, Debt>,
+}
+
+/// Verifications that no fee has paid for, as of a nonce and a height. Only a valid signature counts,
+/// so nobody can run up another's debt.
+#[derive(Clone, Copy, Default)]
+struct Debt {
+    verifications: u64,
+    nonce: u64,
+    height: u64,
+}
+
+impl Memory {
+    pub fn signature(&self, transaction: &Transaction) -> Option<VerifiedSignature> {
+        self.generations.iter().find_map(|generation| generation.signatures.get(&transaction.leaf_hash())).copied()
+    }
+
+    pub fn add_transaction(&mut self, verified: &VerifiedTransaction) {
+        let [newer, older] = &mut self.generations;
+        if newer.signatures.len() >= GENERATION_SIZE {
+            *older = std::mem::take(newer);
+        }
+        newer.signatures.insert(verified.leaf_hash(), verified.signature());
+    }
+
+    pub fn certificates(&self, source: ShardId) -> Vec<VerifiedCertificate> {
+        self.certificates.get(&source).into_iter().flatten().copied().collect()
+    }
+
+    pub fn add_delivery(&mut self, verified: &VerifiedDelivery) {
+        let known = self.certificates.entry(verified.delivery().source).or_default();
+        for certificate in verified.certificates() {
+            if !known.contains(certificate) {
+                known.truncate(CERTIFICATES_PER_SOURCE - 1);
+                known.push_front(*certificate);
+            }
+        }
+    }
+
+    pub fn debt(&self, sender: &Address, nonce: u64, height: u64) -> u64 {
+        self.debt_as_of(sender, nonce, height).verifications
+    }
+
+    pub fn add_debt(&mut self, sender: Address, nonce: u64, height: u64) {
+        let debt = self.debt_as_of(&sender, nonce, height);
+        self.generations[0].debts.insert(sender, Debt { verifications: debt.verifications + 1, ..debt });
+    }
+
+    /// Threads hold states of different ages, so it never goes back.
+    fn debt_as_of(&self, sender: &Address, nonce: u64, height: u64) -> Debt {
+        let last =
+            self.generations.iter().find_map(|generation| generation.debts.get(sender)).copied().unwrap_or_default();
+        let (nonce, height) = (nonce.max(last.nonce), height.max(last.height));
+        let settled = (nonce - last.nonce) + (height - last.height) * VERIFICATIONS_FORGIVEN_PER_BLOCK;
+        Debt { verifications: last.verifications.saturating_sub(settled), nonce, height }
+    }
+}

@@ -1,0 +1,40 @@
+//! Answering peers within an allowance. A request is tiny and its answer may be a whole block, so
+//! without one any peer could make our votes queue behind answers.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use neurochain_shared::Address;
+
+const BYTES_PER_SECOND: u64 = 32 << 20;
+/// How much of its allowance a peer may use ahead.
+const BURST: Duration = Duration::from_secs(2);
+
+/// When each validator's answers so far are paid for. Anyone can make keys, so all strangers share `None`.
+#[derive(Default)]
+pub(super) struct Allowances(BTreeMap<Option<Address>, Duration>);
+
+impl Allowances {
+    pub fn is_spent(&self, asker: Option<Address>, now: Duration) -> bool {
+        self.0.get(&asker).is_some_and(|paid_at| *paid_at > now + BURST)
+    }
+
+    pub fn charge(&mut self, asker: Option<Address>, bytes: usize, now: Duration) {
+        self.0.retain(|_, paid_at| *paid_at > now);
+        *self.0.entry(asker).or_insert(now) += Duration::from_nanos(bytes as u64 * 1_000_000_000 / BYTES_PER_SECOND);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_allowance_is_the_askers_own_and_refills() {
+        let (mut allowances, start) = (Allowances::default(), Duration::ZERO);
+        allowances.charge(None, 3 * BYTES_PER_SECOND as usize, start);
+        assert!(allowances.is_spent(None, start));
+        assert!(!allowances.is_spent(Some(Address::from_key_hash(Default::default())), start));
+        assert!(!allowances.is_spent(None, Duration::from_secs(1)));
+    }
+}

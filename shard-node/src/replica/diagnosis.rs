@@ -1,0 +1,108 @@
+//! Reading the replica's health off its parts.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::chain::{Chain, Stop};
+use super::driver::HeightDriver;
+use super::guard::SigningGuard;
+use super::peers::Peers;
+use super::votes::Votes;
+use crate::clock::Now;
+use crate::health::{Condition, Health, NORMAL_LAG};
+use crate::mempool::Mempool;
+use crate::sync::BlockSync;
+
+pub(super) struct Diagnosis<'a> {
+    pub now: Now,
+    /// The longest that a healthy shard goes without a block.
+    pub patience: Duration,
+    pub chain: &'a Chain,
+    pub peers: &'a Peers,
+    pub votes: &'a Votes,
+    pub driver: &'a HeightDriver,
+    pub guard: &'a SigningGuard,
+    pub sync: &'a BlockSync,
+    pub mempool: &'a Mempool,
+}
+
+impl Diagnosis<'_> {
+    pub fn health(&self) -> Health {
+        let (state, transactions) = (self.chain.state(), &self.mempool.transactions);
+        Health {
+            condition: self.condition(),
+            height: state.height(),
+            round: self.driver.round(self.votes.current()),
+            peers: self.peers.count(),
+            sync_target: self.sync_target(),
+            validator: self.guard.seat(state).map(|(address, _)| address),
+            not_signing: self.not_signing().map(Into::into),
+            mempool_transactions: transactions.count(),
+            mempool_bytes: transactions.bytes(),
+            is_crowded: transactions.is_crowded(),
+        }
+    }
+
+    fn sync_target(&self) -> Option<u64> {
+        self.sync.target(self.chain.next_height()).filter(|target| *target > self.chain.state().height() + NORMAL_LAG)
+    }
+
+    fn not_signing(&self) -> Option<&str> {
+        self.guard.seat(self.chain.state()).and(self.guard.objection(self.chain.next_height()))
+    }
+
+    fn condition(&self) -> Condition {
+        let height = self.chain.state().height();
+        let waited = self.now.elapsed.saturating_sub(self.driver.started());
+        let is_stalled = waited > self.patience;
+        if let Some(stop) = self.chain.stop() {
+            match stop {
+                Stop::Diverged(reason) => Condition::Diverged(reason.clone()),
+                Stop::HaltHeight => Condition::Stalled(format!(
+                    "it has reached its halt_height; restart it without that setting to go past {height}"
+                )),
+            }
+        } else if let Some(target) = self.sync_target() {
+            Condition::Syncing(format!("at height {height} of {target}"))
+        } else if let Some(earliest) = self.stranded_before(is_stalled) {
+            Condition::Stranded(format!(
+                "it needs block {}, and its peers keep blocks only from {earliest}; \
+                 stop the node and run `neurochain snapshot fetch --home` on its home",
+                height + 1
+            ))
+        } else if is_stalled {
+            Condition::Stalled(format!("no block for {} s after height {height}; {}", waited.as_secs(), self.holdup()))
+        } else if !self.chain.has_grown() && self.sync.statuses().next().is_none() && !self.driver.is_voting() {
+            Condition::Syncing("it has not reached a peer yet".into())
+        } else {
+            Condition::Ok
+        }
+    }
+
+    /// The oldest block on offer, if that is past the one we need. A few peers could make that up,
+    /// so it takes an honest validator's word, or most peers' word once nothing moves.
+    fn stranded_before(&self, is_stalled: bool) -> Option<u64> {
+        let (state, next) = (self.chain.state(), self.chain.next_height());
+        let beyond: Vec<_> = self.sync.statuses().filter(|(_, status)| status.earliest > next).collect();
+        let validators: BTreeSet<_> =
+            beyond.iter().filter_map(|(peer, _)| self.peers.validator(state, *peer)).collect();
+        let is_credible = state.set().power_of(|member| validators.contains(&member.address))
+            >= state.set().honest_power()
+            || (is_stalled && beyond.len() * 2 > self.sync.statuses().count());
+        let is_offered = self.sync.target(next).is_some();
+        beyond.iter().map(|(_, status)| status.earliest).min().filter(|_| is_credible && !is_offered)
+    }
+
+    fn holdup(&self) -> String {
+        let round = self.driver.round(self.votes.current());
+        let absent: Vec<_> = self.votes.current().awaited_in(round).map(|address| address.to_string()).collect();
+        let mut holdup = match absent.as_slice() {
+            [] => format!("all validators have voted in round {round}, and do not agree"),
+            _ => format!("no vote in round {round} from {}", absent.join(", ")),
+        };
+        if let Some(cause) = self.not_signing() {
+            holdup += &format!("; this node is not signing: {cause}");
+        }
+        holdup
+    }
+}

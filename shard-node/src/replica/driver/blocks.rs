@@ -1,0 +1,74 @@
+//! Building, judging and logging the blocks of one height.
+
+use std::time::Duration;
+
+use neurochain_ledger::{BlockBuilder, BlockError, Executed, execute_with};
+use neurochain_shared::Hash;
+
+use crate::consensus::Verdict;
+use crate::replica::BlockWrite;
+use crate::replica::context::Context;
+
+/// How far a header's time may be ahead of our clock before its proposal has to wait.
+const CLOCK_TOLERANCE_MS: u64 = 500;
+
+/// Builds our block for `round` from the mempool.
+pub(super) fn build(cx: &mut Context, round: u32) -> Result<Hash, BlockError> {
+    let state = cx.chain.state();
+    let last_commit = cx.chain.tip_certificate().map(|certificate| cx.votes.last_commit(state, certificate));
+    let mut builder = BlockBuilder::new(state, round, last_commit)?;
+    cx.mempool.fill(state, &mut builder);
+    let executed = builder.finish(cx.now.unix_ms);
+    let block = executed.block().header.hash();
+    let candidate = cx.proposals.add_block(executed.block().clone());
+    candidate.verdict = Some(Verdict::Valid(Box::new(executed)));
+    log_body(cx, &block);
+    Ok(block)
+}
+
+/// How long a block must wait for our clock before it is judged. `None` until it is here.
+pub(super) fn wait_for(cx: &Context, block: &Hash) -> Option<Duration> {
+    let candidate = cx.proposals.candidate(block).filter(|candidate| candidate.can_be_judged())?;
+    Some(Duration::from_millis(
+        candidate.header.time_ms.saturating_sub(cx.now.unix_ms.saturating_add(CLOCK_TOLERANCE_MS)),
+    ))
+}
+
+/// Whether the block is valid. It runs only the first time.
+pub(super) fn judge(cx: &mut Context, block: &Hash) -> bool {
+    let Some(candidate) = cx.proposals.candidate_mut(block) else { return false };
+    if let (None, Some(whole)) = (&candidate.verdict, candidate.block()) {
+        let (result, proposer, height) =
+            (execute_with(cx.chain.state(), whole, cx.ingress), whole.header.proposer, whole.header.height);
+        match &result {
+            Err(error @ BlockError::StateDivergence { .. }) => {
+                tracing::error!("STATE DIVERGENCE from {proposer} at height {height}: {error}")
+            }
+            Err(error) => tracing::warn!("the block of {proposer} at height {height} is invalid: {error}"),
+            Ok(_) => {}
+        }
+        candidate.verdict = Some(result.map_or(Verdict::Invalid, |executed| Verdict::Valid(Box::new(executed))));
+    }
+    let is_valid = matches!(candidate.verdict, Some(Verdict::Valid(_)));
+    if is_valid {
+        log_body(cx, block);
+    }
+    is_valid
+}
+
+pub(super) fn run_decided(cx: &mut Context, block: &Hash) -> Option<Result<Executed, BlockError>> {
+    let candidate = cx.proposals.candidate_mut(block)?;
+    let executed = match candidate.verdict.take_if(|verdict| matches!(verdict, Verdict::Valid(_))) {
+        Some(Verdict::Valid(executed)) => Ok(*executed),
+        _ => execute_with(cx.chain.state(), candidate.block()?, cx.ingress),
+    };
+    Some(executed.inspect(|_| log_body(cx, block)))
+}
+
+/// A body is durable before we vote for it, or a power cut could leave all locked on a block that nobody has.
+pub(super) fn log_body(cx: &mut Context, block: &Hash) {
+    if let Some(candidate) = cx.proposals.candidate_mut(block).filter(|candidate| !candidate.is_logged) {
+        cx.effects.blocks.extend(candidate.block().map(|whole| BlockWrite::Body(Box::new(whole.clone()))));
+        candidate.is_logged = true;
+    }
+}

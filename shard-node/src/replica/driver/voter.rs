@@ -1,0 +1,243 @@
+//! Taking part in the rounds of one height: running Malachite, its timers, and our own proposals.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use neurochain_shared::{Address, Certificate, Hash, Proposal, SecretKey, SignedProposal};
+
+use super::{blocks, locks};
+use crate::consensus::{Core, Input, Output, Pace, ProposalBook, Signer, Step, Timer, Timers, VoteBook};
+use crate::ingress::VerifiedVote;
+use crate::message::{Message, ProofKind, VoteProof};
+use crate::replica::context::Context;
+
+/// A proposer with no vote at this height or the two before gets the short propose timeout.
+const SILENT_HEIGHTS: u64 = 2;
+
+pub(super) struct Voter {
+    core: Core,
+    address: Address,
+    key: SecretKey,
+    timers: Timers,
+    wants_block: Option<u32>,
+    /// When to show the lock of a round that is about to time out.
+    reveal: Option<(Duration, u32)>,
+    /// The proposals on which Malachite has our judgement.
+    judged: BTreeSet<(u32, Hash)>,
+    /// The last that we published of each, for peers that missed them.
+    polka: Option<VoteProof>,
+    round_proof: Option<VoteProof>,
+    decision: Option<(Hash, Certificate)>,
+}
+
+impl Voter {
+    /// Replays the `logged` inputs, then catches up with the books. `None` if we may not sign at this height.
+    pub fn start(cx: &mut Context, logged: &[Input]) -> Option<Self> {
+        let (state, height) = (cx.chain.state(), cx.chain.next_height());
+        let (address, key) = cx.guard.seat(state).filter(|_| cx.guard.objection(height).is_none())?;
+        let key = key.clone();
+        let judged = logged.iter().filter_map(|input| match input {
+            Input::Judged { round, block, .. } => Some((*round, *block)),
+            _ => None,
+        });
+        let mut signer = cx.guard.signer(&key, state.network().scheme, &mut cx.effects.journal);
+        let (core, outputs) = Core::start(state.domain(), height, state.set(), address, logged.to_vec(), &mut signer);
+        let mut voter = Self {
+            core,
+            address,
+            key,
+            timers: Timers::default(),
+            wants_block: None,
+            reveal: None,
+            judged: judged.collect(),
+            polka: None,
+            round_proof: None,
+            decision: None,
+        };
+        voter.carry_out(cx, outputs);
+        // A replay sends our votes again, and not our proposal.
+        voter.resend_proposal(cx);
+        // Malachite drops lone votes from far ahead.
+        if cx.votes.current().reached_round() > voter.round() {
+            voter.feed(cx, Input::Proof(cx.votes.current().proof_of_reached_round()));
+        }
+        for signed in cx.votes.current().first_votes().cloned().collect::<Vec<_>>() {
+            voter.feed(cx, Input::Vote(signed));
+        }
+        Some(voter)
+    }
+
+    pub fn round(&self) -> u32 {
+        self.core.round()
+    }
+
+    pub fn decision(&self) -> Option<&(Hash, Certificate)> {
+        self.decision.as_ref()
+    }
+
+    /// Does the most urgent thing that is due. False if nothing is.
+    pub fn take_step(&mut self, cx: &mut Context, pace: &Pace) -> bool {
+        let (now, round) = (cx.now.elapsed, self.round());
+        if let Some((_, round)) = self.reveal.take_if(|(due, _)| *due <= now) {
+            locks::reveal(cx, self.address, round);
+        } else if pace.ended().is_some() && self.wants_block.take() == Some(round) {
+            self.propose(cx, round);
+        } else if let Some(signed) = self.proposal_to_judge(cx) {
+            self.judge(cx, signed);
+        } else if cx.votes.current().is_abandoned(round) && round < u32::MAX {
+            self.feed(cx, Input::Timeout { round, step: Step::Precommit });
+            return self.round() > round;
+        } else if let Some((_, timer)) = self.next_timer(cx, pace).filter(|(due, _)| *due <= now) {
+            self.fire(cx, timer);
+        } else {
+            return false;
+        }
+        true
+    }
+
+    pub fn deadline(&self, cx: &Context, pace: &Pace) -> Option<Duration> {
+        let clock_catches_up = self.unjudged(cx).map(|(_, wait)| cx.now.elapsed.saturating_add(wait));
+        let timer = self.next_timer(cx, pace).map(|(due, _)| due);
+        let reveal = self.reveal.map(|(due, _)| due);
+        clock_catches_up.chain(timer).chain(reveal).chain(pace.deadline(cx.mempool.has_work())).min()
+    }
+
+    fn next_timer(&self, cx: &Context, pace: &Pace) -> Option<(Duration, Timer)> {
+        let proposer = cx.votes.current().proposer(self.round());
+        let is_silent = cx.votes.last_heard(&proposer).saturating_add(SILENT_HEIGHTS) < cx.chain.next_height()
+            && proposer != self.address
+            && cx.proposals.of_round(self.round()).is_empty();
+        self.timers.next(pace, is_silent)
+    }
+
+    fn fire(&mut self, cx: &mut Context, timer: Timer) {
+        self.timers.cancel(timer);
+        self.drive(cx, |core, signer| core.fire(timer, signer));
+        // Malachite resends only votes.
+        if matches!(timer, Timer::Rebroadcast { .. }) {
+            self.resend_proposal(cx);
+        }
+    }
+
+    /// This round's proposals whose blocks are here, each with how long it must still wait.
+    fn unjudged<'a>(&'a self, cx: &'a Context) -> impl Iterator<Item = (&'a SignedProposal, Duration)> {
+        let round = self.round();
+        let new = cx
+            .proposals
+            .of_round(round)
+            .iter()
+            .filter(move |signed| !self.judged.contains(&(round, signed.proposal.block)));
+        new.filter_map(|signed| Some((signed, blocks::wait_for(cx, &signed.proposal.block)?)))
+    }
+
+    fn proposal_to_judge(&self, cx: &Context) -> Option<SignedProposal> {
+        self.unjudged(cx).find(|(_, wait)| wait.is_zero()).map(|(signed, _)| signed.clone())
+    }
+
+    fn judge(&mut self, cx: &mut Context, signed: SignedProposal) {
+        let Proposal { round, pol_round, block, .. } = signed.proposal;
+        let valid = blocks::judge(cx, &block);
+        self.judged.insert((round, block));
+        self.feed(cx, Input::Proposal(signed));
+        self.feed(cx, Input::Judged { round, pol_round, block, valid });
+    }
+
+    fn propose(&mut self, cx: &mut Context, round: u32) {
+        let height = cx.chain.next_height();
+        // After a replay, the proposal or our prevote may already be out.
+        if !self.core.awaits_proposal() || !cx.guard.may_propose(height, round) {
+            return;
+        }
+        if let Some((polka, block)) = locks::latest_polka(cx, round) {
+            return self.propose_again(cx, round, polka, block);
+        }
+        match blocks::build(cx, round) {
+            Ok(block) => {
+                self.judged.insert((round, block));
+                self.drive(cx, |core, signer| core.propose(block, signer));
+            }
+            Err(error) => tracing::error!("cannot propose at height {height}: {error}"),
+        }
+    }
+
+    /// Malachite does this only for a quorum that it saw within its round. It takes our proposal as it would a peer's.
+    fn propose_again(&mut self, cx: &mut Context, round: u32, polka: VoteProof, block: Hash) {
+        let (domain, height) = (cx.chain.state().domain(), cx.chain.next_height());
+        let proposal = Proposal { domain, height, round, pol_round: Some(polka.round), block };
+        self.feed(cx, Input::Proof(polka.clone()));
+        self.drive(cx, |_, signer| match signer.sign(height, round, Step::Propose, &proposal.signing_bytes()) {
+            Ok(signature) => vec![Output::Proof(polka), Output::Proposal(SignedProposal { proposal, signature })],
+            Err(_) => Vec::new(),
+        });
+        blocks::log_body(cx, &block);
+    }
+
+    pub fn feed(&mut self, cx: &mut Context, input: Input) {
+        self.drive(cx, |core, signer| core.feed(input, signer));
+    }
+
+    fn drive(&mut self, cx: &mut Context, act: impl FnOnce(&mut Core, &mut Signer) -> Vec<Output>) {
+        let mut signer = cx.guard.signer(&self.key, cx.chain.state().network().scheme, &mut cx.effects.journal);
+        let outputs = act(&mut self.core, &mut signer);
+        self.carry_out(cx, outputs);
+    }
+
+    fn carry_out(&mut self, cx: &mut Context, outputs: Vec<Output>) {
+        for output in outputs {
+            match output {
+                Output::StartTimer(timer, length) => {
+                    self.timers.start(timer, cx.now.elapsed, length);
+                    if let Timer::Timeout { round, step: Step::Precommit } = timer {
+                        // Most rounds decide before this, and the rest still have time to learn.
+                        self.reveal = Some((cx.now.elapsed + length / 4, round));
+                    }
+                }
+                Output::CancelTimer(timer) => self.timers.cancel(timer),
+                Output::CancelAllTimers => self.timers.cancel_all(),
+                Output::WantsBlock(round) => self.wants_block = Some(round),
+                Output::Decided(block, certificate) => self.decision = Some((block, certificate)),
+                Output::Vote(signed) => {
+                    cx.votes.add(&VerifiedVote::from_own_records(cx.chain.state(), signed.clone()));
+                    cx.broadcast(Message::Vote(signed));
+                }
+                Output::Proof(proof) => {
+                    let kept = if proof.kind == ProofKind::Polka { &mut self.polka } else { &mut self.round_proof };
+                    *kept = Some(proof.clone());
+                    cx.broadcast(Message::Proof(proof));
+                }
+                Output::Proposal(signed) => {
+                    let Proposal { round, block, .. } = signed.proposal;
+                    cx.proposals.add_proposal(signed);
+                    if let Some(message) = cx.proposals.message(round, &block) {
+                        cx.broadcast(message);
+                    }
+                }
+            }
+        }
+    }
+
+    pub fn round_messages(&self, votes: &VoteBook, proposals: &ProposalBook) -> Vec<Message> {
+        let ours = votes.first_votes().filter(|signed| signed.signer == self.address);
+        let latest = ours.filter(|signed| signed.vote.round.saturating_add(1) >= self.round());
+        let round_proof = self.round_proof.clone().map(Message::Proof);
+        round_proof
+            .into_iter()
+            .chain(self.own_proposal(votes, proposals))
+            .chain(latest.cloned().map(Message::Vote))
+            .collect()
+    }
+
+    fn resend_proposal(&self, cx: &mut Context) {
+        self.own_proposal(cx.votes.current(), cx.proposals).into_iter().for_each(|message| cx.broadcast(message));
+    }
+
+    fn own_proposal(&self, votes: &VoteBook, proposals: &ProposalBook) -> Vec<Message> {
+        let round = self.round();
+        if votes.proposer(round) != self.address {
+            return Vec::new();
+        }
+        let proposal =
+            proposals.of_round(round).first().and_then(|signed| proposals.message(round, &signed.proposal.block));
+        self.polka.clone().map(Message::Proof).into_iter().chain(proposal).collect()
+    }
+}

@@ -1,0 +1,58 @@
+//! What a replica asks its caller to write and to send.
+
+use std::sync::Arc;
+
+use neurochain_ledger::Committed;
+use neurochain_shared::{Block, Certificate, CertifiedHeader};
+
+use crate::consensus::JournalEntry;
+use crate::message::Message;
+use crate::peer::PeerId;
+
+/// A block that is final.
+pub struct Decided {
+    pub committed: Committed,
+    pub certificate: Certificate,
+}
+
+impl Decided {
+    pub fn certified_header(&self) -> CertifiedHeader {
+        CertifiedHeader { header: self.committed.block.header.clone(), certificate: self.certificate.clone() }
+    }
+}
+
+pub enum BlockWrite {
+    Body(Box<Block>),
+    /// Always after its body.
+    Decision(Arc<Decided>),
+}
+
+/// What to do. For each height: sync its bodies, then its `journal` entries if they record a
+/// signature, then its decision. Only after all that, send `messages`.
+#[derive(Default)]
+pub struct Effects {
+    pub blocks: Vec<BlockWrite>,
+    pub journal: Vec<JournalEntry>,
+    pub messages: Vec<(Vec<PeerId>, Message)>,
+}
+
+impl Effects {
+    pub fn is_empty(&self) -> bool {
+        self.blocks.is_empty() && self.journal.is_empty() && self.messages.is_empty()
+    }
+
+    /// Adds later effects, so that one sync serves both.
+    pub fn extend(&mut self, later: Self) {
+        self.blocks.extend(later.blocks);
+        self.journal.extend(later.journal);
+        self.messages.extend(later.messages);
+    }
+
+    pub(super) fn send(&mut self, peer: PeerId, message: Message) {
+        self.send_to([peer], message);
+    }
+
+    pub(super) fn send_to(&mut self, peers: impl IntoIterator<Item = PeerId>, message: Message) {
+        self.messages.push((peers.into_iter().collect(), message));
+    }
+}

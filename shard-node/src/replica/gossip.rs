@@ -1,0 +1,19 @@
+//! The mempool's contents as messages for peers.
+
+use neurochain_shared::Transaction;
+
+use crate::mempool::Mempool;
+use crate::message::{MAX_TRANSACTIONS_PER_MESSAGE, Message};
+
+/// What a peer that has just connected would have been sent.
+pub(super) fn pooled(mempool: &Mempool, height: u64) -> Vec<Message> {
+    let deliveries = mempool.deliveries.iter().map(|delivery| Message::Delivery { height, delivery: delivery.clone() });
+    let evidence = mempool.evidence().map(|evidence| Message::Evidence { height, evidence: evidence.clone() });
+    deliveries.chain(evidence).chain(transactions(mempool.transactions.local(), height)).collect()
+}
+
+pub(super) fn transactions<'a>(transactions: impl Iterator<Item = &'a Transaction>, height: u64) -> Vec<Message> {
+    let transactions: Vec<_> = transactions.cloned().collect();
+    let message = |chunk: &[Transaction]| Message::Transactions { height, transactions: chunk.into() };
+    transactions.chunks(MAX_TRANSACTIONS_PER_MESSAGE).map(message).collect()
+}

@@ -1,0 +1,194 @@
+//! The signing guard: holds the keys and the signing record, and says whether this node may sign.
+//!
+//! It feeds the watch for twins, by asking peers for our key's last votes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use neurochain_ledger::State;
+use neurochain_shared::{Address, Hash, Scheme, SecretKey, SignedVote, Vote};
+
+use super::peers::Peers;
+use super::votes::{PAST_HEIGHTS, Votes};
+use super::{Effects, Settings};
+use crate::consensus::{JournalEntry, Signer, SigningRecord, Step, TwinWatch};
+use crate::message::Message;
+use crate::peer::PeerId;
+
+/// A node has its current key and perhaps a few that it replaced or will change to.
+const MAX_KEYS_ASKED: usize = 16;
+
+pub(super) struct SigningGuard {
+    keys: Vec<SecretKey>,
+    record: SigningRecord,
+    watch: TwinWatch,
+    contacts: BTreeMap<PeerId, Contact>,
+    started: Duration,
+    patience: Duration,
+}
+
+struct Contact {
+    /// The height that it had when it told us our key's last votes.
+    answered_at: Option<u64>,
+    /// For a peer with our own key: how long we told it that we had been running.
+    told_running_ms: Option<u64>,
+}
+
+impl SigningGuard {
+    pub fn new(settings: &Settings, journal: &[JournalEntry], now: Duration) -> Self {
+        Self {
+            keys: settings.keys.clone(),
+            record: SigningRecord::from_journal(journal),
+            watch: TwinWatch::new(),
+            contacts: BTreeMap::new(),
+            started: now,
+            patience: settings.patience(),
+        }
+    }
+
+    /// Our place in the set that decides the next block.
+    pub fn seat(&self, state: &State) -> Option<(Address, &SecretKey)> {
+        self.keys.iter().find_map(|key| {
+            let member = state.set().member(&state.key_owner(&key.public_key().hash())?)?;
+            (member.key == *key.public_key()).then_some((member.address, key))
+        })
+    }
+
+    /// Why we may not sign at this height, if we may not.
+    pub fn objection(&self, height: u64) -> Option<&str> {
+        let is_closed = !self.record.may_sign_at(height);
+        self.watch.objection(height).or(is_closed.then_some("its journal shows that it was already past this height"))
+    }
+
+    pub fn signer<'a>(
+        &'a mut self,
+        key: &'a SecretKey,
+        scheme: &'a dyn Scheme,
+        journal: &'a mut Vec<JournalEntry>,
+    ) -> Signer<'a> {
+        Signer { key, scheme, record: &mut self.record, journal }
+    }
+
+    pub fn may_propose(&self, height: u64, round: u32) -> bool {
+        self.record.is_unsigned(height, round, Step::Propose)
+    }
+
+    fn key_hashes(&self) -> impl Iterator<Item = Hash> {
+        self.keys.iter().map(|key| key.public_key().hash())
+    }
+
+    pub fn on_connected(&mut self, peer: PeerId, key_hash: Hash, now: Duration, effects: &mut Effects) {
+        let is_twin = self.key_hashes().any(|ours| ours == key_hash) && self.watch.stopped().is_none();
+        let told_running_ms = is_twin.then(|| (now - self.started).as_millis() as u64);
+        if let Some(running_ms) = told_running_ms {
+            effects.send(peer, Message::SameKey { running_ms });
+        }
+        self.contacts.insert(peer, Contact { answered_at: None, told_running_ms });
+    }
+
+    pub fn on_disconnected(&mut self, peer: PeerId) {
+        self.contacts.remove(&peer);
+    }
+
+    pub fn ask_for_last_votes(&self, state: &State, effects: &mut Effects) {
+        let silent = self.contacts.iter().filter(|(_, contact)| contact.answered_at.is_none());
+        let silent: Vec<_> = silent.map(|(peer, _)| *peer).collect();
+        if self.watch.is_asking() && !silent.is_empty() && !self.keys.is_empty() {
+            // The keys that the chain knows come first, in case there are more than may be asked about.
+            let mut key_hashes: Vec<_> = self.key_hashes().collect();
+            key_hashes.sort_by_key(|hash| state.key_owner(hash).is_none());
+            key_hashes.truncate(MAX_KEYS_ASKED);
+            effects.send_to(silent, Message::GetLastVotes(key_hashes));
+        }
+    }
+
+    /// `height` is the last that the peer says it has committed.
+    pub fn on_last_votes(&mut self, state: &State, peer: PeerId, height: u64, votes: &[SignedVote]) {
+        let Some(contact) = self.contacts.get_mut(&peer).filter(|contact| contact.answered_at.is_none()) else {
+            return;
+        };
+        contact.answered_at = Some(height);
+        for signed in votes.iter().take(MAX_KEYS_ASKED) {
+            let is_ours = |key: &SecretKey| signed.verify_with(key.public_key(), state.network().scheme).is_ok();
+            if signed.vote.domain == state.domain() && self.keys.iter().any(is_ours) {
+                self.met_own_key(&signed.vote);
+            }
+        }
+    }
+
+    pub fn on_same_key(&mut self, peer: PeerId, running_ms: u64) {
+        // Both compare the same two numbers, so they agree however long the messages took.
+        if self.contacts.get(&peer).and_then(|twin| twin.told_running_ms).is_some_and(|ours| running_ms > ours) {
+            self.watch.stop("an older process with this node's consensus key is running");
+        }
+    }
+
+    /// Looks at a vote that has just gone into the books.
+    pub fn on_vote(&mut self, votes: &Votes, signed: &SignedVote) {
+        let key_hash = votes.at(signed.vote.height).and_then(|book| book.key_hash_of(&signed.signer));
+        if self.key_hashes().any(|ours| Some(ours) == key_hash) {
+            self.met_own_key(&signed.vote);
+        }
+    }
+
+    fn met_own_key(&mut self, vote: &Vote) {
+        if self.record.disowns(vote) {
+            self.watch.met_foreign_vote(vote.height);
+        }
+    }
+
+    pub fn advance(&mut self, state: &State, peers: &Peers, now: Duration) {
+        if self.watch.is_asking() && self.has_heard_a_quorum(state, peers) {
+            self.watch.answered(now);
+        }
+        self.watch.advance(state.height() + 1, now, self.patience);
+    }
+
+    fn has_heard_a_quorum(&self, state: &State, peers: &Peers) -> bool {
+        let Some((me, _)) = self.seat(state) else { return false };
+        // A peer that has restarted no longer knows old votes, so its answer counts only from its height on.
+        let is_reached = |height| height <= state.height();
+        let answering = self.contacts.iter().filter(|(_, contact)| contact.answered_at.is_some_and(is_reached));
+        let heard: BTreeSet<_> = answering.filter_map(|(peer, _)| peers.validator(state, *peer)).chain([me]).collect();
+        state.set().power_of(|member| heard.contains(&member.address)) >= state.set().quorum_power()
+    }
+
+    pub fn after_commit(&mut self, height: u64) {
+        self.record.forget_through(height.saturating_sub(PAST_HEIGHTS));
+    }
+}
+
+/// The answer to another node's guard.
+pub(super) fn last_votes_answer(state: &State, votes: &Votes, key_hashes: &[Hash]) -> Vec<Message> {
+    let owners: BTreeSet<_> = key_hashes.iter().take(MAX_KEYS_ASKED).filter_map(|hash| state.key_owner(hash)).collect();
+    vec![Message::LastVotes(owners.iter().filter_map(|owner| votes.newest_of(owner)).cloned().collect())]
+}
+
+#[cfg(test)]
+mod tests {
+    use neurochain_shared::VoteKind;
+
+    use super::*;
+    use crate::replica::testing::{Parts, US};
+
+    #[test]
+    fn it_asks_those_who_have_not_answered_until_they_make_a_quorum() {
+        let mut parts = Parts::new();
+        parts.answer(&[0], &[]);
+        parts.guard.ask_for_last_votes(parts.chain.state(), &mut parts.effects);
+        let question = Message::GetLastVotes(vec![parts.member(US).key.hash()]);
+        assert_eq!(parts.sent(), [(vec![PeerId(1), PeerId(3)], question)]);
+        assert!(parts.guard.objection(1).is_some());
+        parts.answer(&[3], &[]);
+        assert_eq!(parts.guard.objection(1), None);
+    }
+
+    #[test]
+    fn only_a_vote_under_our_own_key_closes_its_height() {
+        for (signer, is_closed) in [(0, false), (US, true)] {
+            let mut parts = Parts::new();
+            parts.answer(&[0, 1], &[parts.vote(signer, VoteKind::Prevote, 0, None)]);
+            assert_eq!(parts.guard.objection(1).is_some(), is_closed);
+        }
+    }
+}
