@@ -1,6 +1,6 @@
 //! `neurochain wallet new`, `recover` and `show`.
 
-use std::io::{self, Read};
+use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
@@ -13,11 +13,11 @@ use zeroize::Zeroizing;
 
 use super::prompt;
 use crate::outcome::Usage;
-use crate::{Context, Outcome};
+use crate::{Context, Outcome, output};
 
 const MAX_PHRASE_BYTES: u64 = 4_096;
 
-/// Make a key, and print its address and its 24-word recovery phrase
+/// Make a key, and print its address. On a terminal, also its 24-word recovery phrase
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  neurochain wallet new --out me.key --shard 1 --network devnet/network.toml")]
 pub struct New {
@@ -27,6 +27,9 @@ pub struct New {
     /// Find a key whose address is on this shard
     #[arg(long, value_name = "K")]
     shard: Option<ShardId>,
+    /// Print the recovery phrase also into a pipe, a file or JSON
+    #[arg(long)]
+    phrase: bool,
     #[command(flatten)]
     protection: Protection,
     #[command(flatten)]
@@ -132,7 +135,14 @@ impl New {
             }
         };
         self.protection.save(&self.out, &key)?;
-        print(context, self.naming.account(key.address()), shards, Some(&keys::phrase(&key)))
+        let phrase = (self.phrase || (io::stdout().is_terminal() && !context.json)).then(|| keys::phrase(&key));
+        if phrase.is_none() {
+            output::note(format_args!(
+                "To see the recovery phrase and write it down: neurochain wallet show --key {} --phrase",
+                self.out.display()
+            ));
+        }
+        print(context, self.naming.account(key.address()), shards, phrase.as_ref().map(|phrase| phrase.as_str()))
     }
 }
 

@@ -1,10 +1,13 @@
 //! Key files, as the commands make and use them.
 
 use std::fs::{self, File};
-use std::os::unix::fs::PermissionsExt;
+use std::io::Read;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+
+use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 
 use super::plan;
-use crate::harness::{Network, run};
+use crate::harness::{Network, neurochain, run, scratch};
 
 #[tokio::test]
 async fn a_key_is_encrypted_by_default_and_comes_back_from_its_phrase() {
@@ -12,7 +15,7 @@ async fn a_key_is_encrypted_by_default_and_comes_back_from_its_phrase() {
     let with = async |passphrase: &str, arguments: &[&str]| {
         run(network.command(arguments).env("NEUROCHAIN_PASSPHRASE", passphrase)).await
     };
-    let new = ["wallet", "new", "--out", "a.key", "--shard", "1", "--json"];
+    let new = ["wallet", "new", "--out", "a.key", "--shard", "1", "--json", "--phrase"];
     let made = with("sesame", &new).await.ok().json();
     let path = network.dir().join("a.key");
     assert_eq!(made["shard"], 1);
@@ -33,4 +36,38 @@ async fn a_key_is_encrypted_by_default_and_comes_back_from_its_phrase() {
     network.run(&sign("b.key", "b.json")).await.ok();
     let [first, second] = ["a.json", "b.json"].map(|name| fs::read(network.dir().join(name)).unwrap());
     assert_eq!(first, second);
+}
+
+#[tokio::test]
+async fn a_new_phrase_goes_unasked_only_to_a_terminal() {
+    let dir = scratch();
+    let command = |line: &str| {
+        let mut command = neurochain(&line.split(' ').collect::<Vec<_>>());
+        command.current_dir(dir.path());
+        command
+    };
+    for (key, format, is_terminal, shows) in
+        [("a", "", false, false), ("b", " --json", false, false), ("c", " --json", true, false), ("d", "", true, true)]
+    {
+        let mut new = command(&format!("wallet new --no-passphrase --out {key}{format}"));
+        let mut said = String::new();
+        if is_terminal {
+            let terminal = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
+            grantpt(&terminal).and_then(|()| unlockpt(&terminal)).unwrap();
+            let name = ptsname(&terminal, Vec::new()).unwrap().into_string().unwrap();
+            let no_control = rustix::fs::OFlags::NOCTTY.bits() as i32;
+            new.stdout(File::options().write(true).custom_flags(no_control).open(name).unwrap());
+            assert!(new.stderr(std::process::Stdio::null()).status().await.unwrap().success());
+            drop(new);
+            // A terminal whose other end is closed ends with an error.
+            File::from(terminal).read_to_string(&mut said).unwrap_err();
+        } else {
+            let ran = run(&mut new).await;
+            assert!(ran.ok().stderr.contains("--phrase"), "{ran:?}");
+            said = ran.stdout + &ran.stderr;
+        }
+        let shown = run(&mut command(&format!("wallet show --key {key} --phrase --json"))).await.ok().json();
+        let has = |field: &str| said.contains(shown[field].as_str().unwrap());
+        assert_eq!((has("address"), has("recovery_phrase")), (true, shows), "{said}");
+    }
 }
