@@ -1,6 +1,7 @@
 //! Lists of payments: reading one from a CSV file, and paying each row once.
 
 mod amount;
+mod padding;
 mod plan;
 mod read;
 #[cfg(test)]

@@ -3,10 +3,11 @@
 use std::fmt;
 use std::path::Path;
 
-use neurochain_files::{FileError, limits, read_text_up_to};
+use neurochain_files::{FileError, limits, line_at, read_bytes};
 use neurochain_shared::Output;
 
 use super::amount;
+use super::padding::unpadded;
 use crate::printable;
 
 /// Their transactions stay well below what a mempool takes from one sender.
@@ -33,6 +34,8 @@ pub struct RowError {
 pub enum ListError {
     #[error(transparent)]
     File(#[from] FileError),
+    #[error("line {0} is not UTF-8 text: save the file as \"CSV UTF-8\"")]
+    Encoding(usize),
     #[error("no row names the columns \"address\" and \"amount\": add such a header above the payments")]
     NoHeader,
     #[error("there are no payments below the header")]
@@ -68,16 +71,24 @@ struct Layout {
 
 impl PaymentList {
     pub fn read(path: &Path) -> Result<Self, ListError> {
-        Self::parse(&read_text_up_to(path, limits::LIST_BYTES)?)
+        let bytes = read_bytes(path, limits::LIST_BYTES)?;
+        // A byte order mark makes this read UTF-16 too. Without one, UTF-16 is full of zeros.
+        let (text, _, is_broken) = encoding_rs::UTF_8.decode(&bytes);
+        match text.find(|letter| letter == '\0' || (is_broken && letter == char::REPLACEMENT_CHARACTER)) {
+            Some(offset) => Err(ListError::Encoding(line_at(&with_line_feeds(&text[..offset]), offset))),
+            None => Self::parse(&text),
+        }
     }
 
     pub fn parse(text: &str) -> Result<Self, ListError> {
-        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let text = with_line_feeds(text);
         let header_with = |delimiter| {
+            let text = unpadded(&text, delimiter);
             let is_header = |record: Record| record.column("address").and(record.column("amount")).is_some();
-            records(&text, delimiter).take(MAX_TITLE_ROWS).position(is_header).map(|titles| (titles, delimiter))
+            let titles = records(&text, delimiter).take(MAX_TITLE_ROWS).position(is_header)?;
+            Some((text, titles, delimiter))
         };
-        let (titles, delimiter) = DELIMITERS.into_iter().find_map(header_with).ok_or(ListError::NoHeader)?;
+        let (text, titles, delimiter) = DELIMITERS.into_iter().find_map(header_with).ok_or(ListError::NoHeader)?;
         let all: Vec<_> = records(&text, delimiter).take(titles + 2 + MAX_PAYMENTS).collect();
         let (header, body) = (&all[titles], &all[titles + 1..]);
         match body.len() {
@@ -87,7 +98,7 @@ impl PaymentList {
         }
 
         let is_payment =
-            |title: &&Record| title.cells.iter().any(|cell| cell.parse::<neurochain_shared::Address>().is_ok());
+            |title: &&Record| title.cells.iter().any(|cell| cell.trim().parse::<neurochain_shared::Address>().is_ok());
         let misplaced = all[..titles].iter().filter(is_payment).map(|title| title.error("a payment above the header"));
         let repeated = COLUMNS.into_iter().filter(|name| header.columns(name).count() > 1);
         let mut errors: Vec<_> =
@@ -106,15 +117,19 @@ impl PaymentList {
         }
         let is_ignored =
             |name: &&str| !name.is_empty() && !COLUMNS.iter().any(|known| name.eq_ignore_ascii_case(known));
-        let ignored_columns = header.cells.iter().filter(is_ignored).map(String::from).collect();
+        let ignored_columns = header.cells.iter().map(str::trim).filter(is_ignored).map(String::from).collect();
         Ok(Self { outputs, rows: body.iter().map(|record| record.row).collect(), ignored_columns })
     }
+}
+
+fn with_line_feeds(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
 /// Without blank rows.
 fn records(text: &str, delimiter: u8) -> impl Iterator<Item = Record> {
     let mut reader = csv::ReaderBuilder::new();
-    reader.delimiter(delimiter).has_headers(false).flexible(true).trim(csv::Trim::All);
+    reader.delimiter(delimiter).has_headers(false).flexible(true);
     let record = |cells: csv::Result<csv::StringRecord>| {
         let cells = cells.expect("text in memory, in rows of any width, always reads");
         let start = cells.position().expect("the reader gives each record its position");
@@ -127,6 +142,11 @@ fn records(text: &str, delimiter: u8) -> impl Iterator<Item = Record> {
 
 impl Record {
     fn cell(&self, index: usize) -> &str {
+        self.as_written(index).trim()
+    }
+
+    /// With any spaces that stood inside its quotes.
+    fn as_written(&self, index: usize) -> &str {
         self.cells.get(index).unwrap_or_default()
     }
 
@@ -187,7 +207,9 @@ impl Layout {
             text => amount::parse(text, self.point_is_decimal),
         };
         let output = match (to, amount) {
-            (Ok(to), Ok(amount)) => Output { to, amount, memo: self.memo.map_or("", |memo| record.cell(memo)).into() },
+            (Ok(to), Ok(amount)) => {
+                Output { to, amount, memo: self.memo.map_or("", |memo| record.as_written(memo)).into() }
+            }
             (Err(first), Err(second)) => return Err(format!("{first}; {second}")),
             (Err(problem), _) | (_, Err(problem)) => return Err(problem),
         };

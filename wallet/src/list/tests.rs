@@ -39,6 +39,42 @@ fn a_list_gives_the_same_payments_however_it_was_saved() {
 }
 
 #[test]
+fn a_memo_loses_its_quotes_and_keeps_what_is_inside_them() {
+    for (row, memo) in [
+        ("@1, 5, \"invoice 7\"", "invoice 7"),
+        ("\"@1\" ,\t\" 5 \" , \"rent, May\" \n", "rent, May"),
+        ("@1,5,\"  two \"\" spaces  \"", "  two \" spaces  "),
+        ("@1,5,\u{a0}\"a \n b\"\n", "a \n b"),
+        ("@1,5,  a 12\" pipe  ", "a 12\" pipe"),
+        ("@1,5,\"never closed \n", "never closed"),
+    ] {
+        let outputs = parse(&format!("address, \"amount\", memo\n{row}")).unwrap().outputs;
+        assert_eq!(outputs, [Output { to: address(1), amount: Amount(5_000_000), memo: memo.into() }], "{row:?}");
+    }
+}
+
+#[test]
+fn utf_16_is_read_and_other_encodings_are_refused_with_their_line() {
+    let read = |bytes: Vec<u8>| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, bytes).unwrap();
+        PaymentList::read(file.path())
+    };
+    let text = format!("address\tamount\tmemo\r{0}\t1\r{0}\t21.5\tcafé\r", address(1));
+    let marked = format!("\u{feff}{text}");
+    for unit in [u16::to_le_bytes, u16::to_be_bytes] {
+        let list = read(marked.encode_utf16().flat_map(unit).collect()).unwrap();
+        assert_eq!((list.outputs[1].amount, list.outputs[1].memo.as_str()), (Amount(21_500_000), "café"));
+        assert!(matches!(read(text.encode_utf16().flat_map(unit).collect()), Err(ListError::Encoding(1))));
+    }
+    let refusal = read(encoding_rs::WINDOWS_1252.encode(&text).0.into()).unwrap_err();
+    assert_eq!(refusal.to_string(), "line 3 is not UTF-8 text: save the file as \"CSV UTF-8\"");
+    let huge = tempfile::NamedTempFile::new().unwrap();
+    huge.as_file().set_len(2 << 30).unwrap();
+    assert!(PaymentList::read(huge.path()).unwrap_err().to_string().contains("64 MiB"));
+}
+
+#[test]
 fn every_error_names_its_row() {
     let text =
         "Title\r\n\r\naddress,amount\r\n@1,1\r\n\r\n\r\n@1x,2\r\n@2,0\r\n,\r\n@2,1.0000001\r\nTotal,4\r\n@2\r\n@2,-1";
