@@ -18,5 +18,5 @@ need() {
 # Builds what `cargo test` builds, so that nothing is compiled twice, and puts it on PATH.
 use_built_binary() {
     [[ -n ${NEUROCHAIN_BUILT:-} ]] || cargo test --locked --workspace --no-run --quiet
-    export PATH="$target/debug:$PATH"
+    export PATH="$target/debug:$PATH" XDG_STATE_HOME="$target/tmp/state"
 }

@@ -1,7 +1,10 @@
 //! `neurochain wallet`.
 
 mod account;
+mod advice;
+mod cancel;
 pub mod keys;
+mod options;
 mod pay;
 mod pending;
 pub mod prompt;
@@ -45,6 +48,7 @@ enum Command {
     Status(status::Status),
     Verify(status::Verify),
     Pending(pending::Pending),
+    Cancel(cancel::Cancel),
 }
 
 impl Args {
@@ -61,6 +65,7 @@ impl Args {
             Command::Status(args) => args.run(context).await,
             Command::Verify(args) => args.run(context),
             Command::Pending(args) => args.run(context).await,
+            Command::Cancel(args) => args.run(context).await,
         }
     }
 }

@@ -7,16 +7,19 @@ use std::path::PathBuf;
 use anyhow::anyhow;
 use neurochain_shared::{Total, TransferState};
 use neurochain_wallet::list::{ListError, PaymentList, Plan, Row, report};
-use neurochain_wallet::{Error, Payer, Progress, printable};
+use neurochain_wallet::{Declined, Error, Fees, PartState, Payer, Progress, printable};
 use serde_json::json;
 
-use super::signing::{Patience, Spender, warn_of_channels, with_advice};
+use super::advice::with_advice;
+use super::options::{Choices, Patience, Spender};
+use super::signing::warn_of_channels;
 use super::{connect, prompt, show};
 use crate::outcome::Usage;
 use crate::{Context, Outcome, output};
 
 const HELP: &str = "\
 Running it again with the same list pays only the rows that are not paid yet, such as refunded ones.
+To pay the same people again, as each month, give each run its own --reference.
 
 Example:
   printf 'address,amount,memo\\nnro1...,12.5,May\\n' > payroll.csv
@@ -26,7 +29,7 @@ Example:
 #[derive(clap::Args)]
 #[command(after_help = HELP)]
 pub struct Pay {
-    /// UTF-8, with the columns address, amount (in NRO) and optionally memo
+    /// With the columns address, amount (in NRO) and optionally memo
     #[arg(value_name = "FILE.csv")]
     file: PathBuf,
     #[command(flatten)]
@@ -41,6 +44,8 @@ pub struct Pay {
     #[arg(long, value_name = "TEXT")]
     reference: Option<String>,
     #[command(flatten)]
+    choices: Choices,
+    #[command(flatten)]
     patience: Patience,
 }
 
@@ -52,16 +57,25 @@ impl Pay {
             return print(context, &list, &report(&list, &[]), None);
         }
         let client = connect(context)?;
-        let journal = self.spender.journal(client.genesis(), sender)?;
-        let mut order = match journal.list_order(&list.outputs, self.reference.as_deref()).await {
-            Err(busy @ Error::Busy) if self.dry_run => {
-                output::note(format_args!("warning: {busy}"));
+        let journal = self.spender.journal(context, client.genesis(), sender)?.resuming(self.choices.resume);
+        let order = journal.list_order(&list.outputs, self.reference.as_deref()).await;
+        if let Err(Error::Declined(Declined::PaidInOtherList { payments, .. })) = &order {
+            payments.iter().for_each(|index| output::note(format_args!("row {}: paid before", list.rows[*index])));
+        }
+        let mut order = match order {
+            Err(obstacle @ (Error::Busy | Error::Declined(_))) if self.dry_run => {
+                output::note(format_args!("warning: {}", with_advice(obstacle)));
                 return print(context, &list, &report(&list, &[]), None);
             }
             order => order.map_err(with_advice)?,
         };
         let plan = Plan::new(&list, order.parts());
-        let (due, fees) = (plan.due.len(), plan.fees(client.genesis()));
+        let (due, terms) = (plan.due.len(), self.choices.terms());
+        let fees = match self.dry_run || due == 0 {
+            true => Fees::of_genesis(client.genesis()),
+            false => Fees::ask(&client, client.shard_of(sender)).await?,
+        };
+        let fees = plan.fees(&fees, &terms).map_err(with_advice)?;
         if due < list.outputs.len() {
             let earlier = list.outputs.len() - due;
             output::note(format_args!(
@@ -73,7 +87,7 @@ impl Pay {
         if self.dry_run {
             return print(context, &list, &report(&list, &[]), Some(fees));
         }
-        let is_retried = order.parts().iter().any(|part| part.refused);
+        let is_retried = order.parts().iter().any(|part| part.ended.is_none() && part.state != PartState::Signed);
         if due > 0 || is_retried {
             warn_of_channels(&client, sender, &plan.due).await;
             match (self.yes, prompt::is_interactive()) {
@@ -84,6 +98,7 @@ impl Pay {
         }
 
         let payer = Payer::new(client, prompt::unlock(&self.spender.key)?, journal);
+        let payer = payer.with_terms(terms).with_listener(show::notice);
         payer.send(&mut order, plan.actions()).await.map_err(with_advice)?;
         let (open, ended) = (order.parts().iter().filter(|part| part.ended.is_none()).count(), Cell::new(0));
         let progress = |Progress { status, .. }: &Progress| {

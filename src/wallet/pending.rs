@@ -1,46 +1,38 @@
 //! `neurochain wallet pending`.
 
-use anyhow::ensure;
 use neurochain_shared::Hash;
-use neurochain_wallet::Part;
-use serde_json::json;
+use neurochain_wallet::{Client, Journal, Part, PartState};
+use serde_json::{Value, json};
 
-use super::signing::Spender;
+use super::advice::with_advice;
+use super::options::Spender;
+use super::{connect, show};
 use crate::{Context, Outcome, output};
 
-/// List the transactions that a key's interrupted or refused commands left in its journal
+/// List what a key's journal would still send, and what its commands left unfinished
 #[derive(clap::Args)]
 pub struct Pending {
     #[command(flatten)]
     spender: Spender,
-    /// Stop resuming the command that signed this transaction. It does not cancel what was signed
+    /// Stop sending this transaction, and the rest of its list. A node that holds it may still include it
     #[arg(long, value_name = "ID")]
     forget: Option<Hash>,
 }
 
 impl Pending {
     pub async fn run(self, context: &Context) -> anyhow::Result<Outcome> {
-        let (genesis, address) = (context.network_file()?.genesis, self.spender.address()?);
-        let (mut parts, mut forgotten) = (Vec::new(), false);
-        for sender in [address, address.validator()] {
-            let journal = self.spender.journal(&genesis, sender)?;
-            if let Some(id) = self.forget {
-                forgotten |= journal.forget(id).await?;
-            }
-            parts.extend(journal.interrupted().await?);
-        }
+        let client = connect(context)?;
         if let Some(id) = self.forget {
-            ensure!(forgotten, "{id} is not pending");
-            output::note(format_args!("Forgot {id}. It may have paid, or may yet: `wallet status` tells."));
+            self.spender.journal_with(context, client.genesis(), id).await?.forget(id).await.map_err(with_advice)?;
+            output::note(format_args!(
+                "Forgot {id}, and it is sent no more. It may have paid, or may yet: `wallet cancel` makes sure."
+            ));
+        }
+        let mut parts = Vec::new();
+        for journal in self.spender.journals(context, client.genesis())? {
+            parts.extend(pending(&client, &journal).await?);
         }
         parts.sort_by_key(|part| part.transaction.nonce);
-        let value = |part: &Part| {
-            let transaction = &part.transaction;
-            json!({
-                "id": transaction.id(), "sender": transaction.sender, "nonce": transaction.nonce,
-                "amount": transaction.action.spends(), "outputs": transaction.action.outputs().len(), "state": state(part),
-            })
-        };
         let lines: Vec<_> = parts.iter().map(line).collect();
         let text = if lines.is_empty() { "Nothing is pending.".into() } else { lines.join("\n") };
         context.print(&json!({ "pending": parts.iter().map(value).collect::<Vec<_>>() }), text)?;
@@ -48,19 +40,40 @@ impl Pending {
     }
 }
 
-fn state(part: &Part) -> String {
-    match &part.ended {
-        Some(status) => status.state.to_string(),
-        None => if part.refused { "refused" } else { "signed" }.into(),
+async fn pending(client: &Client, journal: &Journal) -> anyhow::Result<Vec<Part>> {
+    let parts = journal.pending(None).await?;
+    let Some(open) = parts.iter().find(|part| part.ended.is_none()) else { return Ok(parts) };
+    match client.balance(open.transaction.sender).await {
+        Ok(balance) => Ok(journal.pending(Some(&balance)).await?),
+        Err(cause) => {
+            output::note(format_args!("warning: some of these may be in a block by now, as {cause}"));
+            Ok(parts)
+        }
     }
+}
+
+fn state(part: &Part) -> String {
+    match (&part.ended, part.state) {
+        (Some(status), _) => status.state.to_string(),
+        (None, PartState::Signed) => "signed".into(),
+        (None, PartState::Refused) => "refused".into(),
+        (None, PartState::Forgotten) => "forgotten".into(),
+        (None, PartState::Expired) => "expired".into(),
+    }
+}
+
+fn value(part: &Part) -> Value {
+    let transaction = &part.transaction;
+    json!({
+        "id": transaction.id(), "sender": transaction.sender, "nonce": transaction.nonce, "state": state(part),
+        "amount": transaction.action.spends(), "outputs": transaction.action.outputs().len(),
+        "fee": transaction.fee, "valid_until": transaction.last_valid_height,
+    })
 }
 
 fn line(part: &Part) -> String {
     let transaction = &part.transaction;
-    let what = match transaction.action.outputs() {
-        [] => "a validator's transaction".into(),
-        [output] => format!("{} to {}", output.amount, output.to),
-        outputs => format!("{} in {} payments", transaction.action.spends(), outputs.len()),
-    };
-    format!("{}  {:<8}  nonce {}  {what}", transaction.id(), state(part), transaction.nonce)
+    let until = transaction.last_valid_height.filter(|_| part.ended.is_none());
+    let until = until.map(|height| format!(", valid until height {height}")).unwrap_or_default();
+    format!("{}  {:<8}  nonce {}  {}{until}", transaction.id(), state(part), transaction.nonce, show::purpose(part))
 }

@@ -2,10 +2,12 @@
 
 use std::path::PathBuf;
 
+use anyhow::anyhow;
 use neurochain_shared::{Action, Address, Amount, Output, TransactionStatus, TransferState};
 use neurochain_wallet::{Error, signed};
 
-use super::signing::{Patience, Signing, warn_of_channels, with_advice};
+use super::options::Patience;
+use super::signing::{Signing, warn_of_channels};
 use super::{amount, connect, show};
 use crate::outcome::Usage;
 use crate::{Context, Outcome, output};
@@ -68,7 +70,11 @@ impl Submit {
             neurochain_wallet::Outcome { status, verified: false }
         } else {
             output::note(format_args!("{:<10} {}", "sent", transaction.id()));
-            client.wait(&transaction, self.patience.duration(), show::step).await.map_err(with_advice)?
+            client.wait(&transaction, self.patience.duration(), show::step).await.map_err(|error| match error {
+                // A signed file is in no journal, so `wallet cancel` does not know it.
+                Error::Unfinished { .. } => anyhow!("{error}: it may still pay, so submit it again to follow it"),
+                error => error.into(),
+            })?
         };
         context.print(&outcome, show::transaction(&outcome.status, outcome.verified))?;
         Ok(show::proven_exit_status(&outcome))

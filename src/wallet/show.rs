@@ -1,7 +1,7 @@
 //! Transactions in words, and the exit status that each end gives.
 
 use neurochain_shared::{OutputStatus, RefundReason, TransactionStatus, TransferState};
-use neurochain_wallet::{Progress, printable};
+use neurochain_wallet::{Notice, Part, Progress, printable};
 
 use crate::{Outcome, output};
 
@@ -15,6 +15,30 @@ pub fn step(Progress { status, blocks_left }: &Progress) {
         _ => "the recipient can spend it".into(),
     };
     output::note(format_args!("{:<10} {detail}", output.state.to_string()));
+}
+
+pub fn notice(notice: Notice) {
+    output::note(match notice {
+        Notice::SendsAlong(part) => {
+            format!("Also sending {}, which an earlier command signed: {}.", part.transaction.id(), purpose(&part))
+        }
+        Notice::Refused(part) => format!("warning: the nodes refuse {}, so it is sent no more.", part.transaction.id()),
+        Notice::SignsAgain(part) => {
+            format!("It is proven that {} can never pay, so a new transaction takes its place.", part.transaction.id())
+        }
+        Notice::Voids { nonce, fee } => {
+            format!("Using up nonce {nonce} with a payment to yourself, for a fee of {fee}.")
+        }
+    });
+}
+
+pub fn purpose(part: &Part) -> String {
+    match part.transaction.action.outputs() {
+        _ if part.is_void() => "a cancellation".into(),
+        [] => "a validator's transaction".into(),
+        [output] => format!("{} to {}", output.amount, output.to),
+        outputs => format!("{} in {} payments", part.transaction.action.spends(), outputs.len()),
+    }
 }
 
 pub fn why_refunded(reason: Option<RefundReason>) -> &'static str {

@@ -1,34 +1,15 @@
 //! The flags and steps that every command which signs a transaction shares.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use anyhow::anyhow;
 use neurochain_shared::{Action, Address, Genesis, Intent, Output, TransactionStatus, TransferState};
-use neurochain_wallet::keys::KeyFile;
-use neurochain_wallet::{Client, Error, Journal, Payer, intent, signed};
+use neurochain_wallet::{Client, Fees, PartState, Payer, intent, signed};
 use serde_json::json;
 
+use super::advice::with_advice;
+use super::options::{Choices, Patience, Spender};
 use super::{prompt, show};
 use crate::{Context, Outcome, output};
-
-/// A key, and the journal of what it has signed.
-#[derive(clap::Args)]
-pub struct Spender {
-    /// The key file
-    #[arg(long)]
-    pub key: PathBuf,
-    /// Where signed transactions are kept until they end [default: KEY.journal]
-    #[arg(long, env = "NEUROCHAIN_JOURNAL", value_name = "DIR")]
-    journal: Option<PathBuf>,
-}
-
-#[derive(clap::Args)]
-pub struct Patience {
-    /// Stop waiting after this long. The transaction may still pay
-    #[arg(long, value_name = "SECONDS", default_value_t = 120)]
-    timeout: u32,
-}
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Sending")]
@@ -45,38 +26,15 @@ pub struct Signing {
     #[arg(long, short)]
     yes: bool,
     #[command(flatten)]
+    choices: Choices,
+    #[command(flatten)]
     patience: Patience,
     /// Work offline: write the signed transaction to this file, for `wallet submit`
-    #[arg(long, value_name = "FILE", requires = "nonce", conflicts_with_all = ["reference", "no_wait"])]
+    #[arg(long, value_name = "FILE", requires = "nonce", conflicts_with_all = ["reference", "no_wait", "resume", "trust_journal"])]
     pub sign_to: Option<PathBuf>,
     /// With --sign-to: the account's nonce, which `wallet balance` shows
     #[arg(long, value_name = "N", requires = "sign_to")]
     nonce: Option<u64>,
-    /// With --sign-to: the last height at which a block may include it
-    #[arg(long, value_name = "HEIGHT", requires = "sign_to")]
-    valid_until: Option<u64>,
-}
-
-impl Spender {
-    pub fn address(&self) -> anyhow::Result<Address> {
-        Ok(KeyFile::read(&self.key)?.address())
-    }
-
-    pub fn journal(&self, genesis: &Genesis, sender: Address) -> anyhow::Result<Journal> {
-        // Through any link, so that every name of the key finds the same journal.
-        let root = self
-            .journal
-            .clone()
-            .map_or_else(|| self.key.canonicalize().map(|key| key.with_added_extension("journal")), Ok)?;
-        Journal::open(&root, genesis, sender)
-            .map_err(|cause| anyhow!("cannot keep a journal at {cause}; name another with --journal"))
-    }
-}
-
-impl Patience {
-    pub fn duration(&self) -> Duration {
-        Duration::from_secs(self.timeout.into())
-    }
 }
 
 impl Signing {
@@ -88,26 +46,32 @@ impl Signing {
         sender: Address,
         action: Action,
     ) -> anyhow::Result<(Outcome, Option<u64>)> {
+        let terms = self.choices.terms();
         if let (Some(path), Some(nonce)) = (&self.sign_to, self.nonce) {
+            let fee = Fees::of_genesis(client.genesis()).of(&action, &terms).map_err(with_advice)?;
             let intent =
-                Intent { last_valid_height: self.valid_until, ..intent(client.genesis(), sender, nonce, action) };
+                Intent { fee, last_valid_height: terms.valid_until, ..intent(client.genesis(), sender, nonce, action) };
             return Ok((self.sign_offline(context, client.genesis(), intent, path)?, None));
         }
-        let journal = self.spender.journal(client.genesis(), sender)?;
-        let mut order = journal.order(&action, self.reference.as_deref()).await?;
+        let journal = self.spender.journal(context, client.genesis(), sender)?.resuming(self.choices.resume);
+        let mut order = journal.order(&action, self.reference.as_deref()).await.map_err(with_advice)?;
         let earlier = order.parts().first();
-        let resumed = earlier.is_some_and(|part| !part.refused);
+        let may_have_paid = |state| matches!(state, PartState::Signed | PartState::Forgotten);
+        let followed = earlier.filter(|part| part.ended.is_some() || may_have_paid(part.state));
+        let followed = followed.map(|part| part.transaction.id());
+        let resumed = followed.is_some();
         let unsigned = earlier.is_none().then(|| action.clone());
         if resumed {
-            output::note("An earlier run signed this already. Following that transaction, and signing no second one.");
+            output::note("An earlier run signed this already. Following that transaction, with its fee and expiry.");
         } else if warn_of_channels(client, sender, action.outputs()).await && !self.yes && prompt::is_interactive() {
             prompt::confirm("Send it anyway?")?;
         }
         let payer = Payer::new(client.clone(), prompt::unlock(&self.spender.key)?, journal);
+        let payer = payer.with_terms(terms).with_listener(show::notice);
         let accepted = payer.send(&mut order, unsigned.into_iter().collect()).await.map_err(with_advice)?;
 
         let part = &order.parts()[0];
-        let outcome = if self.no_wait && accepted && !resumed {
+        let outcome = if self.no_wait && accepted && followed != Some(part.transaction.id()) {
             let status = TransactionStatus::unincluded(&part.transaction, TransferState::Pending);
             neurochain_wallet::Outcome { status, verified: false }
         } else if let Some(known) = self.known_status(client, accepted, &part.transaction).await {
@@ -161,18 +125,4 @@ pub async fn warn_of_channels(client: &Client, sender: Address, outputs: &[Outpu
         output::note(format_args!("warning: {warning}. A refund returns the amount, not the fee."));
     }
     !warnings.is_empty()
-}
-
-/// Adds what the user can do about it.
-pub fn with_advice(error: Error) -> anyhow::Error {
-    let advice = match &error {
-        Error::Unfinished { .. } => "it may still pay, so run the same command again to follow it",
-        Error::Undecided { .. } => "it may have paid, so see `wallet history`, and then `wallet pending --forget`",
-        Error::Overlap { .. } => "finish that list first, or give it up with `wallet pending --forget`",
-        Error::InsufficientBalance { address, .. } if address.is_validator() => {
-            "a validator pays from its \".node\" account, so send the coins there first"
-        }
-        _ => return error.into(),
-    };
-    anyhow!("{error}: {advice}")
 }

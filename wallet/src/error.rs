@@ -33,6 +33,8 @@ pub enum Error {
     #[error("no node proves transaction {id}: it is in no block, or they all skipped its blocks with a snapshot")]
     NoProof { id: Hash },
     #[error(transparent)]
+    Declined(#[from] crate::Declined),
+    #[error(transparent)]
     Proof(#[from] ProofError),
     #[error(transparent)]
     Malformed(#[from] DecodeError),

@@ -25,7 +25,7 @@ pub use client::{Client, intent};
 pub use error::Error;
 pub use history::{History, HistoryEntry};
 pub use neurochain_shared::{IncludedTransaction, NodeStatus, Refusal, RefusalCode, Standing, printable};
-pub use pay::{Journal, Order, Part, Payer};
+pub use pay::{Cancellation, Declined, Fees, Journal, JournalPlaces, Notice, Order, Part, PartState, Payer, Terms};
 pub use reports::{AccountReport, ChannelReport, Outcome, ShardReport, ValidatorReport, ValidatorsReport};
 pub use verify::{Balance, ProofError, Receipt};
 pub use wait::Progress;

@@ -17,10 +17,11 @@ pub fn program() -> Program {
     Program::new(env!("CARGO_BIN_EXE_neurochain"))
 }
 
-/// The binary, with none of the settings in this process's environment.
+/// The binary, with none of the settings in this process's environment, and no state in the user's home.
 pub fn neurochain(arguments: &[&str]) -> Command {
     let mut command = Command::from(program().command());
     command.args(arguments).stdin(Stdio::null()).kill_on_drop(true);
+    command.env("XDG_STATE_HOME", concat!(env!("CARGO_TARGET_TMPDIR"), "/state"));
     command
 }
 

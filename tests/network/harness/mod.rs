@@ -167,6 +167,7 @@ impl Network {
     pub fn command(&self, arguments: &[&str]) -> tokio::process::Command {
         let mut command = neurochain(arguments);
         command.env("NEUROCHAIN_NETWORK", &self.layout().network).current_dir(self.dir());
+        command.env("XDG_STATE_HOME", self.dir().join("state"));
         command
     }
 

@@ -40,10 +40,14 @@ async fn an_interrupted_list_resumes_and_pays_each_row_once() {
 
     people.reverse();
     save(&network, "sorted.csv", &people);
-    for file in ["sorted.csv", "list.csv"] {
-        let payments = network.run(&pay(file)).await.ok().json()["payments"].as_array().unwrap().clone();
+    for (file, more) in [("sorted.csv", &[][..]), ("list.csv", &["--resume"])] {
+        let payments =
+            network.run(&[&pay(file), more].concat()).await.ok().json()["payments"].as_array().unwrap().clone();
         assert_eq!(payments.iter().filter(|row| row["state"] == "credited" && row["verified"] == true).count(), 600);
     }
+    let again = network.run(&pay("list.csv")).await;
+    assert!(again.exited(1).stderr.contains("this list was paid on 2") && again.stdout.is_empty(), "{again:?}");
+    network.run(&pay("edited.csv")).await.refused("row 600: paid before");
     for person in &people {
         assert_balance(&network, *person, 1).await;
     }

@@ -1,8 +1,10 @@
 //! The wallet's commands, against honest nodes and against a proxy that misbehaves.
 
+mod journals;
 mod keys;
 mod lies;
 mod lists;
+mod pending;
 mod proofs;
 pub mod proxy;
 mod retries;

@@ -58,11 +58,11 @@ async fn a_lost_reply_an_eviction_or_a_crash_never_pays_twice() {
     }
     assert_eq!(network.account(payer.address).await.nonce, 5);
 
-    // Forgetting cancels nothing, and makes the same command a second payment.
+    // What is forgotten is not sent along, and the same command is a new payment.
     let lost = crash(&network, &proxy, "forgotten").await.id().to_string();
     network.run(&[&pending[..], &["--forget", &lost]].concat()).await.ok();
-    run(&mut send(&network, to("forgotten"), 1, &[])).await.ok();
-    assert_balance(&network, to("forgotten"), 2).await;
+    assert_ne!(run(&mut send(&network, to("forgotten"), 1, &[])).await.ok().json()["id"], lost);
+    assert_balance(&network, to("forgotten"), 1).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

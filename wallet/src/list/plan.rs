@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use neurochain_shared::limits::MAX_OUTPUTS;
-use neurochain_shared::{Action, Address, Amount, Genesis, Hash, Output, RefundReason, Total, TransferState};
+use neurochain_shared::{Action, Address, Amount, Hash, Output, RefundReason, Total, TransferState};
 use serde::Serialize;
 
 use super::PaymentList;
-use crate::{Outcome, Part};
+use crate::{Declined, Fees, Outcome, Part, Terms};
 
 /// What a run has left to sign.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -63,8 +63,8 @@ impl Plan {
         self.due.iter().map(|output| output.amount).sum()
     }
 
-    pub fn fees(&self, genesis: &Genesis) -> Total {
-        self.actions().iter().map(|action| genesis.spec().parameters.min_fee(action)).sum()
+    pub fn fees(&self, fees: &Fees, terms: &Terms) -> Result<Total, Declined> {
+        self.actions().iter().map(|action| fees.of(action, terms)).sum()
     }
 }
 

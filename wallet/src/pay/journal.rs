@@ -3,30 +3,33 @@
 //! `open/` holds the orders that are unfinished or whose nonces are not yet proven used. Finished ones with a
 //! reference, and lists, move to `done/`, so that asking for them again pays nothing. The rest are deleted.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use neurochain_files::{FileError, parse_versioned, read_text};
+use neurochain_files::FileError;
 use neurochain_shared::{Action, Address, Genesis, Hash, Output, encode};
 use serde::{Deserialize, Serialize};
 
-use super::order::{At, Checkpoint, list, sync_name, write_whole};
-use super::{Order, Part};
-use crate::Error;
-use crate::text::{FORMAT, json_file};
+use super::disk::{self, At, name_of};
+use super::elsewhere::Elsewhere;
+use super::order::{Checkpoint, Kind, signed_files};
+use super::{Declined, Order, Part, PartState, repeats};
+use crate::text::FORMAT;
+use crate::{Balance, Error};
 
 const OPEN: &str = "open";
 const DONE: &str = "done";
 const CHECKPOINT: &str = "checkpoint.json";
-const UNNAMED: &str = "once-";
-const LIST: &str = "list-";
 
 #[derive(Clone, Debug)]
 pub struct Journal {
-    dir: PathBuf,
+    pub(super) dir: PathBuf,
     pub(super) sender: Address,
+    /// The account's other journals that were found. They are only read.
+    pub(super) others: Vec<PathBuf>,
+    resumes: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -39,14 +42,19 @@ impl Journal {
     /// One `root` serves any number of accounts and networks.
     pub fn open(root: &Path, genesis: &Genesis, sender: Address) -> Result<Self, FileError> {
         let root = std::path::absolute(root).at(root)?;
-        let dir = root.join(format!("{:.16}-{sender}", genesis.hash()));
+        let dir = root.join(folder_name(genesis, sender));
         if !dir.join(DONE).exists() {
             for folder in [dir.join(OPEN), dir.join(DONE)] {
                 DirBuilder::new().recursive(true).mode(0o700).create(&folder).at(&root)?;
             }
-            [&root, &dir, &dir.join(DONE)].into_iter().try_for_each(|path| sync_name(path))?;
+            [&root, &dir, &dir.join(DONE)].into_iter().try_for_each(|path| disk::sync_name(path))?;
         }
-        Ok(Self { dir, sender })
+        Ok(Self { dir, sender, others: Vec::new(), resumes: false })
+    }
+
+    /// With `true`, a payment or list without a reference is the earlier equal one, however old that is.
+    pub fn resuming(self, resumes: bool) -> Self {
+        Self { resumes, ..self }
     }
 
     /// With a `reference`, always the same order. Without one, a new order, unless a run with the same
@@ -54,117 +62,185 @@ impl Journal {
     pub async fn order(&self, action: &Action, reference: Option<&str>) -> Result<Order, Error> {
         let _turn = self.lock().await?;
         if let Some(reference) = reference {
-            let order = self.named(&format!("ref-{}", Hash::of(reference.as_bytes())))?;
+            let order = self.named(&format!("{}{}", Kind::Reference.prefix(), Hash::of(reference.as_bytes())))?;
             return match order.parts.iter().find(|part| part.transaction.action != *action) {
                 Some(other) => Err(Error::ReferenceTaken { id: other.transaction.id() }),
                 None => Ok(order),
             };
         }
-        let prefix = format!("{UNNAMED}{:.32}-", Hash::of(&encode(action)));
-        let mut orders = self.open_orders()?.into_iter();
-        if let Some(order) = orders.find(|order| order.name().starts_with(&prefix) && order.is_interrupted()) {
-            return Ok(order);
-        }
-        let open = self.dir.join(OPEN);
-        let dir = tempfile::Builder::new().prefix(&prefix).tempdir_in(&open).at(&open)?.keep();
-        sync_name(&dir)?;
-        Ok(Order::read(dir)?)
-    }
-
-    /// Always the same order for the same payments, in any sequence, and the same `reference`.
-    pub async fn list_order(&self, outputs: &[Output], reference: Option<&str>) -> Result<Order, Error> {
-        let mut payments: Vec<_> = outputs.iter().map(encode).collect();
-        payments.sort();
-        let name = format!("{LIST}{}", Hash::of(&encode(&(reference, &payments))));
-        let _turn = self.lock().await?;
-        let order = self.named(&name)?;
-        // An interrupted list that was then edited would pay most of its people again.
-        let others = if order.parts.is_empty() { self.open_orders()? } else { Vec::new() };
-        for other in others.iter().filter(|other| other.name().starts_with(LIST) && !other.closed) {
-            let signed = other.parts.iter().flat_map(Part::live_outputs);
-            let shared = signed.filter(|output| payments.binary_search(&encode(output)).is_ok()).count();
-            if shared > 0 {
-                return Err(Error::Overlap { id: other.parts[0].transaction.id(), payments: shared });
-            }
+        let prefix = format!("{}{:.32}-", Kind::Unnamed.prefix(), Hash::of(&encode(action)));
+        let is_equal = |order: &Order| name_of(&order.dir).starts_with(&prefix) && order.is_interrupted();
+        let equal = self.open_orders()?.into_iter().filter(is_equal);
+        let Some(order) = equal.max_by_key(|order| order.last_run().ok()) else { return Ok(self.create(&prefix)?) };
+        if !self.resumes {
+            repeats::check_recent(&order)?;
         }
         Ok(order)
     }
 
-    /// The parts of the orders that no command is running, and whose end nobody was told.
-    pub async fn interrupted(&self) -> Result<Vec<Part>, Error> {
+    /// Always the same order for the same payments, in any sequence, and the same `reference`.
+    pub async fn list_order(&self, outputs: &[Output], reference: Option<&str>) -> Result<Order, Error> {
+        let _turn = self.lock().await?;
+        let order = self.named(&repeats::list_name(outputs.iter(), reference))?;
+        if order.parts.is_empty() {
+            let mut lists = [disk::list(&self.dir.join(OPEN))?, disk::list(&self.dir.join(DONE))?].concat();
+            lists.retain(|dir| Kind::of(dir) == Kind::List && *dir != order.dir);
+            repeats::check_new_list(&order, outputs, reference, lists)?;
+        } else if reference.is_none() && !self.resumes {
+            repeats::check_unreported(&order, outputs)?;
+            repeats::check_recent(&order)?;
+        }
+        Ok(order)
+    }
+
+    /// What the wallet would still send, what has expired unseen, and all of each interrupted order. Without a
+    /// `balance`, it cannot leave out what has reached a block since the last payment.
+    pub async fn pending(&self, balance: Option<&Balance>) -> Result<Vec<Part>, Error> {
         // No order's lock may outlast the turn: a rerun would take the order for a running one, and pay again.
         let _turn = self.lock().await?;
-        Ok(self.open_orders()?.into_iter().filter(Order::is_interrupted).flat_map(|order| order.parts).collect())
+        let (checkpoint, orders) = self.advance(balance.map(checkpoint_of).unwrap_or_default(), None)?;
+        let is_pending = |order: &Order, part: &Part| match part.state {
+            PartState::Forgotten => false,
+            PartState::Expired => true,
+            _ => order.is_interrupted() || (part.ended.is_none() && part.transaction.nonce >= checkpoint.nonce),
+        };
+        let parts = orders.iter().flat_map(|order| order.parts.iter().filter(|part| is_pending(order, part)));
+        Ok(parts.cloned().collect())
     }
 
-    /// Closes the interrupted order that has this transaction, if there is one. What it signed stays valid.
-    pub async fn forget(&self, id: Hash) -> Result<bool, Error> {
+    /// Whether an order that is unfinished, or was until lately, has this transaction.
+    pub async fn has(&self, id: Hash) -> Result<bool, Error> {
         let _turn = self.lock().await?;
-        let has_it = |order: &Order| order.parts.iter().any(|part| part.transaction.id() == id);
-        let order = self.open_orders()?.into_iter().filter(Order::is_interrupted).find(has_it);
-        Ok(order.map(Order::close).transpose()?.is_some())
+        Ok(self.open_orders()?.iter().any(|order| order.has(id)))
     }
 
-    /// Keeps other commands from choosing nonces or claiming orders.
+    /// Stops sending the order that has this transaction. What it signed stays valid until it expires.
+    pub async fn forget(&self, id: Hash) -> Result<(), Error> {
+        let _turn = self.lock().await?;
+        Ok(self.idle_order_with(id)?.forget()?)
+    }
+
+    /// Keeps other commands from choosing nonces or claiming orders. The methods below need it.
     pub(super) async fn lock(&self) -> Result<File, FileError> {
         let folder = File::open(&self.dir).at(&self.dir)?;
         let locked = tokio::task::spawn_blocking(move || folder.lock().map(|()| folder)).await;
         locked.map_err(std::io::Error::from).flatten().at(&self.dir)
     }
 
+    /// The order that has this transaction, if no running command would go on sending it.
+    pub(super) fn idle_order_with(&self, id: Hash) -> Result<Order, Error> {
+        let mut orders = self.open_orders()?;
+        let position = orders.iter().position(|order| order.has(id)).ok_or(Declined::NotPending { id })?;
+        let order = orders.swap_remove(position);
+        // A command keeps alive all that must go before its own transaction.
+        let running = orders.iter().filter(|other| other.is_running()).flat_map(|other| &other.parts);
+        let last = running.filter(|part| part.ended.is_none()).map(|part| part.transaction.nonce).max();
+        let is_carried = |part: &Part| part.is_waiting() && Some(part.transaction.nonce) < last;
+        if order.is_running() || order.parts.iter().any(is_carried) {
+            return Err(Declined::BeingSent { id }.into());
+        }
+        Ok(order)
+    }
+
     /// Records what the chain has proven, and clears away what that makes needless. Returns the newest
     /// checkpoint ever seen, which a stale node cannot turn back, and the open orders other than `own`.
-    pub(super) fn advance(&self, proven: Checkpoint, own: &Order) -> Result<(Checkpoint, Vec<Order>), FileError> {
+    pub(super) fn advance(
+        &self,
+        proven: Checkpoint,
+        own: Option<&Order>,
+    ) -> Result<(Checkpoint, Vec<Order>), FileError> {
         let path = self.dir.join(CHECKPOINT);
-        let stored = match path.try_exists().at(&path)? {
-            true => parse_versioned::<CheckpointFile>(&path, &read_text(&path)?)?.checkpoint,
-            false => Checkpoint::default(),
-        };
+        let stored = disk::read_if_there(&path)?.map(|file: CheckpointFile| file.checkpoint).unwrap_or_default();
+        let mut orders = self.open_orders()?;
+        let parts = || orders.iter().flat_map(|order| &order.parts);
         if proven.nonce > stored.nonce {
-            write_whole(&path, &json_file(&CheckpointFile { format: FORMAT, checkpoint: proven }))?;
+            // Before the checkpoint moves, or a crash would lose them.
+            Elsewhere::note_unheld(&self.dir, stored, proven, &parts().collect::<Vec<_>>())?;
+            disk::write(&path, &CheckpointFile { format: FORMAT, checkpoint: proven })?;
         }
         let checkpoint = stored.max(proven);
 
-        let mut orders = self.open_orders()?;
-        let ended = orders.iter().flat_map(|order| &order.parts).filter(|part| part.ended.is_some());
+        let ended = parts().filter(|part| part.ended.is_some());
         let winners: BTreeMap<_, _> = ended.map(|part| (part.transaction.nonce, part.transaction.id())).collect();
-        let lost = |part: &Part| winners.get(&part.transaction.nonce).is_some_and(|id| *id != part.transaction.id());
-        orders.retain(|order| order.dir != own.dir);
-        for order in orders.iter_mut().filter(|order| order.lock.is_some()) {
-            order.discard(lost)?;
-        }
+        orders.retain(|order| own.is_none_or(|own| order.dir != own.dir));
         let mut open = Vec::new();
-        for order in orders {
-            let is_over = |part: &Part| order.closed && (part.refused || part.transaction.nonce < checkpoint.nonce);
-            if order.lock.is_none() || !order.parts.iter().all(is_over) {
+        for mut order in orders {
+            if !order.is_running() {
+                retire_dead_parts(&mut order, checkpoint, &winners)?;
+            }
+            let is_over = |part: &Part| {
+                order.closed && part.state != PartState::Expired && part.transaction.nonce < checkpoint.nonce
+            };
+            if order.is_running() || !order.parts.iter().all(is_over) {
                 open.push(order);
-            } else if order.parts.is_empty() || order.name().starts_with(UNNAMED) {
+            } else if order.parts.is_empty() || !order.kind().is_remembered() {
                 fs::remove_dir_all(&order.dir).at(&order.dir)?;
             } else {
-                fs::rename(&order.dir, self.dir.join(DONE).join(order.name())).at(&order.dir)?;
+                fs::rename(&order.dir, self.dir.join(DONE).join(name_of(&order.dir))).at(&order.dir)?;
             }
         }
         Ok((checkpoint, open))
     }
 
-    fn open_orders(&self) -> Result<Vec<Order>, FileError> {
-        list(&self.dir.join(OPEN))?.into_iter().filter(|path| path.is_dir()).map(Order::read).collect()
+    pub(super) fn create(&self, prefix: &str) -> Result<Order, FileError> {
+        let open = self.dir.join(OPEN);
+        let dir = tempfile::Builder::new().prefix(prefix).tempdir_in(&open).at(&open)?.keep();
+        disk::sync_name(&dir)?;
+        Order::read(dir)
+    }
+
+    pub(super) fn open_orders(&self) -> Result<Vec<Order>, FileError> {
+        disk::list(&self.dir.join(OPEN))?.into_iter().filter(|path| path.is_dir()).map(Order::read).collect()
     }
 
     fn named(&self, name: &str) -> Result<Order, Error> {
         let (open, done) = (self.dir.join(OPEN).join(name), self.dir.join(DONE).join(name));
-        if done.try_exists().at(&done)? { fs::rename(&done, &open) } else { fs::create_dir_all(&open) }.at(&open)?;
-        sync_name(&open)?;
-        Some(Order::read(open)?).filter(|order| order.lock.is_some()).ok_or(Error::Busy)
+        if disk::exists(&done)? { fs::rename(&done, &open) } else { fs::create_dir_all(&open) }.at(&open)?;
+        disk::sync_name(&open)?;
+        let order = Some(Order::read(open)?).filter(|order| !order.is_running()).ok_or(Error::Busy)?;
+        let knows_it = |other: &&PathBuf| [OPEN, DONE].iter().any(|folder| has_parts(&other.join(folder).join(name)));
+        match self.others.iter().find(knows_it).and_then(|other| other.parent()) {
+            Some(root) if order.parts.is_empty() => Err(Declined::OtherJournal { root: root.into() }.into()),
+            _ => Ok(order),
+        }
     }
 }
 
-/// The nonces from `first` on that no part holds.
-pub(super) fn free_nonces<'a>(
-    first: u64,
-    parts: impl Iterator<Item = &'a Part>,
-) -> impl Iterator<Item = u64> + 'static {
-    let holders = parts.filter(|part| !part.refused || part.ended.is_some());
-    let held: BTreeSet<_> = holders.map(|part| part.transaction.nonce).collect();
-    (first..).filter(move |nonce| !held.contains(nonce))
+pub(super) fn folder_name(genesis: &Genesis, sender: Address) -> String {
+    format!("{:.16}-{sender}", genesis.hash())
+}
+
+/// Whether an account's folder has ever been paid from. Looking at a journal makes an empty one.
+pub(super) fn is_used(dir: &Path) -> bool {
+    let has_orders = |folder| disk::list(&dir.join(folder)).is_ok_and(|all| all.iter().any(|order| has_parts(order)));
+    dir.join(CHECKPOINT).exists() || has_orders(OPEN) || has_orders(DONE)
+}
+
+pub(super) fn checkpoint_of(balance: &Balance) -> Checkpoint {
+    Checkpoint { height: balance.height, nonce: balance.account.nonce }
+}
+
+fn has_parts(order: &Path) -> bool {
+    signed_files(order).is_ok_and(|files| !files.is_empty())
+}
+
+/// An expired part stays, since the user may think it paid. `winners` are the transactions that used each nonce.
+fn retire_dead_parts(
+    order: &mut Order,
+    checkpoint: Checkpoint,
+    winners: &BTreeMap<u64, Hash>,
+) -> Result<(), FileError> {
+    let has_expired = |part: &Part| part.ended.is_none() && checkpoint.outlives(&part.transaction);
+    let has_lost = |part: &Part| winners.get(&part.transaction.nonce).is_some_and(|id| *id != part.transaction.id());
+    order.discard(|part| match part.state {
+        PartState::Expired => false,
+        PartState::Forgotten => has_lost(part) || has_expired(part),
+        PartState::Signed | PartState::Refused => has_lost(part),
+    })?;
+    for index in 0..order.parts.len() {
+        if has_expired(&order.parts[index]) {
+            order.set_state(index, PartState::Expired)?;
+        }
+    }
+    Ok(())
 }

@@ -1,13 +1,29 @@
 //! Paying at most once.
 //!
-//! What a user asks for is an [`Order`], and each transaction signed for it is a [`Part`]. A part is on
-//! disk before it is on the wire, and leaves its order only on proof that another transaction has its nonce.
+//! What a user asks for is an [`Order`], and each transaction signed for it is a [`Part`]. A part is on disk
+//! before it is on the wire. It leaves its order only on proof that it can never pay: another transaction has its
+//! nonce, or the nonce was still unused at its last valid height.
 
+mod cancel;
+mod declined;
+mod disk;
+mod elsewhere;
 mod journal;
+mod locate;
+mod nonces;
 mod order;
 mod payer;
-mod rival;
+mod repeats;
+mod terms;
+#[cfg(test)]
+mod tests;
+mod turn;
 
+pub use cancel::Cancellation;
+pub use declined::Declined;
 pub use journal::Journal;
-pub use order::{Order, Part};
+pub use locate::JournalPlaces;
+pub use order::{Order, Part, PartState};
 pub use payer::Payer;
+pub use terms::{Fees, Terms};
+pub use turn::Notice;

@@ -1,22 +1,27 @@
-//! One order's folder. Each file in it is written once, whole, and synced.
+//! One order's folder.
 //!
-//! `ID.signed` is a part, `ID.refused` says that the nodes would not take it, and `ID.ended` is its proven
-//! outcome. `closed` says that the user was told. A running command holds a lock on the folder.
+//! `ID.signed` is a part and `ID.ended` its proven outcome. `ID.refused`, `ID.forgotten` and `ID.expired` mark its
+//! state. `closed` says that the user was told. A running command holds a lock on the folder.
 
-use std::fs::{self, File, TryLockError};
-use std::io::{self, Write};
+use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
 
-use neurochain_files::{FileError, parse_versioned, read_text};
-use neurochain_shared::{Output, Transaction, TransactionStatus, TransferState, decode, encode};
+use neurochain_files::FileError;
+use neurochain_shared::{
+    Action, Address, Amount, Hash, Output, Transaction, TransactionStatus, TransferState, decode, encode,
+};
 use serde::{Deserialize, Serialize};
 
-use crate::text::{FORMAT, json_file};
+use super::disk::{self, At};
+use crate::text::FORMAT;
 
 const SIGNED: &str = "signed";
-const REFUSED: &str = "refused";
 const ENDED: &str = "ended";
 const CLOSED: &str = "closed";
+/// A crash between two changes can leave two marks, and the first of these counts.
+const MARKS: [(PartState, &str); 3] =
+    [(PartState::Expired, "expired"), (PartState::Forgotten, "forgotten"), (PartState::Refused, "refused")];
 
 /// A proven point in an account's past: its nonce after the block at `height`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -25,11 +30,32 @@ pub(super) struct Checkpoint {
     pub nonce: u64,
 }
 
+/// The start of an order's name tells its kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Unnamed,
+    Reference,
+    List,
+    /// Transactions that only use up nonces. Nobody waits to be told of them.
+    Void,
+}
+
+/// In any state but `Signed`, the wallet does not send a part by itself, and its nonce goes to the next payment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PartState {
+    Signed,
+    /// It may pay all the same, since a refusal proves nothing.
+    Refused,
+    /// The user gave it up. It may pay if a node still holds it.
+    Forgotten,
+    /// Proven to be in no block, and past its last valid height.
+    Expired,
+}
+
 #[derive(Clone, Debug)]
 pub struct Part {
     pub transaction: Transaction,
-    /// Its nonce goes to the next payment. The part is kept, since a refusal proves nothing.
-    pub refused: bool,
+    pub state: PartState,
     /// Proven and final.
     pub ended: Option<TransactionStatus>,
     pub(super) signed_after: Checkpoint,
@@ -51,15 +77,61 @@ struct EndedFile {
 
 pub struct Order {
     pub(super) dir: PathBuf,
-    /// By nonce.
     pub(super) parts: Vec<Part>,
     pub(super) closed: bool,
     /// `None` if another command holds it.
     pub(super) lock: Option<File>,
 }
 
+impl Checkpoint {
+    /// Whether it proves that the transaction is in no block, and can be in none.
+    pub fn outlives(self, transaction: &Transaction) -> bool {
+        self.nonce <= transaction.nonce && transaction.last_valid_height.is_some_and(|last| last <= self.height)
+    }
+}
+
+impl Kind {
+    pub fn prefix(self) -> &'static str {
+        match self {
+            Self::Unnamed => "once-",
+            Self::Reference => "ref-",
+            Self::List => "list-",
+            Self::Void => "void-",
+        }
+    }
+
+    pub fn of(dir: &Path) -> Self {
+        let is_it = |kind: &Self| disk::name_of(dir).starts_with(kind.prefix());
+        [Self::Reference, Self::List, Self::Void].into_iter().find(is_it).unwrap_or(Self::Unnamed)
+    }
+
+    /// Whether asking for it again must pay nothing, however much later.
+    pub fn is_remembered(self) -> bool {
+        matches!(self, Self::Reference | Self::List)
+    }
+}
+
+/// The cheapest way to use a nonce: the least amount, to oneself.
+pub(super) fn void(sender: Address) -> Action {
+    Action::Pay(vec![Output { to: sender, amount: Amount(1), memo: "cancelled".into() }])
+}
+
 impl Part {
-    /// The outputs that have paid or still may: all but those proven to be refunded.
+    /// Whether the wallet sends it until it is in a block.
+    pub fn is_waiting(&self) -> bool {
+        self.ended.is_none() && self.state == PartState::Signed
+    }
+
+    /// Whether it only uses up its nonce, so that no other transaction can.
+    pub fn is_void(&self) -> bool {
+        self.transaction.action == void(self.transaction.sender)
+    }
+
+    pub(super) fn holds_nonce(&self) -> bool {
+        self.ended.is_some() || self.state == PartState::Signed
+    }
+
+    /// All its outputs but those proven to be refunded.
     pub(crate) fn live_outputs(&self) -> impl Iterator<Item = &Output> {
         let state = |index: usize| Some(self.ended.as_ref()?.outputs.get(index)?.state);
         let outputs = self.transaction.action.outputs().iter().enumerate();
@@ -87,48 +159,88 @@ impl Order {
             Err(TryLockError::WouldBlock) => None,
             Err(TryLockError::Error(cause)) => return Err(FileError::new(&dir, cause)),
         };
-        let mut signed = list(&dir)?;
-        signed.retain(|path| path.extension().is_some_and(|extension| extension == SIGNED));
-        let mut parts = signed.iter().map(|path| read_part(path)).collect::<Result<Vec<_>, _>>()?;
+        let mut parts = signed_files(&dir)?.iter().map(|path| read_part(path)).collect::<Result<Vec<_>, _>>()?;
         parts.sort_by_key(|part| part.transaction.nonce);
-        Ok(Self { closed: dir.join(CLOSED).try_exists().at(&dir)?, dir, parts, lock })
+        Ok(Self { closed: Self::is_closed(&dir)?, dir, parts, lock })
+    }
+
+    pub(super) fn is_closed(dir: &Path) -> Result<bool, FileError> {
+        Ok(Kind::of(dir) == Kind::Void || disk::exists(&dir.join(CLOSED))?)
+    }
+
+    pub(super) fn is_running(&self) -> bool {
+        self.lock.is_none()
     }
 
     pub(super) fn is_interrupted(&self) -> bool {
-        self.lock.is_some() && !self.closed && !self.parts.is_empty()
+        !self.is_running() && !self.closed && !self.parts.is_empty()
     }
 
-    pub(super) fn name(&self) -> &str {
-        self.dir.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+    pub(super) fn has(&self, id: Hash) -> bool {
+        self.parts.iter().any(|part| part.transaction.id() == id)
+    }
+
+    pub(super) fn kind(&self) -> Kind {
+        Kind::of(&self.dir)
+    }
+
+    /// When a command last worked on it: the newest time of its signed files.
+    pub(super) fn last_run(&self) -> Result<SystemTime, FileError> {
+        self.parts.iter().try_fold(UNIX_EPOCH, |newest, part| {
+            let path = self.path(part, SIGNED);
+            Ok(newest.max(path.metadata().and_then(|file| file.modified()).at(&path)?))
+        })
+    }
+
+    pub(super) fn note_run(&self) -> Result<(), FileError> {
+        let Some(path) = self.parts.first().map(|part| self.path(part, SIGNED)) else { return Ok(()) };
+        File::open(&path).and_then(|file| file.set_modified(SystemTime::now())).at(&path)
     }
 
     pub(super) fn add(&mut self, transaction: Transaction, signed_after: Checkpoint) -> Result<(), FileError> {
         self.set_closed(false)?;
         let file = SignedFile { format: FORMAT, signed_after, transaction: encode(&transaction) };
-        write_whole(&self.path(&transaction, SIGNED), &json_file(&file))?;
-        self.parts.push(Part { transaction, refused: false, ended: None, signed_after });
+        let part = Part { transaction, state: PartState::Signed, ended: None, signed_after };
+        disk::write(&self.path(&part, SIGNED), &file)?;
+        self.parts.push(part);
         Ok(())
     }
 
-    pub(super) fn set_refused(&mut self, index: usize, refused: bool) -> Result<(), FileError> {
-        if self.parts[index].refused != refused {
-            set_mark(&self.path(&self.parts[index].transaction, REFUSED), refused)?;
-            self.parts[index].refused = refused;
+    pub(super) fn set_state(&mut self, index: usize, state: PartState) -> Result<(), FileError> {
+        if self.parts[index].state != state {
+            let mut marks = MARKS;
+            // The new mark first, so that no crash leaves the part to be sent.
+            marks.sort_by_key(|(marked, _)| *marked != state);
+            for (marked, extension) in marks {
+                disk::set_mark(&self.path(&self.parts[index], extension), marked == state)?;
+            }
+            self.parts[index].state = state;
         }
         Ok(())
     }
 
     pub(super) fn set_ended(&mut self, index: usize, status: TransactionStatus) -> Result<(), FileError> {
         let file = EndedFile { format: FORMAT, status };
-        write_whole(&self.path(&self.parts[index].transaction, ENDED), &json_file(&file))?;
+        disk::write(&self.path(&self.parts[index], ENDED), &file)?;
         self.parts[index].ended = Some(file.status);
         Ok(())
+    }
+
+    /// Stops the sending of its parts, and closes it. They are marked first: a closed order's parts are sent along.
+    pub(super) fn forget(&mut self) -> Result<(), FileError> {
+        self.discard(|part| part.state == PartState::Expired)?;
+        for index in 0..self.parts.len() {
+            if self.parts[index].ended.is_none() {
+                self.set_state(index, PartState::Forgotten)?;
+            }
+        }
+        self.set_closed(true)
     }
 
     /// Only for parts that are proven unable to pay.
     pub(super) fn discard(&mut self, is_dead: impl Fn(&Part) -> bool) -> Result<(), FileError> {
         for part in self.parts.iter().filter(|part| is_dead(part)) {
-            set_mark(&self.path(&part.transaction, SIGNED), false)?;
+            disk::set_mark(&self.path(part, SIGNED), false)?;
         }
         self.parts.retain(|part| !is_dead(part));
         Ok(())
@@ -136,62 +248,36 @@ impl Order {
 
     fn set_closed(&mut self, closed: bool) -> Result<(), FileError> {
         if self.closed != closed {
-            set_mark(&self.dir.join(CLOSED), closed)?;
+            disk::set_mark(&self.dir.join(CLOSED), closed)?;
             self.closed = closed;
         }
         Ok(())
     }
 
-    fn path(&self, transaction: &Transaction, extension: &str) -> PathBuf {
-        self.dir.join(format!("{}.{extension}", transaction.id()))
+    fn path(&self, part: &Part, extension: &str) -> PathBuf {
+        self.dir.join(format!("{}.{extension}", part.transaction.id()))
     }
+}
+
+pub(super) fn signed_files(dir: &Path) -> Result<Vec<PathBuf>, FileError> {
+    let mut files = disk::list(dir)?;
+    files.retain(|path| path.extension().is_some_and(|extension| extension == SIGNED));
+    Ok(files)
 }
 
 fn read_part(path: &Path) -> Result<Part, FileError> {
-    let file: SignedFile = parse_versioned(path, &read_text(path)?)?;
-    let ended = path.with_extension(ENDED);
-    let ended: Option<EndedFile> =
-        if ended.try_exists().at(&ended)? { Some(parse_versioned(&ended, &read_text(&ended)?)?) } else { None };
+    let file: SignedFile = disk::read(path)?;
+    let mut state = PartState::Signed;
+    for (marked, extension) in MARKS {
+        if disk::exists(&path.with_extension(extension))? {
+            state = marked;
+            break;
+        }
+    }
     Ok(Part {
         transaction: decode(&file.transaction).map_err(|cause| FileError::new(path, cause))?,
-        refused: path.with_extension(REFUSED).try_exists().at(path)?,
-        ended: ended.map(|file| file.status),
+        state,
+        ended: disk::read_if_there(&path.with_extension(ENDED))?.map(|file: EndedFile| file.status),
         signed_after: file.signed_after,
     })
-}
-
-pub(super) trait At<T> {
-    fn at(self, path: &Path) -> Result<T, FileError>;
-}
-
-impl<T> At<T> for io::Result<T> {
-    fn at(self, path: &Path) -> Result<T, FileError> {
-        self.map_err(|cause| FileError::new(path, cause))
-    }
-}
-
-pub(super) fn list(dir: &Path) -> Result<Vec<PathBuf>, FileError> {
-    fs::read_dir(dir).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect()).at(dir)
-}
-
-pub(super) fn sync_name(path: &Path) -> Result<(), FileError> {
-    File::open(path.parent().unwrap_or(path)).and_then(|dir| dir.sync_all()).at(path)
-}
-
-pub(super) fn write_whole(path: &Path, bytes: &[u8]) -> Result<(), FileError> {
-    let write = || {
-        let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-        file.write_all(bytes)?;
-        file.as_file().sync_all()?;
-        io::Result::Ok(file.persist(path)?)
-    };
-    write().at(path)?;
-    sync_name(path)
-}
-
-fn set_mark(path: &Path, present: bool) -> Result<(), FileError> {
-    match if present { File::create(path).map(drop) } else { fs::remove_file(path) } {
-        Err(cause) if present || cause.kind() != io::ErrorKind::NotFound => Err(FileError::new(path, cause)),
-        _ => sync_name(path),
-    }
 }

@@ -1,15 +1,18 @@
-//! Signing, storing and sending an order's parts, and seeing them to their end.
+//! Sending an order's parts, and seeing them to their end.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
-use neurochain_shared::{Account, Action, Amount, DecodeError, Hash, SecretKey, Total, Transaction};
+use neurochain_shared::{Action, Hash, SecretKey, Transaction, TransferState};
 
-use super::journal::free_nonces;
+use super::elsewhere::Elsewhere;
+use super::journal::checkpoint_of;
+use super::nonces::users_of;
 use super::order::Checkpoint;
-use super::{Journal, Order, Part};
-use crate::{Balance, Client, Error, Outcome, Progress, Refusal, intent};
+use super::turn::{Turn, is_lasting, offer};
+use super::{Cancellation, Journal, Notice, Order, Part, PartState, Terms, cancel};
+use crate::{Balance, Client, Error, Outcome, Progress, Refusal, RefusalCode};
 
 const PARTS_FOLLOWED_AT_ONCE: usize = 8;
 /// A node can call a nonce used a moment before it can prove by what.
@@ -33,53 +36,64 @@ const RIVAL_SEARCHES: usize = 3;
 /// # Ok(()) }
 /// ```
 pub struct Payer {
-    client: Client,
-    key: SecretKey,
-    journal: Journal,
+    pub(super) client: Client,
+    pub(super) key: SecretKey,
+    pub(super) journal: Journal,
+    pub(super) terms: Terms,
+    listener: Box<dyn Fn(Notice) + Send + Sync>,
+}
+
+enum End {
+    Reached(Outcome),
+    /// Proven: another transaction used its nonce in this block.
+    Superseded {
+        height: u64,
+    },
+    /// Proven.
+    Expired,
 }
 
 impl Payer {
     /// The journal's account must be one of the key's two.
     pub fn new(client: Client, key: SecretKey, journal: Journal) -> Self {
-        Self { client, key, journal }
+        Self { client, key, journal, terms: Terms::default(), listener: Box::new(drop) }
+    }
+
+    pub fn with_terms(self, terms: Terms) -> Self {
+        Self { terms, ..self }
+    }
+
+    pub fn with_listener(self, listener: impl Fn(Notice) + Send + Sync + 'static) -> Self {
+        Self { listener: Box::new(listener), ..self }
     }
 
     /// Signs and stores `actions` as new parts, and sends every part that has not ended. Returns whether
     /// a node took them all; if not, [`Self::finish`] goes on trying.
-    pub async fn send(&self, order: &mut Order, actions: Vec<Action>) -> Result<bool, Error> {
+    pub async fn send(&self, order: &mut Order, mut actions: Vec<Action>) -> Result<bool, Error> {
         if actions.is_empty() && order.parts.iter().all(|part| part.ended.is_some()) {
             return Ok(true);
         }
-        // Held until the nodes have answered, so that nobody builds on a nonce that they refuse.
-        let _turn = self.journal.lock().await?;
-        let sender = self.journal.sender;
-        let mut balance = self.client.newest_balance(sender).await?;
-        let (mut checkpoint, mut others) = self.journal.advance(checkpoint_of(&balance), order)?;
-        for other in &mut others {
-            let is_missing = |part: &Part| !part.refused && part.transaction.nonce >= balance.claimed.next_nonce;
-            self.offer(other, is_missing).await?;
-        }
+        order.note_run()?;
+        let mut turn = Turn::begin(self, self.journal.lock().await?, order).await?;
+        let has_expired = |part: &Part| {
+            part.ended.is_none() && (part.state == PartState::Expired || turn.checkpoint.outlives(&part.transaction))
+        };
+        actions.extend(self.take_dead(order, has_expired)?);
+        turn.send_along(u64::MAX).await?;
         if !actions.is_empty() {
-            let parts = || others.iter().chain([&*order]).flat_map(|order| &order.parts);
-            // A node that counts further than the journal has seen this key used elsewhere, or lies.
-            let is_explained = |balance: &Balance| {
-                let first = checkpoint.nonce.max(balance.account.nonce);
-                free_nonces(first, parts()).next() >= Some(balance.claimed.next_nonce)
-            };
-            balance = self.client.await_balance(sender, balance, is_explained).await?;
-            checkpoint = checkpoint.max(checkpoint_of(&balance));
-            let stored: Vec<_> = parts().collect();
-            let sign = |(action, nonce)| self.sign(action, nonce, &stored);
-            let signed = actions.into_iter().zip(free_nonces(checkpoint.nonce, parts())).map(sign);
-            let signed = signed.collect::<Result<Vec<_>, _>>()?;
-            self.check_funds(&balance, &stored, &signed)?;
-            signed.into_iter().try_for_each(|transaction| order.add(transaction, checkpoint))?;
+            turn.add(order, actions).await?;
         }
-        let Some(refusals) = self.offer(order, |_| true).await? else { return Ok(false) };
-        match refusals.iter().find(|refusal| is_lasting(refusal)) {
-            Some(refusal) => Err(Error::Refused(refusal.clone())),
-            None => Ok(refusals.is_empty()),
+        let Some(refusals) = offer(self, order, |_| true).await? else { return Ok(false) };
+        // An expired part gets a successor once that is proven.
+        if let Some(refusal) = refusals.iter().find(|refusal| is_lasting(refusal) && !is_expiry(refusal)) {
+            return Err(Error::Refused(refusal.clone()));
         }
+        if refusals.is_empty() {
+            let last = order.parts.iter().filter(|part| part.is_waiting()).map(|part| part.transaction.nonce).max();
+            let voids = turn.plan_voids(order, last.unwrap_or_default()).await?;
+            turn.send_voids(order, voids).await?;
+        }
+        Ok(refusals.is_empty())
     }
 
     /// One outcome for each of the order's parts. `patience` is for each part.
@@ -99,103 +113,118 @@ impl Payer {
                 (index, self.follow(&part, queue, patience, progress).await)
             };
             let mut ends = stream::iter(open).map(follow).buffered(PARTS_FOLLOWED_AT_ONCE);
-            let mut superseded = Vec::new();
+            let mut dead = Vec::new();
             while let Some((index, end)) = ends.next().await {
+                let id = order.parts[index].transaction.id();
                 match end {
-                    Ok(Some(Outcome { status, verified: true })) => order.set_ended(index, status)?,
-                    Ok(Some(outcome)) => unverified.extend([(outcome.status.id, outcome)]),
-                    Ok(None) => superseded.push(order.parts[index].transaction.clone()),
+                    Ok(End::Reached(Outcome { status, verified: true })) => order.set_ended(index, status)?,
+                    Ok(End::Reached(outcome)) => unverified.extend([(id, outcome)]),
+                    Ok(End::Superseded { height }) => {
+                        self.note_rival(&order.parts[index], height).await?;
+                        dead.push(id);
+                    }
+                    // Later parts wait for its nonce, so they cannot be waited for.
+                    Ok(End::Expired) => {
+                        dead.push(id);
+                        break;
+                    }
                     Err(error) => {
                         if let Error::Refused(_) = error {
-                            order.set_refused(index, true)?;
+                            order.set_state(index, PartState::Refused)?;
                         }
+                        order.note_run()?;
                         return Err(error);
                     }
                 }
             }
-            if superseded.is_empty() {
+            if dead.is_empty() {
                 let proven = |part: &Part| part.ended.clone().map(|status| Outcome { status, verified: true });
                 let outcome = |part| proven(part).or_else(|| unverified.remove(&part.transaction.id()));
                 return Ok(order.parts.iter().filter_map(outcome).collect());
             }
             let turn = self.journal.lock().await?;
-            order.discard(|part| superseded.contains(&part.transaction))?;
+            let actions = self.take_dead(order, |part| dead.contains(&part.transaction.id()))?;
             drop(turn);
-            self.send(order, superseded.iter().map(|transaction| transaction.action.clone()).collect()).await?;
+            self.send(order, actions).await?;
         }
     }
 
-    fn sign(&self, action: Action, nonce: u64, stored: &[&Part]) -> Result<Transaction, DecodeError> {
-        let genesis = self.client.genesis();
-        let mut intent = intent(genesis, self.journal.sender, nonce, action);
-        // A refused part of another order may be this very transaction, and one payment must not settle both.
-        while stored.iter().any(|part| *part.transaction == intent) {
-            intent.fee += Amount(1);
-        }
-        intent.sign(&self.key, genesis.network().scheme)
+    /// Uses up the nonces of the order that has this transaction, and proves for each of its parts who came first.
+    pub async fn cancel(&self, id: Hash, patience: Duration) -> Result<Vec<Cancellation>, Error> {
+        cancel::cancel(self, id, patience).await
     }
 
-    /// `None` on proof that the part can never pay.
+    pub(super) fn notify(&self, notice: Notice) {
+        (self.listener)(notice);
+    }
+
+    /// Every transaction of this account that may still wait for a block.
+    pub(super) async fn queue(&self, order: &Order) -> Result<Vec<Transaction>, Error> {
+        let _turn = self.journal.lock().await?;
+        let (_, others) = self.journal.advance(Checkpoint::default(), Some(order))?;
+        let parts = others.iter().chain([order]).flat_map(|order| &order.parts);
+        let mut queue: Vec<_> = parts.filter(|part| part.is_waiting()).map(|part| part.transaction.clone()).collect();
+        queue.sort_by_key(|transaction| transaction.nonce);
+        Ok(queue)
+    }
+
+    /// Discards parts that are proven unable to pay, and returns what is to be signed in their place.
+    fn take_dead(&self, order: &mut Order, is_dead: impl Fn(&Part) -> bool) -> Result<Vec<Action>, Error> {
+        let dead: Vec<_> = order.parts.iter().filter(|part| is_dead(part)).cloned().collect();
+        order.discard(is_dead)?;
+        dead.iter().for_each(|part| self.notify(Notice::SignsAgain(part.clone())));
+        Ok(dead.iter().map(|part| part.transaction.action.clone()).collect())
+    }
+
+    /// The journal took the nonce for its own as long as `part` held it.
+    async fn note_rival(&self, part: &Part, height: u64) -> Result<(), Error> {
+        if part.holds_nonce() {
+            let _turn = self.journal.lock().await?;
+            let (orders, nonce) = (self.journal.open_orders()?, part.transaction.nonce);
+            let parts: Vec<_> = orders.iter().flat_map(|order| &order.parts).collect();
+            Elsewhere::note(&self.journal.dir, std::iter::once(nonce..nonce + 1), part.signed_after, height, &parts)?;
+        }
+        Ok(())
+    }
+
     async fn follow(
         &self,
         part: &Part,
         queue: &[Transaction],
         patience: Duration,
         progress: impl Fn(&Progress),
-    ) -> Result<Option<Outcome>, Error> {
+    ) -> Result<End, Error> {
+        let transaction = &part.transaction;
+        let (id, sender, nonce) = (transaction.id(), transaction.sender, transaction.nonce);
         for _ in 0..RIVAL_SEARCHES {
-            match self.client.follow(&part.transaction, queue, patience, &progress).await {
+            match self.client.follow(transaction, queue, patience, &progress).await {
+                Err(Error::Refused(refusal)) if is_expiry(&refusal) => {
+                    let is_decided = |balance: &Balance| {
+                        balance.account.nonce > nonce || checkpoint_of(balance).outlives(transaction)
+                    };
+                    let first = self.client.newest_balance(sender).await?;
+                    let balance = self.client.await_balance(sender, first, is_decided).await?;
+                    if checkpoint_of(&balance).outlives(transaction) {
+                        return Ok(End::Expired);
+                    } else if !is_decided(&balance) {
+                        return Err(Error::Refused(refusal));
+                    }
+                }
                 Err(Error::Refused(refusal)) if refusal.is_nonce_used() => {}
-                ended => return ended.map(Some),
+                // A node's word, given once the nonce is used.
+                Ok(outcome) if outcome.status.state == TransferState::Expired => {}
+                ended => return ended.map(End::Reached),
             }
-            if self.client.is_superseded(part).await {
-                return Ok(None);
+            let users = users_of(&self.client, sender, nonce..nonce + 1, part.signed_after, None).await;
+            let rival = users.into_iter().flatten().map(|user| user.transaction.status).find(|user| user.id != id);
+            if let Some(height) = rival.and_then(|rival| rival.height) {
+                return Ok(End::Superseded { height });
             }
         }
-        Err(Error::Undecided { id: part.transaction.id() })
-    }
-
-    /// Every transaction of this account that may still wait for a block.
-    async fn queue(&self, order: &Order) -> Result<Vec<Transaction>, Error> {
-        let _turn = self.journal.lock().await?;
-        let (_, others) = self.journal.advance(Checkpoint::default(), order)?;
-        let parts = others.iter().chain([order]).flat_map(|order| &order.parts);
-        let mut queue: Vec<_> =
-            parts.filter(|part| !part.refused && part.ended.is_none()).map(|part| part.transaction.clone()).collect();
-        queue.sort_by_key(|transaction| transaction.nonce);
-        Ok(queue)
-    }
-
-    /// Sends the chosen parts that have not ended, and returns the refusals. `None` if no node answered.
-    async fn offer(&self, order: &mut Order, chosen: impl Fn(&Part) -> bool) -> Result<Option<Vec<Refusal>>, Error> {
-        let parts = order.parts.iter().enumerate().filter(|(_, part)| part.ended.is_none() && chosen(part));
-        let (indexes, batch): (Vec<_>, Vec<_>) = parts.map(|(index, part)| (index, part.transaction.clone())).unzip();
-        let Ok(results) = self.client.offer_all(&batch).await else { return Ok(None) };
-        for (index, result) in indexes.into_iter().zip(&results) {
-            order.set_refused(index, result.as_ref().is_err_and(is_lasting))?;
-        }
-        Ok(Some(results.into_iter().filter_map(Result::err).collect()))
-    }
-
-    /// Before anything is stored, so that a list is not paid by half.
-    fn check_funds(&self, balance: &Balance, stored: &[&Part], new: &[Transaction]) -> Result<(), Error> {
-        let spendable = |account: Account| {
-            let waiting = stored.iter().filter(|part| !part.refused && part.transaction.nonce >= account.nonce);
-            let promised: Total = waiting.map(|part| part.transaction.cost()).sum();
-            account.balance.saturating_sub(Amount(promised.0.try_into().unwrap_or(u64::MAX)))
-        };
-        let available = spendable(balance.account).max(spendable(balance.claimed.account));
-        let needed: Total = new.iter().map(|transaction| transaction.cost()).sum();
-        let short = Error::InsufficientBalance { address: self.journal.sender, needed, available };
-        (needed <= available.into()).then_some(()).ok_or(short)
+        Err(Error::Undecided { id })
     }
 }
 
-fn checkpoint_of(balance: &Balance) -> Checkpoint {
-    Checkpoint { height: balance.height, nonce: balance.account.nonce }
-}
-
-/// A used nonce is no reason to give up: the part may be what used it, or may deserve a new one.
-fn is_lasting(refusal: &Refusal) -> bool {
-    !refusal.is_passing() && !refusal.is_nonce_used()
+fn is_expiry(refusal: &Refusal) -> bool {
+    refusal.code == RefusalCode::Expired
 }

@@ -1,0 +1,193 @@
+//! One turn at the journal: choosing nonces, signing, storing, and handing transactions to the nodes.
+
+use std::fs::File;
+
+use neurochain_shared::{Account, Action, Amount, Intent, Total, Transaction};
+
+use super::elsewhere::Elsewhere;
+use super::journal::checkpoint_of;
+use super::nonces::free_nonces;
+use super::order::{Checkpoint, Kind, void};
+use super::terms::outbidding;
+use super::{Fees, Order, Part, PartState, Payer};
+use crate::client::claimed_status;
+use crate::{Balance, Error, Refusal, intent};
+
+/// Something that a payment does besides what was asked.
+#[derive(Clone, Debug)]
+pub enum Notice {
+    /// An earlier command signed it, and it is in no block yet.
+    SendsAlong(Part),
+    /// The nodes would not take what was sent along, so it is sent no more.
+    Refused(Part),
+    /// This order's part is proven unable to pay, and gets a successor.
+    SignsAgain(Part),
+    /// This nonce must be used before the order's parts can be, so a void transaction takes it.
+    Voids { nonce: u64, fee: Amount },
+}
+
+pub(super) struct Turn<'a> {
+    payer: &'a Payer,
+    balance: Balance,
+    pub checkpoint: Checkpoint,
+    /// The open orders but the caller's. Their locks must go before the journal's, so this field comes first.
+    pub others: Vec<Order>,
+    /// Held until the nodes have answered, so that nobody builds on a nonce that they refuse.
+    _lock: File,
+}
+
+impl<'a> Turn<'a> {
+    pub async fn begin(payer: &'a Payer, lock: File, own: &Order) -> Result<Self, Error> {
+        let balance = payer.client.newest_balance(payer.journal.sender).await?;
+        let (checkpoint, others) = payer.journal.advance(checkpoint_of(&balance), Some(own))?;
+        Ok(Self { payer, balance, checkpoint, others, _lock: lock })
+    }
+
+    /// Sends what the other orders have waiting up to the nonce `last`, where the node lacks it.
+    pub async fn send_along(&mut self, last: u64) -> Result<(), Error> {
+        let (claimed, used) = (self.balance.claimed, self.checkpoint.nonce);
+        let waits_from = |first, part: &Part| part.is_waiting() && (first..=last).contains(&part.transaction.nonce);
+        for other in &mut self.others {
+            let is_news = |part: &Part| !other.is_running() && waits_from(claimed.account.nonce.max(used), part);
+            let news: Vec<_> = (0..other.parts.len()).filter(|index| is_news(&other.parts[*index])).collect();
+            news.iter().for_each(|index| self.payer.notify(Notice::SendsAlong(other.parts[*index].clone())));
+            offer(self.payer, other, |part| waits_from(claimed.next_nonce, part)).await?;
+            let refused = news.iter().map(|index| &other.parts[*index]).filter(|part| !part.is_waiting());
+            refused.for_each(|part| self.payer.notify(Notice::Refused(part.clone())));
+        }
+        Ok(())
+    }
+
+    /// Signs `actions` at the first free nonces, and stores them as parts of `own`.
+    pub async fn add(&mut self, own: &mut Order, actions: Vec<Action>) -> Result<(), Error> {
+        let Payer { client, journal, terms, .. } = self.payer;
+        let (sender, shard) = (journal.sender, client.shard_of(journal.sender));
+        let fees = Fees::ask(client, shard).await?;
+        let is_explained = |balance: &Balance| self.explains(own, balance);
+        self.balance = client.await_balance(sender, self.balance.clone(), is_explained).await?;
+        if checkpoint_of(&self.balance) > self.checkpoint {
+            self.others.clear();
+            (self.checkpoint, self.others) = journal.advance(checkpoint_of(&self.balance), Some(own))?;
+        }
+        if own.kind().is_remembered() {
+            Elsewhere::check(&journal.dir, client, sender, &actions, terms.trusts_journal).await?;
+        }
+
+        let expiry = Some(terms.last_valid_height(self.checkpoint.height)?);
+        let nonces = free_nonces(self.checkpoint.nonce, self.parts(own));
+        let plan = |(action, nonce)| self.plan(own, &fees, action, nonce, expiry);
+        let mut intents = actions.into_iter().zip(nonces).map(plan).collect::<Result<Vec<_>, _>>()?;
+        if !self.explains(own, &self.balance) {
+            // What waits at the node may be another machine's equal payment, down to the last valid height.
+            let id = intents[0].id();
+            if client.endpoints(shard)?.ask(|node| claimed_status(node, id)).await?.is_some() {
+                intents.iter_mut().for_each(|intent| intent.fee += Amount(1));
+            }
+        }
+        for transaction in self.sign(own, intents)? {
+            own.add(transaction, self.checkpoint)?;
+        }
+        Ok(())
+    }
+
+    /// The void transactions that would use up the free nonces below `end`.
+    pub async fn plan_voids(&self, own: &Order, end: u64) -> Result<Vec<Intent>, Error> {
+        let (client, sender) = (&self.payer.client, self.payer.journal.sender);
+        let free = free_nonces(self.checkpoint.nonce, self.parts(own));
+        let nonces: Vec<_> = free.take_while(|nonce| *nonce < end).collect();
+        if nonces.is_empty() {
+            return Ok(Vec::new());
+        }
+        let fees = Fees::ask(client, client.shard_of(sender)).await?;
+        // A void does no harm however late it comes, so it never expires.
+        nonces.into_iter().map(|nonce| self.plan(own, &fees, void(sender), nonce, None)).collect()
+    }
+
+    pub async fn send_voids(&mut self, own: &Order, intents: Vec<Intent>) -> Result<(), Error> {
+        if intents.is_empty() {
+            return Ok(());
+        }
+        let signed = self.sign(own, intents)?;
+        let mut voids = self.payer.journal.create(Kind::Void.prefix())?;
+        for transaction in signed {
+            self.payer.notify(Notice::Voids { nonce: transaction.nonce, fee: transaction.fee });
+            voids.add(transaction, self.checkpoint)?;
+        }
+        offer(self.payer, &mut voids, |_| true).await?;
+        self.others.push(voids);
+        Ok(())
+    }
+
+    fn parts<'b>(&'b self, own: &'b Order) -> impl Iterator<Item = &'b Part> {
+        self.others.iter().chain([own]).flat_map(|order| &order.parts)
+    }
+
+    /// A node that counts further than the journal has seen this key used elsewhere, or lies.
+    fn explains(&self, own: &Order, balance: &Balance) -> bool {
+        let claimed = balance.claimed;
+        let may_wait = |nonce| {
+            let is_forgotten = |part: &Part| part.state == PartState::Forgotten && part.transaction.nonce == nonce;
+            nonce >= claimed.account.nonce && self.parts(own).any(is_forgotten)
+        };
+        let free = free_nonces(self.checkpoint.nonce.max(balance.account.nonce), self.parts(own));
+        free.take_while(|nonce| *nonce < claimed.next_nonce).all(may_wait)
+    }
+
+    fn plan(&self, own: &Order, fees: &Fees, action: Action, nonce: u64, expiry: Option<u64>) -> Result<Intent, Error> {
+        let Payer { client, journal, terms, .. } = self.payer;
+        let rivals = || self.parts(own).filter(|part| part.transaction.nonce == nonce);
+        // A node may still hold a forgotten part, and lets it go only for a higher fee.
+        let forgotten = rivals().filter(|part| part.state == PartState::Forgotten);
+        let bid = forgotten.map(|part| outbidding(part.transaction.fee)).max();
+        let bid = bid.filter(|bid| terms.fee.is_none() && !fees.is_absurd(*bid, &action, terms));
+        let fee = fees.of(&action, terms)?.max(bid.unwrap_or_default());
+        let mut intent =
+            Intent { fee, last_valid_height: expiry, ..intent(client.genesis(), journal.sender, nonce, action) };
+        // A refused part of another order may be this very transaction, and one payment must not settle both.
+        while rivals().any(|part| *part.transaction == intent) {
+            intent.fee += Amount(1);
+        }
+        Ok(intent)
+    }
+
+    /// Checks the funds for all of them first, so that a list is not paid by half.
+    fn sign(&self, own: &Order, intents: Vec<Intent>) -> Result<Vec<Transaction>, Error> {
+        let spendable = |account: Account| {
+            let waiting = self.parts(own).filter(|part| part.holds_nonce() && part.transaction.nonce >= account.nonce);
+            let promised: Total = waiting.map(|part| part.transaction.cost()).sum();
+            account.balance.saturating_sub(Amount(promised.0.try_into().unwrap_or(u64::MAX)))
+        };
+        let available = spendable(self.balance.account).max(spendable(self.balance.claimed.account));
+        let needed: Total = intents.iter().map(Intent::cost).sum();
+        if needed > available.into() {
+            return Err(Error::InsufficientBalance { address: self.payer.journal.sender, needed, available });
+        }
+        let scheme = self.payer.client.genesis().network().scheme;
+        intents.into_iter().map(|intent| Ok(intent.sign(&self.payer.key, scheme)?)).collect()
+    }
+}
+
+/// Sends the chosen parts that have not ended, and returns the refusals. `None` if no node answered.
+pub(super) async fn offer(
+    payer: &Payer,
+    order: &mut Order,
+    chosen: impl Fn(&Part) -> bool,
+) -> Result<Option<Vec<Refusal>>, Error> {
+    let parts = order.parts.iter().enumerate().filter(|(_, part)| part.ended.is_none() && chosen(part));
+    let (indexes, batch): (Vec<_>, Vec<_>) = parts.map(|(index, part)| (index, part.transaction.clone())).unzip();
+    let Ok(results) = payer.client.offer_all(&batch).await else { return Ok(None) };
+    for (index, result) in indexes.into_iter().zip(&results) {
+        match result {
+            Err(refusal) if is_lasting(refusal) => order.set_state(index, PartState::Refused)?,
+            // Another transaction has its nonce, so it holds none that it did not hold before.
+            Err(refusal) if !refusal.retryable => {}
+            _ => order.set_state(index, PartState::Signed)?,
+        }
+    }
+    Ok(Some(results.into_iter().filter_map(Result::err).collect()))
+}
+
+/// A used nonce is no reason to give up: the part may be what used it, or may deserve a new one.
+pub(super) fn is_lasting(refusal: &Refusal) -> bool {
+    !refusal.is_passing() && !refusal.is_nonce_used()
+}
