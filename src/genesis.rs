@@ -57,7 +57,7 @@ impl Args {
     pub fn run(self, context: &Context) -> anyhow::Result<Outcome> {
         let rules = ChainRules::read(&Environment::of_process())?;
         let parameters = rules.applied_to(Default::default());
-        let mut terms = Terms { parameters, reward_pool: self.reward_pool, grpc: self.grpc };
+        let mut terms = Terms { parameters, reward_pool: self.reward_pool, grpc: self.grpc, ..Terms::default() };
         for assignment in &self.set {
             terms.set(assignment).map_err(|cause| Usage(format!("--set {assignment}: {cause}")))?;
         }

@@ -49,6 +49,7 @@ impl Ceremony {
             name,
             shards,
             parameters: self.terms.parameters,
+            protocol: Some(self.terms.protocol),
             reward_pool: self.terms.reward_pool,
             validators: self.entries.iter().map(|(_, entry)| entry.validator()).collect(),
             accounts: self.balances.iter().map(|(_, account)| account.clone()).collect(),

@@ -3,11 +3,15 @@
 use serde_json::Value;
 
 use crate::GrpcUrl;
-use neurochain_shared::{Amount, DecodeError, Parameters, ShardId};
+use neurochain_shared::{Amount, DecodeError, GenesisProtocol, Parameters, ShardId};
+
+/// The one parameter that a genesis holds under `protocol`.
+const ABSENCE_BLOCKS: &str = "absence_blocks";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Terms {
     pub parameters: Parameters,
+    pub protocol: GenesisProtocol,
     /// What each shard's reward pool starts with.
     pub reward_pool: Amount,
     /// Endpoints beside those of the entries, such as observers'.
@@ -21,6 +25,7 @@ impl Terms {
         let Ok(Value::Object(mut fields)) = serde_json::to_value(self.parameters) else {
             unreachable!("parameters are a plain struct")
         };
+        fields.insert(ABSENCE_BLOCKS.into(), self.protocol.absence_blocks.into());
         let known = fields.keys().cloned().collect::<Vec<_>>().join(", ");
         let unknown = || DecodeError(format!("there is no such parameter; these are: {known}"));
         let field = fields.get_mut(name.trim()).ok_or_else(unknown)?;
@@ -30,6 +35,8 @@ impl Terms {
         } else {
             text.trim().parse::<u64>().map_err(|_| DecodeError(format!("{text:?} is not a whole number")))?.into()
         };
+        let absence_blocks = fields.remove(ABSENCE_BLOCKS).unwrap_or_default();
+        self.protocol.absence_blocks = serde_json::from_value(absence_blocks).map_err(DecodeError::new)?;
         self.parameters = serde_json::from_value(fields.into()).map_err(DecodeError::new)?;
         Ok(())
     }

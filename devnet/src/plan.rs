@@ -8,8 +8,8 @@ use neurochain_files::{FileError, NetworkFile, ShardEndpoints, write_genesis, wr
 use neurochain_node::config::{KEYS_DIR, Settings};
 use neurochain_shared::limits::MAX_SHARDS;
 use neurochain_shared::{
-    Address, Amount, Genesis, GenesisAccount, GenesisError, GenesisSpec, GenesisValidator, Parameters, SecretKey,
-    ShardId,
+    Address, Amount, Genesis, GenesisAccount, GenesisError, GenesisProtocol, GenesisSpec, GenesisValidator, Parameters,
+    SecretKey, ShardId,
 };
 
 use super::layout::{FORMAT, LAYOUT_FILE, NETWORK_FILE, log_path, url};
@@ -36,6 +36,8 @@ pub struct Plan {
     /// The stakes of each shard's first validators. The others have 20,000 NRO.
     pub stakes: Vec<Amount>,
     pub parameters: Parameters,
+    /// `None` for a network as the first release made it.
+    pub protocol: Option<GenesisProtocol>,
     pub reward_pool: Amount,
     /// More accounts for the genesis, whose keys the caller has.
     pub funded: Vec<GenesisAccount>,
@@ -60,6 +62,7 @@ impl Plan {
             accounts: 2,
             stakes: Vec::new(),
             parameters: Parameters { epoch_blocks: 100, ..Parameters::default() },
+            protocol: Some(GenesisProtocol { absence_blocks: 100, ..GenesisProtocol::default() }),
             reward_pool: Amount::from_nro(100_000),
             funded: Vec::new(),
             settings: Settings::default(),
@@ -173,6 +176,7 @@ impl Plan {
             name: "devnet".into(),
             shards: self.shards,
             parameters: self.parameters,
+            protocol: self.protocol,
             reward_pool: self.reward_pool,
             validators: validators.collect(),
             accounts: funded.chain(self.funded.iter().cloned()).collect(),

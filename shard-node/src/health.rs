@@ -32,6 +32,8 @@ pub enum Condition {
     /// No peer holds the blocks that it needs.
     Stranded(String),
     Diverged(String),
+    /// Its release does not run the shard's protocol version.
+    Outdated(String),
 }
 
 impl Condition {
@@ -42,15 +44,18 @@ impl Condition {
             Self::Stalled(_) => NodeStatus::Stalled,
             Self::Stranded(_) => NodeStatus::Stranded,
             Self::Diverged(_) => NodeStatus::Diverged,
+            Self::Outdated(_) => NodeStatus::Outdated,
         }
     }
 
     pub fn reason(&self) -> Option<&str> {
         match self {
             Self::Ok => None,
-            Self::Syncing(reason) | Self::Stalled(reason) | Self::Stranded(reason) | Self::Diverged(reason) => {
-                Some(reason)
-            }
+            Self::Syncing(reason)
+            | Self::Stalled(reason)
+            | Self::Stranded(reason)
+            | Self::Diverged(reason)
+            | Self::Outdated(reason) => Some(reason),
         }
     }
 }

@@ -3,12 +3,12 @@
 use borsh::{BorshDeserialize, BorshSerialize};
 use neurochain_shared::merkle::Hashed;
 use neurochain_shared::{
-    CertifiedBlock, CompactBody, Delivery, Evidence, Hash, Header, SignedProposal, SignedVote, Transaction,
+    CertifiedBlock, CompactBody, Delivery, Evidence, Hash, Header, SignedNote, SignedProposal, SignedVote, Transaction,
 };
 
 use crate::peer::Lane;
 
-/// In [`Message::Transactions`]. Even of the largest, this many stay far below the frame limit.
+/// In [`Message::Transactions`].
 pub const MAX_TRANSACTIONS_PER_MESSAGE: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
@@ -53,6 +53,7 @@ pub enum Message {
     SameKey {
         running_ms: u64,
     },
+    Note(Hashed<SignedNote>),
 }
 
 /// What a node says it holds. Nothing in it is proven.
@@ -103,9 +104,11 @@ impl Message {
             | Self::GetLastVotes(_)
             | Self::LastVotes(_)
             | Self::SameKey { .. } => Lane::Votes,
-            Self::Proposal(_) | Self::BlockTransactions(_) | Self::Delivery { .. } | Self::Evidence { .. } => {
-                Lane::Proposals
-            }
+            Self::Proposal(_)
+            | Self::BlockTransactions(_)
+            | Self::Delivery { .. }
+            | Self::Evidence { .. }
+            | Self::Note(_) => Lane::Proposals,
             Self::Transactions { .. } => Lane::Transactions,
             Self::GetBlock(_) | Self::Block(_) | Self::NoBlock(_) => Lane::Sync,
         }
@@ -120,6 +123,7 @@ impl Message {
             Self::Transactions { height, .. } | Self::Delivery { height, .. } | Self::Evidence { height, .. } => {
                 Some(*height)
             }
+            Self::Note(signed) => Some(signed.note.height.saturating_add(1)),
             _ => None,
         }
     }

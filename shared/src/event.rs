@@ -4,7 +4,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use serde::{Deserialize, Serialize};
 
 use crate::merkle::{Leaf, LeafKind};
-use crate::{Address, Amount, Governed, Hash, ShardId, Transfer};
+use crate::{Address, Amount, Governed, Hash, RestartPosition, ShardId, Transfer};
 
 /// `counterparty` and `sequence` name the packet that carried a transfer's lock.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
@@ -78,6 +78,13 @@ pub enum Event {
     ParameterChanged {
         parameter: Governed,
         value: u64,
+    },
+    /// In the block of a restart, once for each counterparty.
+    Restarted(RestartPosition),
+    /// This shard now follows the new set of a restarted counterparty.
+    RestartAccepted {
+        counterparty: ShardId,
+        restart: Hash,
     },
 }
 
@@ -191,7 +198,9 @@ impl Event {
             | Self::Delivered { .. }
             | Self::Prepared { .. }
             | Self::Dropped { .. }
-            | Self::ParameterChanged { .. } => Vec::new(),
+            | Self::ParameterChanged { .. }
+            | Self::Restarted(_)
+            | Self::RestartAccepted { .. } => Vec::new(),
         }
     }
 }

@@ -8,13 +8,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::encoding::tagged;
 use crate::limits::{MAX_SHARDS, MAX_SUPPLY};
+use crate::parameters::{MAX_BLOCKS, within};
 use crate::stand_in::StandIn;
 use crate::{
-    Address, Amount, Hash, Member, MlDsa65, Network, NetworkFacts, ParameterError, Parameters, PublicKey, ShardId,
-    Total, ValidatorSet,
+    Address, Amount, Hash, Member, MlDsa65, Network, NetworkFacts, ParameterError, Parameters, ProtocolVersion,
+    PublicKey, Restart, RestartError, ShardId, Total, ValidatorSet,
 };
 
 const MAX_NAME_BYTES: usize = 64;
+const DEFAULT_ABSENCE_BLOCKS: u64 = 1_000;
+const MIN_ABSENCE_BLOCKS: u64 = 10;
+/// Starts the address of [`GenesisProtocol::seal`]. No key's hash does.
+const SEAL_PREFIX: &[u8; 12] = b"neuro-rules|";
 
 /// A genesis as written. The order of its lists does not matter, and addresses decide the shards.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, Serialize, Deserialize)]
@@ -27,6 +32,42 @@ pub struct GenesisSpec {
     pub reward_pool: Amount,
     pub validators: Vec<GenesisValidator>,
     pub accounts: Vec<GenesisAccount>,
+    /// `None` for a network that starts at version 1.
+    #[borsh(skip)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub protocol: Option<GenesisProtocol>,
+}
+
+/// The version at which a network starts, and the parameters that version 1 does not have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct GenesisProtocol {
+    pub version: ProtocolVersion,
+    /// A validator that misses this many blocks in a row loses its seat.
+    pub absence_blocks: u64,
+}
+
+impl Default for GenesisProtocol {
+    fn default() -> Self {
+        Self { version: ProtocolVersion::NEWEST, absence_blocks: DEFAULT_ABSENCE_BLOCKS }
+    }
+}
+
+impl GenesisProtocol {
+    /// An empty account whose address is a hash of these values. Through it the genesis hash covers them, and
+    /// wallets in other languages keep one way to work that hash out, whatever later versions add.
+    fn seal(&self) -> GenesisAccount {
+        let mut hash = Hash::of(&tagged("neuro-rules|", self));
+        hash.0[..SEAL_PREFIX.len()].copy_from_slice(SEAL_PREFIX);
+        GenesisAccount { address: Address::from_key_hash(hash), balance: Amount::ZERO }
+    }
+
+    fn check(&self) -> Result<(), GenesisError> {
+        if !(ProtocolVersion::V2..=ProtocolVersion::NEWEST).contains(&self.version) {
+            return Err(GenesisError::Version(self.version));
+        }
+        Ok(within("absence_blocks", self.absence_blocks, MIN_ABSENCE_BLOCKS..=MAX_BLOCKS)?)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, Serialize, Deserialize)]
@@ -44,13 +85,14 @@ pub struct GenesisAccount {
     pub balance: Amount,
 }
 
-/// A genesis that has passed every check.
+/// A genesis that has passed every check, and the restarts adopted since: all that is trusted without proof.
 #[derive(Clone, Debug)]
 pub struct Genesis {
     spec: Arc<GenesisSpec>,
     network: Network,
     sets: Vec<ValidatorSet>,
     shard_supplies: Vec<Amount>,
+    restarts: Vec<Arc<Restart>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -59,6 +101,8 @@ pub enum GenesisError {
     Name,
     #[error("a network has 1 to {MAX_SHARDS} shards, not {0}")]
     Shards(u32),
+    #[error("it starts at protocol version {0}, and `protocol` takes versions 2 to {newest} in this release", newest = ProtocolVersion::NEWEST)]
+    Version(ProtocolVersion),
     #[error(transparent)]
     Parameter(#[from] ParameterError),
     #[error("the supply of {0} is above the limit of {limit}", limit = Amount(MAX_SUPPLY))]
@@ -81,6 +125,8 @@ pub enum GenesisError {
 
 impl Genesis {
     pub fn new(mut spec: GenesisSpec) -> Result<Self, GenesisError> {
+        spec.accounts.retain(|account| !account.is_seal());
+        spec.accounts.extend(spec.protocol.as_ref().map(GenesisProtocol::seal));
         spec.validators.sort_by_key(|validator| validator.address);
         spec.accounts.sort_by_key(|account| account.address);
         spec.check()?;
@@ -96,7 +142,7 @@ impl Genesis {
             supply: shard_supplies.iter().copied().sum(),
             scheme: &MlDsa65,
         });
-        Ok(Self { spec: Arc::new(spec), network, sets, shard_supplies })
+        Ok(Self { spec: Arc::new(spec), network, sets, shard_supplies, restarts: Vec::new() })
     }
 
     /// A network for simulations and tests, whose signatures are cheap and anyone can forge. Its hash is one that
@@ -120,6 +166,38 @@ impl Genesis {
         self.network
     }
 
+    /// A network that starts at version 1 has the default `absence_blocks`, or an epoch if that is shorter.
+    pub fn protocol(&self) -> GenesisProtocol {
+        let absence_blocks = self.spec.parameters.epoch_blocks.clamp(MIN_ABSENCE_BLOCKS, DEFAULT_ABSENCE_BLOCKS);
+        self.spec.protocol.unwrap_or(GenesisProtocol { version: ProtocolVersion::V1, absence_blocks })
+    }
+
+    /// Trusts a restart from now on. Adopting one again changes nothing.
+    pub fn adopt(&mut self, restart: Restart) -> Result<(), RestartError> {
+        let shard = restart.domain.shard;
+        restart.domain.require(self.network.domain(shard))?;
+        if shard >= self.spec.shards {
+            return Err(RestartError::WrongShard(shard));
+        }
+        restart.check()?;
+        for ours in self.restarts_of(shard) {
+            if ours.hash() == restart.hash() {
+                return Ok(());
+            }
+            if ours.supersedes(&restart.block.header) || restart.supersedes(&ours.block.header) {
+                return Err(RestartError::Rival { ours: ours.hash(), theirs: restart.hash() });
+            }
+        }
+        self.restarts.push(Arc::new(restart));
+        self.restarts.sort_by_key(|restart| restart.height());
+        Ok(())
+    }
+
+    /// The adopted restarts of one shard, oldest first.
+    pub fn restarts_of(&self, shard: ShardId) -> Vec<Arc<Restart>> {
+        self.restarts.iter().filter(|restart| restart.domain.shard == shard).cloned().collect()
+    }
+
     pub fn validator_set(&self, shard: ShardId) -> Option<&ValidatorSet> {
         self.sets.get(shard as usize)
     }
@@ -130,7 +208,14 @@ impl Genesis {
     }
 
     pub fn accounts_of(&self, shard: ShardId) -> impl Iterator<Item = &GenesisAccount> {
-        self.spec.accounts.iter().filter(move |account| account.address.shard(self.spec.shards) == shard)
+        let accounts = self.spec.accounts.iter().filter(|account| !account.is_seal());
+        accounts.filter(move |account| account.address.shard(self.spec.shards) == shard)
+    }
+}
+
+impl GenesisAccount {
+    fn is_seal(&self) -> bool {
+        self.balance == Amount::ZERO && self.address.key_hash().0.starts_with(SEAL_PREFIX)
     }
 }
 
@@ -149,6 +234,7 @@ impl GenesisSpec {
             return Err(GenesisError::Shards(self.shards));
         }
         self.parameters.check()?;
+        self.protocol.iter().try_for_each(GenesisProtocol::check)?;
         let pools = (0..self.shards).map(|_| self.reward_pool);
         let supply: Total = self.holdings().map(|(_, amount)| amount).chain(pools).sum();
         if supply > Amount(MAX_SUPPLY).into() {

@@ -1,9 +1,13 @@
 //! One trusted validator set of a shard, and the step to the next. A shard keeps one for each counterparty, and a
 //! [`SetHistory`](crate::SetHistory) one for each past set.
 
+use std::sync::Arc;
+
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use crate::{CertificateError, CertifiedHeader, Genesis, Hash, Network, ShardId, ValidatorSet, VerifiedCertificate};
+use crate::{
+    CertificateError, CertifiedHeader, Genesis, Hash, Network, Restart, ShardId, ValidatorSet, VerifiedCertificate,
+};
 
 /// A header in which one set hands over to the next, with that next set.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
@@ -26,6 +30,9 @@ pub struct LightClient {
     set: ValidatorSet,
     /// The header that brought in `set`. It stays acceptable although its signers have retired.
     last_change: Option<Hash>,
+    /// Always empty in a shard's state, which takes a restart only by a vote.
+    #[borsh(skip)]
+    restarts: Vec<Arc<Restart>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -42,6 +49,10 @@ pub enum TrustError {
     ForeignSet,
     #[error("the validator set is not the one that the header hands over to")]
     WrongNextSet,
+    #[error("shard {shard} claims a restart at or just after height {height}, which has not been adopted here")]
+    UnadoptedRestart { shard: ShardId, height: u64 },
+    #[error("the header is from a history that the restart at height {0} has replaced")]
+    Superseded(u64),
     #[error(transparent)]
     Certificate(#[from] CertificateError),
 }
@@ -49,11 +60,22 @@ pub enum TrustError {
 impl LightClient {
     /// `None` if the genesis has no such shard.
     pub fn from_genesis(genesis: &Genesis, shard: ShardId) -> Option<Self> {
-        genesis.validator_set(shard).cloned().map(|set| Self::trusting(shard, set))
+        Some(Self::trusting(shard, genesis.validator_set(shard)?.clone()).adopting(genesis))
+    }
+
+    /// Takes the headers of the genesis's restarts without a certificate.
+    pub fn adopting(self, genesis: &Genesis) -> Self {
+        Self { restarts: genesis.restarts_of(self.shard), ..self }
+    }
+
+    /// Trusts a change on someone's word, without its certificate.
+    pub fn after(change: &SetChange) -> Self {
+        let header = &change.certified.header;
+        Self { last_change: Some(header.hash()), ..Self::trusting(header.shard, change.next.clone()) }
     }
 
     pub fn trusting(shard: ShardId, set: ValidatorSet) -> Self {
-        Self { shard, set, last_change: None }
+        Self { shard, set, last_change: None, restarts: Vec::new() }
     }
 
     pub fn set(&self) -> &ValidatorSet {
@@ -85,6 +107,12 @@ impl LightClient {
             Err(TrustError::MissingSetChange { signed, trusted })
         } else if header.set != self.set.id() {
             Err(TrustError::ForeignSet)
+        } else if self.restarts.iter().any(|restart| restart.vouches_for(hash)) {
+            Ok(None)
+        } else if let Some(restart) = self.restarts.iter().find(|restart| restart.supersedes(header)) {
+            Err(TrustError::Superseded(restart.height()))
+        } else if certificate.signatures.is_empty() {
+            Err(TrustError::UnadoptedRestart { shard: self.shard, height: header.height })
         } else {
             Ok(Some(certificate.verify_new(network.domain(self.shard), header, &self.set, network.scheme, known)?))
         }

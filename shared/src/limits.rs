@@ -14,6 +14,7 @@ pub const MAX_DELIVERIES_PER_BLOCK: usize = 4 * MAX_SHARDS as usize;
 pub const MAX_EVIDENCE_PER_BLOCK: usize = 16;
 /// In one answer of `GetHeaders`: 1.3 MB.
 pub const HEADERS_PER_PAGE: usize = 4_096;
+pub const MAX_NOTES_PER_BLOCK: usize = 64;
 /// A block's room for transactions.
 pub const TRANSACTION_ROOM_BYTES: usize = 8 << 20;
 /// Above this, Malachite's quorum test overflows.
@@ -61,6 +62,7 @@ impl Limits {
             message_bytes: 2 * MAX_CERTIFIED_HEADER_BYTES
                 + delivery_room_bytes
                 + MAX_EVIDENCE_PER_BLOCK * MAX_EVIDENCE_BYTES
+                + MAX_NOTES_PER_BLOCK * (FRAMING_BYTES + SIGNATURE_BYTES)
                 + TRANSACTION_ROOM_BYTES,
         }
     }

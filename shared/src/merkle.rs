@@ -26,6 +26,8 @@ pub enum LeafKind {
     Packet = 5,
     Event = 6,
     NamedTransaction = 7,
+    ReadyNote = 8,
+    RestartSet = 9,
 }
 
 pub trait Leaf: BorshSerialize {

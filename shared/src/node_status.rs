@@ -11,5 +11,7 @@ named_enum! {
         /// No peer holds the blocks that it needs.
         Stranded = "stranded",
         Diverged = "diverged",
+        /// Its release does not run the shard's protocol version.
+        Outdated = "outdated",
     }
 }

@@ -8,11 +8,13 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use serde::{Deserialize, Serialize};
 
 use crate::limits::{MAX_RELAY_TIMEOUT_BLOCKS, MAX_VALIDATORS};
-use crate::{Action, Amount, DecodeError, encoded_len};
+use crate::{Action, Amount, DecodeError, ProtocolVersion, encoded_len};
 
 const BASIS_POINTS: RangeInclusive<u64> = 0..=10_000;
-const MAX_BLOCKS: u64 = 100_000_000;
+pub(crate) const MAX_BLOCKS: u64 = 100_000_000;
 const MAX_FEE_PART: u64 = Amount::from_nro(1_000).0;
+/// A vote cannot price the vote that would undo it, or an unbonding, out of reach.
+const MAX_VOTED_FEE_PART: u64 = Amount::from_nro(10).0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -68,13 +70,13 @@ pub struct ParameterError {
     pub bounds: RangeInclusive<u64>,
 }
 
-fn within(name: &'static str, value: u64, bounds: RangeInclusive<u64>) -> Result<(), ParameterError> {
+pub(crate) fn within(name: &'static str, value: u64, bounds: RangeInclusive<u64>) -> Result<(), ParameterError> {
     if bounds.contains(&value) { Ok(()) } else { Err(ParameterError { name, value, bounds }) }
 }
 
 impl Parameters {
     pub fn check(&self) -> Result<(), ParameterError> {
-        for parameter in Governed::ALL {
+        for parameter in Governed::ALL.into_iter().filter(|parameter| !parameter.is_fee()) {
             parameter.check(self.get(parameter))?;
         }
         within("relay_timeout_blocks", self.relay_timeout_blocks, 1..=MAX_RELAY_TIMEOUT_BLOCKS)?;
@@ -89,7 +91,6 @@ impl Parameters {
         within("epoch_reward_bps", self.epoch_reward_bps, BASIS_POINTS)
     }
 
-    /// The least fee for an action. The fee parameters are not governed, so the genesis tells it.
     pub fn min_fee(&self, action: &Action) -> Amount {
         let bytes = match action {
             Action::Pay(outputs) => outputs.iter().map(|output| output.memo.len()).sum(),
@@ -114,6 +115,9 @@ impl Parameters {
             Governed::SlashFraction => &mut self.slash_fraction_double_sign_bps,
             Governed::SlashRewardFraction => &mut self.slash_reward_fraction_bps,
             Governed::JailBlocks => &mut self.jail_blocks,
+            Governed::FeeBase => &mut self.fee_base.0,
+            Governed::FeePerOutput => &mut self.fee_per_output.0,
+            Governed::FeePerByte => &mut self.fee_per_byte.0,
         }
     }
 }
@@ -125,10 +129,35 @@ pub enum Governed {
     SlashFraction,
     SlashRewardFraction,
     JailBlocks,
+    FeeBase,
+    FeePerOutput,
+    FeePerByte,
 }
 
 impl Governed {
-    pub const ALL: [Self; 4] = [Self::MinStake, Self::SlashFraction, Self::SlashRewardFraction, Self::JailBlocks];
+    pub const ALL: [Self; 7] = [
+        Self::MinStake,
+        Self::SlashFraction,
+        Self::SlashRewardFraction,
+        Self::JailBlocks,
+        Self::FeeBase,
+        Self::FeePerOutput,
+        Self::FeePerByte,
+    ];
+
+    pub fn is_fee(self) -> bool {
+        matches!(self, Self::FeeBase | Self::FeePerOutput | Self::FeePerByte)
+    }
+
+    /// Whether its value is in uNRO.
+    pub fn is_amount(self) -> bool {
+        self == Self::MinStake || self.is_fee()
+    }
+
+    /// The first version that governs it.
+    pub fn since(self) -> ProtocolVersion {
+        if self.is_fee() { ProtocolVersion::V2 } else { ProtocolVersion::V1 }
+    }
 
     pub fn name(self) -> &'static str {
         match self {
@@ -136,18 +165,30 @@ impl Governed {
             Self::SlashFraction => "slash_fraction_double_sign_bps",
             Self::SlashRewardFraction => "slash_reward_fraction_bps",
             Self::JailBlocks => "jail_blocks",
+            Self::FeeBase => "fee_base",
+            Self::FeePerOutput => "fee_per_output",
+            Self::FeePerByte => "fee_per_byte",
         }
     }
 
+    /// Whether a vote may set it to `value`.
     pub fn check(self, value: u64) -> Result<(), ParameterError> {
+        self.check_from(0, value)
+    }
+
+    /// As [`Self::check`], on a chain where it is never below `floor`.
+    pub fn check_from(self, floor: u64, value: u64) -> Result<(), ParameterError> {
         let bounds = match self {
             Self::MinStake => Amount::from_nro(1).0..=Amount::from_nro(1_000_000_000).0,
             Self::SlashFraction => 1..=10_000,
             // An offender can report itself, so most of a slash must never come back.
             Self::SlashRewardFraction => 0..=5_000,
             Self::JailBlocks => 1..=MAX_BLOCKS,
+            Self::FeeBase => 1..=MAX_VOTED_FEE_PART,
+            Self::FeePerOutput => 0..=MAX_VOTED_FEE_PART,
+            Self::FeePerByte => 0..=MAX_VOTED_FEE_PART / 1_000,
         };
-        within(self.name(), value, bounds)
+        within(self.name(), value, floor.max(*bounds.start())..=floor.max(*bounds.end()))
     }
 }
 

@@ -34,6 +34,8 @@ named_enum! {
         BadConsensusKey = "bad_consensus_key",
         BadEvidence = "bad_evidence",
         BadParameter = "bad_parameter",
+        NotInForce = "not_in_force",
+        BadRestart = "bad_restart",
         NothingNew = "nothing_new",
         Gap = "gap",
         InvalidDelivery = "invalid_delivery",

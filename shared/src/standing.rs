@@ -13,11 +13,28 @@ pub enum Standing {
     Leaving {
         last_height: u64,
     },
+    /// In the set, and on its way to losing the seat.
+    Missing {
+        missed: u64,
+        absence_blocks: u64,
+    },
+    /// In the set only because the live keys would have no quorum without it.
+    Held,
     /// In a set that carries on because no validator qualifies.
     CarryingOn,
     Joining {
         first_height: u64,
     },
+    /// As `Joining`, but its key has sent no ready note yet.
+    JoiningUnheard {
+        first_height: u64,
+    },
+    /// Its stake counts, and its key is not live.
+    AwaitingNode,
+    /// As `AwaitingNode`, after it lost its seat.
+    Absent,
+    /// Its key is live, and the change of set that would seat it waits.
+    AwaitingChange,
     Jailed {
         until: u64,
         shortfall: Amount,
@@ -40,6 +57,29 @@ impl fmt::Display for Standing {
         match self {
             Self::Active => write!(f, "in the set"),
             Self::Leaving { last_height } => write!(f, "in the set until height {last_height}, the end of the epoch"),
+            Self::Missing { missed, absence_blocks } => write!(
+                f,
+                "in the set, but it has not signed the last {missed} blocks; it loses its seat after {absence_blocks}"
+            ),
+            Self::Held => write!(
+                f,
+                "in the set until it can leave safely: the running validators have no quorum without it, so keep its node running"
+            ),
+            Self::JoiningUnheard { first_height } => write!(
+                f,
+                "joins the set at height {first_height}, with the next epoch, if its node runs by then: the chain has not heard from it yet"
+            ),
+            Self::AwaitingNode => {
+                write!(f, "not in the set: it joins as soon as a node with its consensus key runs and has caught up")
+            }
+            Self::Absent => write!(
+                f,
+                "not in the set: it lost its seat for absence, and returns by itself once its node runs and has caught up"
+            ),
+            Self::AwaitingChange => write!(
+                f,
+                "not in the set yet: the change of set waits until the running validators would have a quorum after it"
+            ),
             Self::CarryingOn => write!(f, "in the set, which carries on by round robin until a validator qualifies"),
             Self::Joining { first_height } => write!(f, "joins the set at height {first_height}, with the next epoch"),
             Self::Jailed { until, shortfall: Amount::ZERO } => {
@@ -71,6 +111,12 @@ impl From<&str> for Standing {
         let candidates = [
             Self::Active,
             Self::Leaving { last_height: height },
+            Self::Missing { missed: height, absence_blocks: second.parse().unwrap_or(0) },
+            Self::Held,
+            Self::JoiningUnheard { first_height: height },
+            Self::AwaitingNode,
+            Self::Absent,
+            Self::AwaitingChange,
             Self::CarryingOn,
             Self::Joining { first_height: height },
             Self::Jailed { until: height, shortfall: amount(second) },

@@ -9,8 +9,8 @@ use crate::encoding::tagged;
 use crate::limits::{MAX_MEMO_BYTES, MAX_OUTPUTS};
 use crate::merkle::{Leaf, LeafKind, leaf_hash};
 use crate::{
-    Address, Amount, DecodeError, Domain, Evidence, Governed, Hash, PublicKey, Scheme, SecretKey, Signature, Total,
-    encode,
+    Address, Amount, DecodeError, Domain, Evidence, Governed, Hash, ProtocolVersion, PublicKey, RestartProof, Scheme,
+    SecretKey, Signature, Total, encode,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
@@ -68,6 +68,7 @@ pub enum Action {
     ReplaceKey(ConsensusKey),
     Report(Box<Evidence>),
     Vote { parameter: Governed, value: u64 },
+    AcceptRestart(Box<RestartProof>),
 }
 
 impl Action {
@@ -75,6 +76,15 @@ impl Action {
         match self {
             Self::Pay(outputs) => outputs,
             _ => &[],
+        }
+    }
+
+    /// The first version whose blocks may hold it.
+    pub fn since(&self) -> ProtocolVersion {
+        match self {
+            Self::Vote { parameter, .. } => parameter.since(),
+            Self::AcceptRestart(_) => ProtocolVersion::V2,
+            _ => ProtocolVersion::V1,
         }
     }
 
@@ -94,6 +104,8 @@ impl Action {
             Self::Stake(Amount::ZERO) | Self::Unbond(Amount::ZERO) => {
                 Err(DecodeError::new("an amount must be above zero"))
             }
+            // This also bounds its size.
+            Self::AcceptRestart(proof) => proof.verify().map(drop).map_err(DecodeError::new),
             _ => self.outputs().iter().try_for_each(Output::check),
         }
     }

@@ -110,6 +110,7 @@ impl From<&Action> for PbAction {
             Action::Stake(amount) => Self::Stake(amount.0),
             Action::Unbond(amount) => Self::Unbond(amount.0),
             Action::ReplaceKey(key) => Self::ReplaceKey(consensus_key(key)),
+            Action::AcceptRestart(proof) => Self::AcceptRestart(encode(proof)),
             Action::Report(evidence) => Self::Report(encode(evidence)),
             Action::Vote { parameter, value } => {
                 Self::Vote(pb::ParameterVote { parameter: parameter.to_string(), value: *value })
@@ -136,6 +137,7 @@ impl TryFrom<PbAction> for Action {
             PbAction::Register(register) => {
                 Self::Register { key: consensus_key(required("key", register.key)?)?, stake: Amount(register.stake) }
             }
+            PbAction::AcceptRestart(bytes) => Self::AcceptRestart(decode(&bytes)?),
             PbAction::Stake(amount) => Self::Stake(Amount(amount)),
             PbAction::Unbond(amount) => Self::Unbond(Amount(amount)),
             PbAction::ReplaceKey(key) => Self::ReplaceKey(consensus_key(key)?),

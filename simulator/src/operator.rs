@@ -18,7 +18,9 @@ impl World {
                 require!(FalseAlarm, cause.contains("waits for a quorum"), "node {id} does not sign: {cause}");
             }
             match health.condition {
-                Condition::Diverged(reason) => return Err(Check::Agreement.broken(format!("node {id}: {reason}"))),
+                Condition::Diverged(reason) | Condition::Outdated(reason) => {
+                    return Err(Check::Agreement.broken(format!("node {id}: {reason}")));
+                }
                 Condition::Stranded(_) => self.fetch_snapshot(id)?,
                 // A cheat's own node notices the double votes, and stops signing until it is restarted.
                 _ if !self.nodes[id].is_honest() && health.not_signing.is_some() && self.dice.chance(10) => {

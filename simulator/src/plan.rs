@@ -5,7 +5,7 @@ use std::time::Duration;
 use neurochain_keyring::{self as keyring, Signer};
 use neurochain_node::replica::Settings;
 use neurochain_shared::{
-    Amount, Genesis, GenesisAccount, GenesisSpec, GenesisValidator, Parameters, SecretKey, ShardId,
+    Amount, Genesis, GenesisAccount, GenesisSpec, GenesisValidator, Parameters, ProtocolVersion, SecretKey, ShardId,
 };
 
 use super::byzantine::Conduct;
@@ -99,6 +99,7 @@ impl Plan {
                 empty_block_wait: Duration::from_millis(empty_block_ms),
                 sync_history_blocks: dice.pick(&[2, 5, 12, 1_000]),
                 halt_height: None,
+                newest_version: ProtocolVersion::V1,
             },
             ordered_links: theme != Theme::Quarrel && dice.chance(60),
             relayers: dice.pick(&[1, 1, 1, 2]),
@@ -131,6 +132,7 @@ impl Plan {
             funded.push(self.candidate(shard).address);
         }
         let spec = GenesisSpec {
+            protocol: None,
             name: "simulation".into(),
             shards: self.shards.len() as u32,
             parameters,

@@ -1,14 +1,18 @@
 //! Running a block's parts in their fixed order. Proposing and checking share this one path.
 
-use neurochain_shared::limits::{MAX_DELIVERIES_PER_BLOCK, MAX_EVIDENCE_PER_BLOCK, TRANSACTION_ROOM_BYTES};
+use neurochain_shared::limits::{
+    MAX_DELIVERIES_PER_BLOCK, MAX_EVIDENCE_PER_BLOCK, MAX_NOTES_PER_BLOCK, TRANSACTION_ROOM_BYTES,
+};
 use neurochain_shared::merkle::{Hashed, Tree};
-use neurochain_shared::{Block, Body, Certificate, Delivery, Evidence, Header, Transaction, VerifiedCertificate};
+use neurochain_shared::{
+    Block, Body, Certificate, Delivery, Evidence, Header, SignedNote, Transaction, VerifiedCertificate,
+};
 
 use crate::draft::Draft;
 use crate::verified::Signed;
-use crate::{BlockError, Executed, Outbox, State, TransactionError, VerifiedDelivery, VerifiedTransaction};
+use crate::{BlockError, Executed, Outbox, State, Survivor, TransactionError, VerifiedDelivery, VerifiedTransaction};
 
-/// Takes deliveries, then evidence, then transactions. A part that it refuses changes nothing.
+/// Takes ready notes, then deliveries, then evidence, then transactions. A part that it refuses changes nothing.
 pub struct BlockBuilder {
     parent: State,
     draft: Draft,
@@ -20,10 +24,10 @@ pub struct BlockBuilder {
 
 impl BlockBuilder {
     /// Starts the next block as the proposer of `round` would. `last_commit` must certify the
-    /// parent's last block, and be `None` at height 1.
+    /// parent's last block, and be `None` unless [`State::tip_has_certificate`].
     pub fn new(parent: &State, round: u32, last_commit: Option<Hashed<Certificate>>) -> Result<Self, BlockError> {
         let tip = parent.tip();
-        if last_commit.is_some() != (tip.height > 0) {
+        if last_commit.is_some() != parent.tip_has_certificate() {
             return Err(BlockError::MisplacedLastCommit);
         }
         if let Some(certificate) = &last_commit {
@@ -35,15 +39,41 @@ impl BlockBuilder {
                 parent.network().scheme,
             )?;
         }
-        let mut draft = Draft::new(parent, parent.set().proposer(tip.height + 1, round).address);
-        draft.record_participation(last_commit.as_deref());
-        let body = Body { last_commit, deliveries: Vec::new(), evidence: Vec::new(), transactions: Vec::new() };
+        let signers = last_commit.as_ref().map(|commit| commit.signatures.iter().map(|by| by.signer).collect());
+        let mut builder = Self::start(parent, round, Body { last_commit, ..Body::default() })?;
+        builder.draft.signers = signers;
+        builder.draft.record_participation();
+        Ok(builder)
+    }
+
+    /// The block that hands the shard to `survivors`. The same state and survivors always give the same one.
+    pub(crate) fn restart(parent: &State, survivors: &[Survivor]) -> Result<Executed, BlockError> {
+        let mut builder = Self::start(parent, 0, Body::default())?;
+        builder.body.restart = Some(builder.draft.begin_restart(survivors)?);
+        Ok(builder.finish(0))
+    }
+
+    fn start(parent: &State, round: u32, body: Body) -> Result<Self, BlockError> {
+        parent.require_known_version()?;
+        let draft = Draft::new(parent, parent.set().proposer(parent.height() + 1, round).address);
         Ok(Self { parent: parent.clone(), draft, round, body, delivery_bytes: 0, transaction_bytes: 0 })
     }
 
     /// The entries as the parts so far have left them. Its root is still the parent's.
     pub fn state(&self) -> &State {
         &self.draft.state
+    }
+
+    pub fn add_note(&mut self, note: Hashed<SignedNote>) -> Result<(), BlockError> {
+        let Body { notes, deliveries, evidence, transactions, .. } = &self.body;
+        assert!(deliveries.is_empty() && evidence.is_empty() && transactions.is_empty(), "notes run first");
+        if notes.len() >= MAX_NOTES_PER_BLOCK {
+            return Err(BlockError::TooLarge("ready notes"));
+        }
+        self.draft.state.check_note(&note)?;
+        self.draft.record_note(&note.note);
+        self.body.notes.push(note);
+        Ok(())
     }
 
     pub fn add_delivery(&mut self, delivery: Hashed<Delivery>) -> Result<(), BlockError> {
@@ -59,7 +89,7 @@ impl BlockBuilder {
         delivery: Hashed<Delivery>,
         known: &[VerifiedCertificate],
     ) -> Result<(), BlockError> {
-        assert!(self.body.evidence.is_empty() && self.body.transactions.is_empty(), "deliveries run first");
+        assert!(self.body.evidence.is_empty() && self.body.transactions.is_empty(), "deliveries run before evidence");
         let room = self.parent.network().limits().delivery_room_bytes;
         if self.delivery_bytes + delivery.size() > room || self.body.deliveries.len() >= MAX_DELIVERIES_PER_BLOCK {
             return Err(BlockError::TooLarge("deliveries"));
@@ -111,7 +141,9 @@ impl BlockBuilder {
         draft.refund_expired();
         draft.emit_packets();
         draft.settle_due();
-        draft.choose_next_set();
+        draft.record_attendance();
+        draft.end_block(body.restart.as_ref());
+        draft.advance_version();
         let header = Header {
             shard: parent.shard(),
             height: draft.height,

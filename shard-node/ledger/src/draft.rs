@@ -1,6 +1,6 @@
 //! A state while a block is running on it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use neurochain_shared::{Account, Address, Amount, Event, PublicKey, ShardId, Transfer, Verdict};
@@ -21,6 +21,8 @@ pub(crate) struct Draft {
     pub outgoing: BTreeMap<ShardId, Outgoing>,
     /// Something happened that can change who is in the set.
     pub set_is_stale: bool,
+    /// The signers in the block's record of precommits, if it has one.
+    pub signers: Option<BTreeSet<Address>>,
 }
 
 #[derive(Default)]
@@ -42,6 +44,7 @@ impl Draft {
             fees: Amount::ZERO,
             outgoing: BTreeMap::new(),
             set_is_stale: false,
+            signers: None,
         }
     }
 
@@ -84,6 +87,17 @@ impl Draft {
         let result = change(&mut channel);
         self.put(Key::Channel(counterparty), Value::Channel(Arc::new(channel)));
         result
+    }
+
+    /// Writes only the records that `change` altered.
+    pub fn update_validators(&mut self, mut change: impl FnMut(Address, &mut Validator)) {
+        for (address, before) in self.state.clone().validators() {
+            let mut after = before.clone();
+            change(address, &mut after);
+            if after != *before {
+                self.put(Key::Validator(address), Value::Validator(Arc::new(after)));
+            }
+        }
     }
 
     pub fn update_validator<T>(&mut self, address: Address, change: impl FnOnce(&mut Validator) -> T) -> T {

@@ -10,7 +10,7 @@ use neurochain_shared::{
     Account, Address, Amount, DecodeError, Hash, LightClient, Packet, Parameters, ShardId, ValidatorSet, encode,
 };
 
-use crate::{Channel, Participation, Validator};
+use crate::{Attendance, Candidacy, Channel, Participation, Protocol, Validator};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, BorshSerialize, BorshDeserialize)]
 pub enum Key {
@@ -35,6 +35,12 @@ pub enum Key {
     KeyOwner(Hash),
     /// At this height the validator leaves jail or gets unbonded stake back.
     Due(u64, Address),
+    /// This and those below are absent from a version 1 state until a block carries a ready note.
+    Protocol,
+    Attendance,
+    Candidacy(Address),
+    /// The block of this shard's last restart, or of the last one accepted of a counterparty.
+    Restart(ShardId),
 }
 
 /// Large values are boxed, because most entries are accounts.
@@ -52,6 +58,9 @@ pub enum Value {
     Validator(Arc<Validator>),
     KeyOwner(Address),
     Due,
+    Protocol(Protocol),
+    Attendance(Arc<Attendance>),
+    Candidacy(Arc<Candidacy>),
 }
 
 /// An entry's new value, or `None` if it is gone.

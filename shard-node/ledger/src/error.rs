@@ -1,8 +1,8 @@
 //! Why a transaction, a block or a stored state is refused.
 
 use neurochain_shared::{
-    Address, Amount, CertificateError, DeliveryError, DomainError, EvidenceError, Hash, ParameterError, RefusalCode,
-    ShardId, Total,
+    Address, Amount, CertificateError, DecodeError, DeliveryError, DomainError, EvidenceError, Hash, ParameterError,
+    ProtocolVersion, RefusalCode, RestartError, ShardId, Total,
 };
 
 /// Why a transaction cannot be in a block.
@@ -46,6 +46,10 @@ pub enum TransactionError {
     Evidence(#[from] EvidenceError),
     #[error(transparent)]
     Parameter(#[from] ParameterError),
+    #[error("this action needs protocol version {needed}, and the shard is still at version {in_force}")]
+    TooEarly { needed: ProtocolVersion, in_force: ProtocolVersion },
+    #[error(transparent)]
+    Restart(#[from] RestartError),
 }
 
 impl TransactionError {
@@ -67,6 +71,8 @@ impl TransactionError {
             Self::KeyTaken(_) | Self::BadPossessionProof => RefusalCode::BadConsensusKey,
             Self::Evidence(_) => RefusalCode::BadEvidence,
             Self::Parameter(_) => RefusalCode::BadParameter,
+            Self::TooEarly { .. } => RefusalCode::NotInForce,
+            Self::Restart(_) => RefusalCode::BadRestart,
         }
     }
 }
@@ -83,16 +89,54 @@ pub enum BlockError {
     Header(&'static str),
     #[error("the block has more {0} than a block may hold")]
     TooLarge(&'static str),
-    #[error("every block but the first carries the previous block's precommits")]
+    #[error("a block carries the previous block's precommits, unless it is the first or follows a restart")]
     MisplacedLastCommit,
     #[error("the previous block's precommits are invalid: {0}")]
     LastCommit(#[from] CertificateError),
+    #[error("the shard is at protocol version {0}, which this release does not run")]
+    UnknownVersion(ProtocolVersion),
+    #[error("the block is restart {0}, which this node has not adopted")]
+    UnadoptedRestart(Hash),
+    #[error(transparent)]
+    Survivor(#[from] SurvivorError),
+    #[error("a ready note is invalid: {0}")]
+    Note(#[from] NoteError),
     #[error("a delivery is invalid: {0}")]
     Delivery(#[from] DeliveryError),
     #[error("evidence is invalid: {0}")]
     Evidence(#[from] EvidenceError),
     #[error("transaction {id} is invalid: {rejection}")]
     Transaction { id: Hash, rejection: TransactionError },
+}
+
+/// Why a ready note cannot be in the next block.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NoteError {
+    #[error(transparent)]
+    Domain(#[from] DomainError),
+    #[error("it names no recent block")]
+    NotRecent,
+    #[error("its key is not one that {0} has in force or waiting")]
+    ForeignKey(Address),
+    #[error("its node runs protocol version {0}, which is too old")]
+    OldVersion(ProtocolVersion),
+    #[error("it says nothing new")]
+    NothingNew,
+    #[error("it is not signed by the consensus key of {0}")]
+    BadSignature(Address),
+}
+
+/// Why some validators cannot be the set of a restart.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SurvivorError {
+    #[error("{0} is not a registered validator of this shard")]
+    NotRegistered(Address),
+    #[error("{0} is not in the set and has no stake")]
+    NoStake(Address),
+    #[error("the consensus key given for {0} is another validator's")]
+    KeyTaken(Address),
+    #[error(transparent)]
+    Set(#[from] DecodeError),
 }
 
 /// Why entries from a disk or a snapshot do not form the state that they should.

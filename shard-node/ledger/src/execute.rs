@@ -61,16 +61,22 @@ fn run(
         return Err(BlockError::StateDivergence { ours: parent.root(), theirs: header.prev_state_root });
     }
 
-    let mut builder = BlockBuilder::new(parent, header.round, body.last_commit.clone())?;
-    for delivery in &body.deliveries {
-        builder.run_delivery(delivery.clone(), &certificates(delivery.source))?;
-    }
-    body.evidence.iter().try_for_each(|evidence| builder.add_evidence(evidence.clone()))?;
-    for transaction in &body.transactions {
-        let refused = |rejection| BlockError::Transaction { id: transaction.id(), rejection };
-        builder.run_transaction(transaction, signed(transaction)).map_err(refused)?;
-    }
-    let executed = builder.finish(header.time_ms);
+    let executed = match &body.restart {
+        Some(set) => parent.run_restart(header, set)?,
+        None => {
+            let mut builder = BlockBuilder::new(parent, header.round, body.last_commit.clone())?;
+            body.notes.iter().try_for_each(|note| builder.add_note(note.clone()))?;
+            for delivery in &body.deliveries {
+                builder.run_delivery(delivery.clone(), &certificates(delivery.source))?;
+            }
+            body.evidence.iter().try_for_each(|evidence| builder.add_evidence(evidence.clone()))?;
+            for transaction in &body.transactions {
+                let refused = |rejection| BlockError::Transaction { id: transaction.id(), rejection };
+                builder.run_transaction(transaction, signed(transaction)).map_err(refused)?;
+            }
+            builder.finish(header.time_ms)
+        }
+    };
 
     let ours: &Header = &executed.block.header;
     first_wrong([
@@ -97,7 +103,11 @@ impl Executed {
     pub fn commit(self) -> Committed {
         let Self { block, parent, mut draft } = self;
         let Header { shard, height, time_ms, .. } = block.header;
-        draft.put(Key::Tip, Value::Tip(Arc::new(Tip { height, hash: block.header.hash(), time_ms })));
+        let tip = Value::Tip(Arc::new(Tip { height, hash: block.header.hash(), time_ms }));
+        if block.body.restart.is_some() {
+            draft.put(Key::Restart(shard), tip.clone());
+        }
+        draft.put(Key::Tip, tip);
 
         let Draft { mut state, mut touched, events, new_keys, .. } = draft;
         touched.sort_unstable();

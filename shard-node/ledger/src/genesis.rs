@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use neurochain_shared::{Account, Amount, Genesis, LightClient, ShardId};
 
-use crate::{Channel, Key, State, Tip, Treasury, Validator, Value};
+use crate::{Attendance, Channel, Key, Protocol, State, Tip, Treasury, Validator, Value};
 
 impl State {
     /// `None` if the genesis has no such shard.
@@ -19,11 +19,18 @@ impl State {
             (Key::PreviousSet, Value::Set(set.clone())),
             (Key::Participation, Value::Participation(Arc::default())),
         ];
+        if let Some(protocol) = spec.protocol {
+            entries.push((Key::Protocol, Value::Protocol(Protocol::beginning(protocol.version, 0))));
+            entries.push((Key::Attendance, Value::Attendance(Arc::new(Attendance::of(set)))));
+        }
         for counterparty in genesis.network().counterparties_of(shard) {
             entries.push((Key::Channel(counterparty), Value::Channel(Arc::new(Channel::default()))));
             entries.push((
                 Key::Trust(counterparty),
-                Value::Trust(Arc::new(LightClient::from_genesis(genesis, counterparty)?)),
+                Value::Trust(Arc::new(LightClient::trusting(
+                    counterparty,
+                    genesis.validator_set(counterparty)?.clone(),
+                ))),
             ));
         }
         for member in set.members() {

@@ -4,6 +4,7 @@
 //! [`BlockBuilder`] makes a block on top of one, [`execute`] checks someone else's, and
 //! [`Executed::commit`] gives the next state.
 
+mod attendance;
 mod audit;
 mod builder;
 mod channel;
@@ -13,24 +14,34 @@ mod epoch;
 mod error;
 mod execute;
 mod genesis;
+mod governance;
+mod notes;
 mod outbox;
 mod participation;
+mod restart;
+mod seats;
 mod slashing;
 mod staking;
 mod standing;
 mod state;
 mod transaction;
 mod verified;
+mod version;
 
+pub use attendance::{Attendance, LIVE_BLOCKS};
 pub use audit::Audit;
 pub use builder::BlockBuilder;
 pub use channel::{Channel, ChannelSummary};
 pub use entry::{Change, Key, Tip, Treasury, Value};
-pub use error::{BlockError, StateError, TransactionError};
+pub use error::{BlockError, NoteError, StateError, SurvivorError, TransactionError};
 pub use execute::{Committed, Executed, execute, execute_with, replay};
 pub use neurochain_shared::Standing;
+pub use notes::{Announcement, Candidacy};
 pub use outbox::Outbox;
 pub use participation::{Participation, TRUST_WINDOW_BLOCKS};
+pub use restart::Survivor;
 pub use staking::Validator;
+pub use standing::Wait;
 pub use state::State;
 pub use verified::{Verifications, VerifiedDelivery, VerifiedSignature, VerifiedTransaction};
+pub use version::{Protocol, Upgrade};

@@ -2,11 +2,11 @@
 //!
 //! No other rule reads this entry: the score never moves power, the quorum or the proposer.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
-use neurochain_shared::{Address, Certificate};
+use neurochain_shared::Address;
 
 use crate::draft::Draft;
 use crate::{Key, State, Value};
@@ -51,12 +51,12 @@ impl State {
 }
 
 impl Draft {
-    pub(crate) fn record_participation(&mut self, last_commit: Option<&Certificate>) {
+    pub(crate) fn record_participation(&mut self) {
+        let signers = self.signers.clone();
         let (proposer, expected) = (self.proposer, self.state.previous_set().clone());
         self.update_participation(|records| {
             records.entry(proposer).or_default().blocks_proposed += 1;
-            let Some(last_commit) = last_commit else { return };
-            let signers: BTreeSet<_> = last_commit.signatures.iter().map(|by| by.signer).collect();
+            let Some(signers) = signers else { return };
             for member in expected.members() {
                 records.entry(member.address).or_default().record(signers.contains(&member.address));
             }

@@ -83,7 +83,8 @@ impl State {
             (&Action::Unbond(amount), Some(&Validator { stake, .. })) if amount > stake => {
                 Err(TransactionError::InsufficientStake { amount, stake })
             }
-            (Action::Vote { parameter, value }, Some(_)) => Ok(parameter.check(*value)?),
+            (Action::Vote { parameter, value }, Some(_)) => Ok(self.check_vote(*parameter, *value)?),
+            (Action::AcceptRestart(proof), Some(_)) => Ok(self.check_restart(proof)?),
             _ => Ok(()),
         }
     }
@@ -115,6 +116,7 @@ impl Draft {
             &Action::Vote { parameter, value } => {
                 self.update_validator(sender, |validator| validator.votes.insert(parameter, value));
             }
+            Action::AcceptRestart(proof) => self.vote_for_restart(sender, proof),
             Action::Pay(_) | Action::Report(_) => unreachable!("not a staking action"),
         }
     }

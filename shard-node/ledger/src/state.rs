@@ -2,15 +2,19 @@
 
 use std::collections::BTreeMap;
 
+use std::sync::Arc;
+
 use imbl::OrdMap;
 use neurochain_shared::merkle::Hashed;
 use neurochain_shared::state_tree::{StateProof, StateTree};
 use neurochain_shared::{
-    Account, Address, Amount, Domain, Genesis, Hash, LightClient, Network, Packet, Parameters, PublicKey, ShardId,
-    ValidatorSet,
+    Account, Address, Amount, Domain, Genesis, GenesisProtocol, Hash, LightClient, Network, Packet, Parameters,
+    PublicKey, Restart, ShardId, ValidatorSet,
 };
 
-use crate::{Change, Channel, Key, Participation, StateError, Tip, Treasury, Validator, Value};
+use crate::{
+    Attendance, Candidacy, Change, Channel, Key, Participation, Protocol, StateError, Tip, Treasury, Validator, Value,
+};
 
 /// Versions share their memory, so a clone is free and never changes.
 #[derive(Clone)]
@@ -18,6 +22,10 @@ pub struct State {
     network: Network,
     shard: ShardId,
     genesis_supply: Amount,
+    pub(crate) genesis_protocol: GenesisProtocol,
+    pub(crate) genesis_parameters: Arc<Parameters>,
+    /// The restarts of this shard that the node's operator has adopted. They are no part of the state.
+    pub(crate) adopted: Arc<[Arc<Restart>]>,
     pub(crate) entries: OrdMap<Key, Value>,
     tree: StateTree,
     /// The keys of accounts that have sent, by hash. Beside the tree: addresses commit to them.
@@ -66,6 +74,9 @@ impl State {
             network: genesis.network(),
             shard,
             genesis_supply: genesis.shard_supply(shard),
+            genesis_protocol: genesis.protocol(),
+            genesis_parameters: Arc::new(genesis.spec().parameters),
+            adopted: genesis.restarts_of(shard).into(),
             entries: OrdMap::new(),
             tree: StateTree::default(),
             keys: OrdMap::new(),
@@ -176,6 +187,23 @@ impl State {
 
     pub fn participation(&self) -> &BTreeMap<Address, Participation> {
         read!(self, Key::Participation, Participation).expect(ALWAYS)
+    }
+
+    pub(crate) fn protocol(&self) -> Option<Protocol> {
+        read!(self, Key::Protocol, Protocol).copied()
+    }
+
+    pub(crate) fn attendance(&self) -> Option<&Attendance> {
+        read!(self, Key::Attendance, Attendance).map(AsRef::as_ref)
+    }
+
+    pub(crate) fn candidacy(&self, validator: &Address) -> Option<&Candidacy> {
+        read!(self, Key::Candidacy(*validator), Candidacy).map(AsRef::as_ref)
+    }
+
+    /// The block of this shard's last restart, or of the last one that it accepted of a counterparty.
+    pub fn last_restart(&self, shard: ShardId) -> Option<Tip> {
+        read!(self, Key::Restart(shard), Tip).map(|tip| **tip)
     }
 
     pub fn account(&self, address: &Address) -> Account {

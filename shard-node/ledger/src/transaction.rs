@@ -39,6 +39,10 @@ impl State {
 
     /// Whether the action's own rules allow it now, apart from its cost.
     pub fn check_action(&self, transaction: &Transaction) -> Result<(), TransactionError> {
+        let (needed, in_force) = (transaction.action.since(), self.version());
+        if needed > in_force {
+            return Err(TransactionError::TooEarly { needed, in_force });
+        }
         match &transaction.action {
             Action::Pay(_) => Ok(()),
             Action::Report(evidence) => Ok(self.check_evidence(evidence)?),
@@ -116,6 +120,8 @@ impl Draft {
             return;
         }
         let to_proposer = fees.basis_points(self.state.parameters().fee_proposer_bps);
+        #[cfg(feature = "trial-version")]
+        let to_proposer = if self.state.version() == crate::version::TRIAL { Amount::ZERO } else { to_proposer };
         let to_pool = fees.basis_points(self.state.parameters().fee_reward_pool_bps);
         self.reward(self.proposer, to_proposer, RewardKind::Fees);
         self.update_treasury(|treasury| {

@@ -17,6 +17,7 @@ fn home(shards: u32, config: &str) -> TempDir {
         GenesisValidator { address, stake: Amount::from_nro(10_000), consensus_key }
     });
     let spec = GenesisSpec {
+        protocol: None,
         name: "test".into(),
         shards,
         parameters: Parameters::default(),

@@ -1,6 +1,7 @@
 //! What waits for a block. Deliveries and evidence have their own room, ahead of transactions.
 
 mod deliveries;
+mod notes;
 mod transactions;
 
 use std::collections::BTreeMap;
@@ -11,6 +12,7 @@ use neurochain_shared::merkle::Hashed;
 use neurochain_shared::{Address, Evidence};
 
 pub use self::deliveries::DeliveryPool;
+pub use self::notes::NotePool;
 pub use self::transactions::TransactionPool;
 
 pub const MAX_POOL_BYTES: usize = 128 << 20;
@@ -19,12 +21,13 @@ pub const MAX_POOL_BYTES: usize = 128 << 20;
 pub struct Mempool {
     pub transactions: TransactionPool,
     pub deliveries: DeliveryPool,
+    pub notes: NotePool,
     /// One for each offender, since one slash covers all its offences.
     evidence: BTreeMap<Address, Hashed<Evidence>>,
 }
 
 impl Mempool {
-    /// Whether the next block would have anything in it.
+    /// Whether anything waits that should not wait for an empty block.
     pub fn has_work(&self) -> bool {
         self.transactions.has_ready() || !self.deliveries.is_empty() || !self.evidence.is_empty()
     }
@@ -44,6 +47,7 @@ impl Mempool {
 
     /// Puts into a block on top of `state` all that fits.
     pub fn fill(&mut self, state: &State, builder: &mut BlockBuilder) {
+        self.notes.fill(state, builder);
         self.deliveries.fill(builder);
         for evidence in self.evidence.values() {
             // What does not fit waits, and what is no longer valid goes at the next commit.
@@ -56,6 +60,7 @@ impl Mempool {
     pub fn after_commit(&mut self, parent: &State, state: &State, now: Duration) {
         self.transactions.after_commit(state, now);
         self.deliveries.after_commit(parent, state);
+        self.notes.after_commit(state);
         self.evidence.retain(|_, evidence| state.check_evidence(evidence).is_ok());
     }
 }

@@ -232,7 +232,9 @@ impl TransactionPool {
                 let is_expired = !is_used && transaction.last_valid_height.is_some_and(|last| last <= height);
                 let is_abandoned = transaction.nonce > reachable && now.saturating_sub(*since) > MAX_WAIT_BEHIND_GAP;
                 let is_impossible = transaction.nonce == account.nonce
-                    && (transaction.cost() > account.balance.into() || state.check_action(transaction).is_err());
+                    && (transaction.cost() > account.balance.into()
+                        || transaction.fee < state.parameters().min_fee(&transaction.action)
+                        || state.check_action(transaction).is_err());
                 if is_expired {
                     expired.push(TransactionStatus::unincluded(transaction, TransferState::Expired));
                 }

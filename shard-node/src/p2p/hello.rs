@@ -10,8 +10,9 @@ use quinn::{Connection, RecvStream, SendStream};
 use super::frame::{self, End};
 use super::tls;
 
-/// Changes whenever nodes of two releases could not understand each other.
-pub const PROTOCOL_VERSION: u32 = 1;
+/// Rises with each change of the messages. Nodes upgrade one at a time, so a later release keeps the hello, and
+/// sends a peer only what that peer's version knows.
+pub const PROTOCOL_VERSION: u32 = 2;
 /// For the TLS handshake and the greeting together.
 pub const GREETING_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_HELLO_BYTES: usize = 1_024;
@@ -87,8 +88,10 @@ impl Session {
 
 fn check(bytes: &[u8], ours: Domain) -> Result<Purpose, String> {
     let version = bytes.first_chunk().map(|version| u32::from_le_bytes(*version));
-    if let Some(version) = version.filter(|version| *version != PROTOCOL_VERSION) {
-        return Err(format!("this peer speaks protocol version {PROTOCOL_VERSION}, not version {version}"));
+    if let Some(version) = version.filter(|version| *version < PROTOCOL_VERSION) {
+        return Err(format!(
+            "this peer speaks protocol version {PROTOCOL_VERSION}, not version {version}: upgrade the older node"
+        ));
     }
     let Hello { domain, purpose, .. } = decode(bytes).map_err(|cause| format!("the hello is malformed: {cause}"))?;
     if domain.genesis_hash != ours.genesis_hash {

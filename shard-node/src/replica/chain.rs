@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
-use neurochain_ledger::{BlockError, State};
-use neurochain_shared::{Certificate, CertifiedBlock, Event, Hash};
+use neurochain_ledger::{BlockError, Committed, State};
+use neurochain_shared::{Certificate, CertifiedBlock, Event, Hash, ProtocolVersion};
 
 use super::{Decided, Settings};
 use crate::message::{Message, Status};
@@ -23,6 +23,7 @@ pub(super) struct Chain {
     start_height: u64,
     history_blocks: u64,
     halt_height: Option<u64>,
+    newest_version: ProtocolVersion,
     stop: Option<Stop>,
 }
 
@@ -30,6 +31,8 @@ pub(super) struct Chain {
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Stop {
     HaltHeight,
+    /// The shard has gone on to a version that this node does not run. It says which.
+    Outdated(String),
     /// A certified block could not be reproduced, for this reason.
     Diverged(String),
 }
@@ -44,6 +47,7 @@ impl Chain {
             start_height: state.height(),
             history_blocks: settings.sync_history_blocks,
             halt_height: settings.halt_height,
+            newest_version: settings.newest_version,
             stop: None,
             state,
         };
@@ -93,15 +97,12 @@ impl Chain {
 
     /// Checks that a peer's block is the next one that the shard decided.
     pub fn check_next(&self, CertifiedBlock { block, certificate }: &CertifiedBlock) -> Result<(), String> {
-        let (state, hash) = (&self.state, block.header.hash());
-        let certified =
-            certificate.verify(state.domain(), self.next_height(), hash, state.set(), state.network().scheme);
-        certified.map_err(|error| error.to_string())?;
+        self.state.check_decided(&block.header, certificate, self.state.set()).map_err(|error| error.to_string())?;
         if block.body.root() == block.header.tx_root { Ok(()) } else { Err(BlockError::WrongBody.to_string()) }
     }
 
     pub fn append(&mut self, Decided { committed, certificate }: &Decided) {
-        log_notable(&committed.events);
+        log_notable(committed);
         self.state = committed.state.clone();
         self.tip_certificate = Some(certificate.clone());
         self.recent_blocks
@@ -113,7 +114,17 @@ impl Chain {
     }
 
     fn stop_if_due(&mut self) {
-        if let Some(last) = self.halt_height.filter(|last| self.state.height() >= *last) {
+        let (needed, runs) = (self.state.version(), self.newest_version);
+        if needed > runs {
+            let reason = format!(
+                "the shard is at protocol version {needed} after height {}, and this release ({}) runs up to version \
+                 {runs}; install a release that runs version {needed}, and start the node again",
+                self.state.height(),
+                env!("CARGO_PKG_VERSION")
+            );
+            tracing::error!("{reason}");
+            self.stop = Some(Stop::Outdated(reason));
+        } else if let Some(last) = self.halt_height.filter(|last| self.state.height() >= *last) {
             tracing::warn!("reached the halt height {last}: serving what it has, and deciding nothing more");
             self.stop = Some(Stop::HaltHeight);
         }
@@ -145,7 +156,13 @@ impl Chain {
     }
 }
 
-fn log_notable(events: &[Event]) {
+fn log_notable(Committed { block, parent, state, events, .. }: &Committed) {
+    if block.body.restart.is_some() {
+        tracing::warn!("restart {} hands the shard to a new set after height {}", block.header.hash(), state.height());
+    }
+    if state.version() != parent.version() {
+        tracing::info!("protocol version {} is in force after height {}", state.version(), state.height());
+    }
     for event in events {
         match event {
             Event::Slashed(slash) => {
@@ -157,6 +174,9 @@ fn log_notable(events: &[Event]) {
                 );
             }
             Event::ParameterChanged { parameter, value } => tracing::info!("the validators set {parameter} to {value}"),
+            Event::RestartAccepted { counterparty, restart } => {
+                tracing::info!("the validators accepted restart {restart} of shard {counterparty}")
+            }
             _ => {}
         }
     }

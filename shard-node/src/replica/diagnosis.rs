@@ -58,6 +58,7 @@ impl Diagnosis<'_> {
         if let Some(stop) = self.chain.stop() {
             match stop {
                 Stop::Diverged(reason) => Condition::Diverged(reason.clone()),
+                Stop::Outdated(reason) => Condition::Outdated(reason.clone()),
                 Stop::HaltHeight => Condition::Stalled(format!(
                     "it has reached its halt_height; restart it without that setting to go past {height}"
                 )),

@@ -54,6 +54,11 @@ impl SigningGuard {
         })
     }
 
+    /// The keys that would sign if they had a seat. A ready note promises that.
+    pub fn ready_keys(&self) -> impl Iterator<Item = &SecretKey> {
+        self.keys.iter().filter(|_| self.watch.stopped().is_none())
+    }
+
     /// Why we may not sign at this height, if we may not.
     pub fn objection(&self, height: u64) -> Option<&str> {
         let is_closed = !self.record.may_sign_at(height);

@@ -167,6 +167,7 @@ impl Replica {
     /// Does all that the inputs so far and the time allow, and hands over the effects.
     pub fn advance(&mut self, now: Now) -> Effects {
         self.now = now;
+        self.apply_adopted_blocks();
         while let Some((peer, certified)) = self.sync.take(self.chain.next_height()) {
             self.on_next_block(peer, certified);
             self.commit_if_synced();
@@ -174,6 +175,9 @@ impl Replica {
         if self.chain.stop().is_none() {
             self.guard.advance(self.chain.state(), &self.peers, now.elapsed);
             let is_behind = self.sync.target(self.chain.next_height()).is_some();
+            if !(is_behind && self.driver.follows_sync()) {
+                self.announce_readiness();
+            }
             let (driver, _, mut cx) = self.lend();
             driver.advance(&mut cx, is_behind);
             self.commit();
@@ -253,6 +257,7 @@ impl Replica {
                 }
             }
             Message::Evidence { evidence, .. } => self.add_evidence(evidence),
+            Message::Note(note) => self.mempool.notes.add(state, note),
             Message::GetBlock(height) => self.serve(peer, |this| [this.chain.block_answer(height)]),
             Message::Block(certified) if certified.block.header.height == next => self.on_next_block(peer, *certified),
             Message::Block(certified) => self.sync.on_block(peer, *certified),
@@ -369,8 +374,29 @@ impl Replica {
         }
     }
 
+    /// Signs the ready notes that the next block could hold.
+    fn announce_readiness(&mut self) {
+        let (state, notes) = (self.chain.state(), &mut self.mempool.notes);
+        for key in self.guard.ready_keys() {
+            let note = state.note_for(key.public_key().hash(), self.settings.newest_version);
+            if let Some(note) = note.filter(|note| notes.lacks(note)) {
+                let signed = Hashed::new(note.sign(key, state.network().scheme));
+                notes.add(state, signed.clone());
+                self.effects.send_to(self.peers.ids(), Message::Note(signed));
+            }
+        }
+    }
+
+    /// A restart's blocks need no vote, and must get none.
+    fn apply_adopted_blocks(&mut self) {
+        while let Some(certified) = self.state().adopted_block().filter(|_| self.chain.stop().is_none()) {
+            self.take_whole(certified);
+            self.commit();
+        }
+    }
+
     fn on_next_block(&mut self, peer: PeerId, certified: CertifiedBlock) {
-        if self.chain.stop().is_some() {
+        if self.chain.stop().is_some() || self.state().adopted_block().is_some() {
             return;
         }
         if let Err(fault) = self.chain.check_next(&certified) {
@@ -383,7 +409,10 @@ impl Replica {
             return self.sync.failed(peer, self.now.elapsed);
         }
         self.sync.succeeded(peer);
-        let CertifiedBlock { block, certificate } = certified;
+        self.take_whole(certified);
+    }
+
+    fn take_whole(&mut self, CertifiedBlock { block, certificate }: CertifiedBlock) {
         self.driver.decide(Decision { block: block.header.hash(), certificate, is_synced: true });
         self.proposals.add_block(block);
     }
@@ -392,6 +421,7 @@ impl Replica {
     fn commit_if_synced(&mut self) {
         if self.chain.stop().is_none() && self.driver.decision().is_some_and(|decision| decision.is_synced) {
             self.commit();
+            self.apply_adopted_blocks();
         }
     }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use neurochain_ledger::State;
-use neurochain_shared::{Block, CertifiedHeader, SecretKey};
+use neurochain_shared::{Block, CertifiedHeader, ProtocolVersion, SecretKey};
 
 use crate::consensus::{Input, JournalEntry, Record};
 
@@ -18,6 +18,8 @@ pub struct Settings {
     pub empty_block_wait: Duration,
     pub sync_history_blocks: u64,
     pub halt_height: Option<u64>,
+    /// The newest that it runs. Only tests and the simulator give another than the release's.
+    pub newest_version: ProtocolVersion,
 }
 
 /// What the disk held at start.

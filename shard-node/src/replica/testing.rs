@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use neurochain_shared::{Hash, Member, SignedVote, Vote, VoteKind};
+use neurochain_shared::{Hash, Member, ProtocolVersion, SignedVote, Vote, VoteKind};
 use neurochain_testkit::fixture::{self, Fixture, cast, secret_of};
 
 use super::chain::Chain;
@@ -49,6 +49,7 @@ impl Parts {
             empty_block_wait: ms(2_000),
             sync_history_blocks: 3,
             halt_height: None,
+            newest_version: ProtocolVersion::NEWEST,
         };
         let (mut peers, mut guard, mut effects) =
             (Peers::default(), SigningGuard::new(&settings, &[], ms(0)), Effects::default());

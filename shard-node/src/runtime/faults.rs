@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
-use neurochain_shared::{Address, Hash, VoteKind, decode};
+use neurochain_shared::{Address, Hash, ProtocolVersion, VoteKind, decode};
 use serde::Deserialize;
 use tokio::task::JoinSet;
 
@@ -25,6 +25,11 @@ use crate::peer::{Lane, PeerId};
 use crate::replica::Input;
 
 const POLL: Duration = Duration::from_millis(25);
+
+/// A file `trial-version` in the home makes the node stand in for the next release.
+pub(super) fn newest_version(home: &Path) -> ProtocolVersion {
+    if home.join("trial-version").exists() { ProtocolVersion::NEWEST.next() } else { ProtocolVersion::NEWEST }
+}
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -143,6 +143,10 @@ fn replica_settings(config: &Config) -> Settings {
         empty_block_wait: config.empty_block_wait,
         sync_history_blocks: config.sync_history_blocks,
         halt_height: config.halt_height,
+        #[cfg(feature = "fault-injection")]
+        newest_version: faults::newest_version(&config.home),
+        #[cfg(not(feature = "fault-injection"))]
+        newest_version: neurochain_shared::ProtocolVersion::NEWEST,
     }
 }
 

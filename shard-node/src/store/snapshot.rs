@@ -117,7 +117,7 @@ impl Snapshot {
         let state = state?;
         require(source.into_inner().read(&mut [0])? == 0, "there is more after its end")?;
         // The next proposal carries this certificate.
-        LightClient::trusting(shard, state.previous_set().clone()).verify(&network, &tip)?;
+        LightClient::trusting(shard, state.previous_set().clone()).adopting(genesis).verify(&network, &tip)?;
         Ok(Self { state, tip, next, set_changes })
     }
 

@@ -31,7 +31,7 @@ pub struct Verified {
 }
 
 pub fn verify(disk: &Arc<dyn Disk>, genesis: &Genesis, shard: ShardId) -> Result<Verified, StoreError> {
-    let (domain, scheme) = (genesis.network().domain(shard), genesis.network().scheme);
+    let domain = genesis.network().domain(shard);
     let table = open_table_if_formats_are_known(disk, domain)?;
     let mut journal_entries = 0;
     journal::files(disk, domain).walk(Position::default(), u64::MAX, |record| {
@@ -56,7 +56,7 @@ pub fn verify(disk: &Arc<dyn Disk>, genesis: &Genesis, shard: ShardId) -> Result
     }
     while let Some(CertifiedBlock { block, certificate }) = blocks.block(state.height() + 1)? {
         let height = block.header.height;
-        let certified = certificate.verify(domain, height, block.header.hash(), state.set(), scheme);
+        let certified = state.check_decided(&block.header, &certificate, state.set());
         certified.map_err(|fault| StoreError::damaged(&**disk, "blocks", format!("block {height}: {fault}")))?;
         let failed = |cause: BlockError| StoreError::Replay { height, cause: cause.into() };
         state = execute(&state, &block).map_err(failed)?.commit().state;

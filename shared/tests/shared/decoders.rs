@@ -148,7 +148,7 @@ fn overlong_lists_are_refused() {
     };
     for extra in [0, 1] {
         let deliveries = vec![empty.clone(); MAX_DELIVERIES_PER_BLOCK + extra];
-        let body: Body = Body { last_commit: None, deliveries, evidence: vec![], transactions: vec![] };
+        let body: Body = Body { deliveries, ..Body::default() };
         assert_eq!(decode::<Body>(&encode(&body)).is_ok(), extra == 0);
         let certificate = Certificate { round: 0, signatures: vec![blank.clone(); MAX_VALIDATORS + extra] };
         assert_eq!(decode::<Certificate>(&encode(&certificate)).is_ok(), extra == 0);

@@ -5,9 +5,11 @@ use std::time::Duration;
 use neurochain_shared::{Action, Amount, CertifiedHeader, Failover, SetChange, SetHistory, TrustError};
 use neurochain_testkit::fixture::Fixture;
 
-/// A shard's first set, and the changes of its first blocks, of which each changes the set.
+/// A shard's first set, and the changes of its first blocks, of which each changes the set. Only version 1
+/// changes it in the very first.
 fn changes(count: usize) -> (SetHistory, Vec<SetChange>) {
-    let fixture = Fixture::builder().shards(1).validators(1).parameters(|rules| rules.epoch_blocks = 1).build();
+    let fixture =
+        Fixture::builder().version_1().shards(1).validators(1).parameters(|rules| rules.epoch_blocks = 1).build();
     let mut chain = fixture.chain(0);
     for _ in 0..count {
         let stake = fixture.validators(0)[0].owner.act(chain.state(), Action::Stake(Amount::from_nro(1)));

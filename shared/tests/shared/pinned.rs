@@ -14,6 +14,7 @@ fn computed() -> Vec<(&'static str, String)> {
     let [alice, bob] = [1, 2].map(|byte| SecretKey::from_seed(&[byte; 32]));
     let (stake, balance) = (Amount::from_nro(10_000), Amount::from_nro(100));
     let genesis = Genesis::new(GenesisSpec {
+        protocol: None,
         name: "example".into(),
         shards: 1,
         parameters: Parameters::default(),

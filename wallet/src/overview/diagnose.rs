@@ -107,6 +107,7 @@ fn cure(status: &EndpointStatus, shard_is_live: bool) -> &'static str {
              down, mend the network, or lift a halt_height"
         }
         Answers(NodeStatus::Stranded) => "stop it, and run `neurochain snapshot fetch` on its home",
+        Answers(NodeStatus::Outdated) => "install the release that its reason names, and start it again",
         Answers(NodeStatus::Diverged) => {
             "give it the other nodes' version, then run `neurochain snapshot fetch` on its home"
         }

@@ -7,7 +7,7 @@ use neurochain_proto as pb;
 use neurochain_shared::merkle::Proven;
 use neurochain_shared::{
     Action, Amount, CertifiedHeader, DecodeError, Event, Genesis, Hash, Header, IncludedTransaction, Intent, Output,
-    OutputStatus, SetHistory, StatusReader, TransactionStatus, decode,
+    OutputStatus, ProtocolVersion, SetHistory, StatusReader, TransactionStatus, decode,
 };
 
 use super::ProofError;
@@ -111,7 +111,9 @@ fn is_whole_by_fee_or_id(proven: &IncludedTransaction, genesis: &Genesis) -> boo
     let output = |output: &OutputStatus| Output { to: output.to, amount: output.amount, memo: output.memo.clone() };
     let cheapest = intent(genesis, *sender, *nonce, Action::Pay(status.outputs.iter().map(output).collect()));
     let with_one_more: Amount = cheapest.fee + genesis.spec().parameters.fee_per_output;
-    status.fee < with_one_more || Intent { fee: status.fee, ..cheapest }.id() == status.id
+    // Only there can no vote take a fee below the genesis's.
+    let has_floor = genesis.protocol().version == ProtocolVersion::V1;
+    has_floor && status.fee < with_one_more || Intent { fee: status.fee, ..cheapest }.id() == status.id
 }
 
 #[cfg(test)]

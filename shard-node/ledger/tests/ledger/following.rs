@@ -7,10 +7,11 @@ use neurochain_testkit::{Audit, LocalNetwork, TransferState};
 
 use crate::support::*;
 
-/// The source has changed its set in blocks 1 to 3, and locked a transfer in block 3.
+/// The source has changed its set in blocks 2 to 4, and locked a transfer in block 4.
 fn after_three_changes() -> ([Chain; 2], Delivery) {
     let fixture = Fixture::builder().parameters(|rules| rules.epoch_blocks = 1).build();
     let ([mut source, destination], validator) = (two_chains(&fixture), owner(&fixture, 0));
+    idle(&mut source);
     act(&mut source, &validator, Action::Stake(nro(1)));
     act(&mut source, &validator, Action::Stake(nro(1)));
     let payment = fixture.user(0, 0).pay(source.state(), fixture.user(1, 0).address, nro(1));
@@ -50,6 +51,8 @@ fn what_was_outstanding_settles_after_the_whole_set_was_replaced() {
 fn transfers_succeed_while_both_sets_change_in_every_block() {
     let mut network = LocalNetwork::from(Fixture::builder().parameters(|rules| rules.epoch_blocks = 1).build());
     let mut transfers = Vec::new();
+    // Before the first record of precommits, no key is known to be live.
+    [0, 1].into_iter().for_each(|shard| network.advance(shard, 1));
     for shard in [0, 1].repeat(12) {
         network.act(&network.fixture().validators(shard)[0].owner.clone(), Action::Stake(nro(1))).unwrap();
         transfers.push(network.send(&network.user(shard, 0), network.user(1 - shard, 1).address, nro(1)).unwrap());

@@ -72,8 +72,8 @@ fn a_value_out_of_bounds_is_refused() {
 }
 
 #[test]
-fn a_min_stake_that_nobody_has_can_be_voted_down_again() {
-    let fixture = brisk().stakes([90_000, 10_000].map(nro)).build();
+fn under_version_1_a_min_stake_that_nobody_has_can_be_voted_down_again() {
+    let fixture = brisk().version_1().stakes([90_000, 10_000].map(nro)).build();
     let mut chain = fixture.chain(0);
     for (min_stake, members, round_robin) in [(10_001, 1, false), (1_000_000, 1, true), (10_000, 2, false)] {
         vote(&mut chain, &owner(&fixture, 0), Governed::MinStake, nro(min_stake).0);

@@ -1,10 +1,13 @@
 //! The largest of everything fits the limit above it.
 
 use neurochain_ledger::{BlockBuilder, BlockError, TransactionError};
-use neurochain_shared::limits::{MAX_CERTIFIED_HEADER_BYTES, MAX_SET_CHANGE_BYTES, TRANSACTION_ROOM_BYTES};
+use neurochain_shared::limits::{
+    MAX_CERTIFIED_HEADER_BYTES, MAX_NOTES_PER_BLOCK, MAX_SET_CHANGE_BYTES, TRANSACTION_ROOM_BYTES,
+};
 use neurochain_shared::merkle::Hashed;
 use neurochain_shared::{
-    Action, Address, Amount, CertifiedBlock, Delivery, DeliveryError, Intent, Output, decode, encode, encoded_len,
+    Action, Address, Amount, CertifiedBlock, Delivery, DeliveryError, Intent, Output, ProtocolVersion, decode, encode,
+    encoded_len,
 };
 use neurochain_testkit::fixture::{Chain, Fixture, Signer, double_sign};
 
@@ -38,10 +41,14 @@ fn the_largest_sets_and_two_full_packets_from_every_peer_fit_one_message() {
     let (network, limits, bob) = (fixture.network(), fixture.network().limits(), fixture.user(0, 0));
     let mut destination = fixture.chain(0);
     destination.advance(1);
+    for founder in fixture.validators(0) {
+        destination.run(founder.consensus_key.public_key(), ProtocolVersion::NEWEST.next());
+    }
     let mut block = destination.begin();
     for peer in [1, 2] {
         let mut source = fixture.chain(peer);
         if peer == 1 {
+            idle(&mut source);
             act(&mut source, &fixture.validators(peer)[0].owner, Action::Stake(nro(1)));
             assert!(encoded_len(&source.set_changes()[0]) <= MAX_SET_CHANGE_BYTES);
         }
@@ -64,6 +71,7 @@ fn the_largest_sets_and_two_full_packets_from_every_peer_fit_one_message() {
     assert_eq!(fill(&mut block, &bob, payment), TRANSACTION_ROOM_BYTES / size);
 
     let block = destination.commit(block).block;
+    assert_eq!(block.body.notes.len(), MAX_NOTES_PER_BLOCK);
     let bytes = encode(&CertifiedBlock { block, certificate: destination.tip().unwrap().certificate.clone() });
     assert!((limits.message_bytes * 99 / 100..=limits.message_bytes).contains(&bytes.len()), "{}", bytes.len());
     assert!(decode::<CertifiedBlock>(&bytes).is_ok());

@@ -34,24 +34,25 @@ fn stake(chain: &Chain, validator: &Signer) -> Amount {
 fn by_default_it_costs_500_nro_and_10_000_blocks_without_power() {
     let fixture = Fixture::builder().shards(1).validators(2).simulated().build();
     let mut chain = fixture.chain(0);
-    let reporter = chain.state().set().proposer(1, 0).address;
+    idle(&mut chain);
+    let reporter = chain.state().set().proposer(2, 0).address;
     let offender = [0, 1].map(|at| owner(&fixture, at)).into_iter().find(|other| other.address != reporter).unwrap();
     let evidence = offence(&chain, &offender);
     let expected = Slash {
         validator: offender.address,
-        height: 1,
-        offence_height: 1,
+        height: 2,
+        offence_height: 2,
         amount: nro(500),
         reporter,
         reward: nro(5),
         burned: nro(495),
-        jailed_until: 10_001,
+        jailed_until: 10_002,
     };
     assert_eq!(slash_in(&slash(&mut chain, &evidence)), expected);
     assert_eq!(stake(&chain, &offender), nro(19_500));
     assert_eq!(balance(&chain, reporter), STARTING_BALANCE + nro(5));
     assert_eq!(chain.state().treasury().burned, nro(495));
-    assert_eq!(chain.state().standing(&offender.address), Standing::Jailed { until: 10_001, shortfall: Amount::ZERO });
+    assert_eq!(chain.state().standing(&offender.address), Standing::Jailed { until: 10_002, shortfall: Amount::ZERO });
     for _ in 0..10_000 {
         assert_eq!(power(&chain, &offender), Amount::ZERO);
         chain.advance(1);
@@ -63,6 +64,7 @@ fn by_default_it_costs_500_nro_and_10_000_blocks_without_power() {
 fn any_account_can_report_two_precommits_and_gets_the_reward() {
     let fixture = brisk().build();
     let (mut chain, offender, reporter) = (fixture.chain(0), owner(&fixture, 0), fixture.user(0, 0));
+    idle(&mut chain);
     let (voter, domain) = (member(&chain, &offender), chain.state().domain());
     let vote = |block| Vote { domain, height: 1, round: 3, kind: VoteKind::Precommit, block: Some(Hash([block; 32])) };
     let [first, second] = [1, 2].map(|block| cast(&fixture.network(), &voter, vote(block)));
@@ -77,9 +79,10 @@ fn any_account_can_report_two_precommits_and_gets_the_reward() {
 fn one_left_below_min_stake_returns_only_after_topping_up() {
     let fixture = brisk().stakes([nro(10_000); 2]).build();
     let (mut chain, offender) = (fixture.chain(0), owner(&fixture, 0));
+    idle(&mut chain);
     let evidence = offence(&chain, &offender);
     slash(&mut chain, &evidence);
-    assert_eq!(chain.state().standing(&offender.address), Standing::Jailed { until: 8, shortfall: nro(500) });
+    assert_eq!(chain.state().standing(&offender.address), Standing::Jailed { until: 9, shortfall: nro(500) });
     advance_to(&mut chain, 10);
     assert_eq!(power(&chain, &offender), Amount::ZERO);
     act(&mut chain, &offender, Action::Stake(nro(500)));
@@ -234,6 +237,7 @@ fn a_sole_validator_carries_on_in_jail_and_loses_no_more_than_its_stake() {
     let builder = brisk().stakes([nro(15_000)]).parameters(|rules| rules.slash_fraction_double_sign_bps = 10_000);
     let fixture = builder.build();
     let (mut chain, offender) = (fixture.chain(0), owner(&fixture, 0));
+    idle(&mut chain);
     for amount in [10_000, 5_000, 0] {
         let evidence = offence(&chain, &offender);
         assert_eq!(slash_in(&slash(&mut chain, &evidence)).amount, nro(amount));

@@ -18,6 +18,8 @@ fn a_registration_and_more_stake_count_from_the_next_epoch() {
     assert_eq!(standing(&chain, &new), Standing::NotRegistered);
     let register = registration(&chain, &new, nro(10_000));
     act(&mut chain, &new, register);
+    assert_eq!(standing(&chain, &new), Standing::JoiningUnheard { first_height: 6 });
+    idle(&mut chain);
     assert_eq!(standing(&chain, &new), Standing::Joining { first_height: 6 });
     advance_to(&mut chain, 4);
     assert_eq!(power(&chain, &new), Amount::ZERO);

@@ -36,7 +36,9 @@ fn the_score_is_the_share_of_the_last_100_blocks_signed() {
 fn the_score_moves_neither_power_nor_threshold_nor_proposer_nor_reward() {
     let fixture = brisk().reward_pool(nro(1_000)).simulated().build();
     let (absent, [mut diligent, mut lax]) = (owner(&fixture, 0), [fixture.chain(0), fixture.chain(0)]);
-    for _ in 0..30 {
+    // Its score falls to nothing, and it is never absent for as long as that would cost it the seat.
+    [&mut diligent, &mut lax].into_iter().for_each(|chain| chain.advance(2));
+    for _ in 0..105 {
         // More stake makes each epoch derive the set anew.
         let stake = absent.act(lax.state(), Action::Stake(nro(1)));
         diligent.include(std::slice::from_ref(&stake)).unwrap();

@@ -35,15 +35,23 @@ async fn refusal(session: &Session) -> String {
 async fn another_genesis_shard_or_version_is_refused_by_name() {
     let node = Peer::start(0, &[]);
     let cases = [
-        (1, Domain { genesis_hash: Hash([9; 32]), ..DOMAIN }, "genesis 070707070707, not genesis 090909090909"),
-        (1, Domain { shard: 3, ..DOMAIN }, "serves shard 1, not shard 3"),
-        (2, DOMAIN, "protocol version 1, not version 2"),
+        (
+            PROTOCOL_VERSION,
+            Domain { genesis_hash: Hash([9; 32]), ..DOMAIN },
+            "genesis 070707070707, not genesis 090909090909",
+        ),
+        (PROTOCOL_VERSION, Domain { shard: 3, ..DOMAIN }, "serves shard 1, not shard 3"),
+        (1, DOMAIN, "protocol version 2, not version 1"),
     ];
     for (version, domain, expected) in cases {
         let said = refusal(&knock(&node, 1, version, domain, 0).await).await;
         assert!(said.contains(expected), "{said}");
     }
     assert_eq!(node.heard().connections, 0);
+    // The next release must be able to join one node at a time.
+    let mut later = knock(&node, 1, PROTOCOL_VERSION + 1, DOMAIN, 0).await;
+    assert!(later.hear_hello(DOMAIN).await.is_ok() && later.say_welcome().await.is_ok());
+    assert!(later.hear_welcome().await.is_ok());
 }
 
 #[tokio::test]

@@ -15,7 +15,11 @@ const CLOCK_TOLERANCE_MS: u64 = 500;
 /// Builds our block for `round` from the mempool.
 pub(super) fn build(cx: &mut Context, round: u32) -> Result<Hash, BlockError> {
     let state = cx.chain.state();
-    let last_commit = cx.chain.tip_certificate().map(|certificate| cx.votes.last_commit(state, certificate));
+    let last_commit = cx
+        .chain
+        .tip_certificate()
+        .filter(|_| state.tip_has_certificate())
+        .map(|certificate| cx.votes.last_commit(state, certificate));
     let mut builder = BlockBuilder::new(state, round, last_commit)?;
     cx.mempool.fill(state, &mut builder);
     let executed = builder.finish(cx.now.unix_ms);

@@ -48,6 +48,10 @@ impl HeightDriver {
         self.pace.started
     }
 
+    pub fn follows_sync(&self) -> bool {
+        self.follows_sync
+    }
+
     pub fn is_voting(&self) -> bool {
         self.voter.is_some()
     }

@@ -14,7 +14,9 @@ use neurochain_node::peer::PeerId;
 use neurochain_node::replica::{BlockWrite, Decided, Effects, Input, Recovered, Replica, Settings};
 use neurochain_node::store::{Snapshot, Store, StoreError};
 use neurochain_shared::merkle::Hashed;
-use neurochain_shared::{Block, Delivery, DeliveryError, Hash, SignedVote, Transaction, VoteKind, encode};
+use neurochain_shared::{
+    Block, Delivery, DeliveryError, Hash, ProtocolVersion, SignedVote, Transaction, VoteKind, encode,
+};
 
 use super::{BLOCK_WAIT, EMPTY_WAIT, Home, START_MS, STRANGER, Shard, log};
 
@@ -35,7 +37,14 @@ pub struct Node {
 
 pub fn settings(shard: &Shard, index: usize) -> Settings {
     let keys = vec![shard.key(index)];
-    Settings { keys, block_wait: BLOCK_WAIT, empty_block_wait: EMPTY_WAIT, sync_history_blocks: 100, halt_height: None }
+    Settings {
+        keys,
+        block_wait: BLOCK_WAIT,
+        empty_block_wait: EMPTY_WAIT,
+        sync_history_blocks: 100,
+        halt_height: None,
+        newest_version: ProtocolVersion::NEWEST,
+    }
 }
 
 fn at(elapsed: Duration) -> Now {
