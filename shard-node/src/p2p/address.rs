@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::P2pError;
+use super::error::P2pError;
 
 /// The longest host name, a colon and a port.
 pub const MAX_ADDRESS_BYTES: usize = 253 + 6;

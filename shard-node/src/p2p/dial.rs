@@ -13,14 +13,12 @@ use quinn::{Connection, Endpoint};
 use tokio::time::{Instant, interval, sleep, sleep_until, timeout};
 
 use super::address::{MAX_ADDRESS_BYTES, PeerAddress};
+use super::admit::Greeter;
 use super::frame::{self, End};
 use super::hello::{GREETING_TIMEOUT, Identity, Session};
-use super::link::{self, Link};
-use super::mesh::{MAX_LINKS_PER_KEY, MAX_STRANGERS, Mesh};
-use super::{Handler, Node};
+use super::link::Link;
+use super::mesh::{Dial, MAX_LINKS_PER_KEY, MAX_STRANGERS, Mesh};
 
-/// Dials at once on the word of all strangers together.
-pub const MAX_STRANGER_DIALS: usize = 16;
 const MAX_DIALS_PER_TELLER: usize = 16;
 const MAX_DIRECTORY_ENTRIES: usize = 2 * MAX_VALIDATORS + MAX_STRANGERS;
 const MAX_DIRECTORY_BYTES: usize = MAX_DIRECTORY_ENTRIES * (MAX_ADDRESS_BYTES + 64);
@@ -33,13 +31,6 @@ const MAX_PAUSE: Duration = Duration::from_secs(1);
 const MAX_PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(5);
 /// Nodes seldom start at the same moment, so a silent seed is worth a warning only after this long.
 const SILENCE_WORTH_A_WARNING: Duration = Duration::from_secs(15);
-
-/// A dial under way. No two of the same run at once.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Errand {
-    Redial(Hash, PeerAddress),
-    Hearsay(Identity, PeerAddress),
-}
 
 /// Completes a TLS handshake with the address, or gives up after [`DIAL_TIMEOUT`].
 pub async fn connect(endpoint: &Endpoint, address: &PeerAddress) -> Result<Connection, End> {
@@ -65,14 +56,14 @@ pub async fn connect(endpoint: &Endpoint, address: &PeerAddress) -> Result<Conne
 }
 
 /// Returns who is at the address, once we are connected to them by this dial or another.
-async fn dial<H: Handler>(node: &Node<H>, address: &PeerAddress, seed: bool) -> Result<Identity, End> {
-    let connection = connect(&node.mesh.endpoint, address).await?;
+async fn dial(greeter: &Greeter, address: &PeerAddress, seed: bool) -> Result<Identity, End> {
+    let connection = connect(&greeter.mesh.endpoint, address).await?;
     let greeting = async {
-        let domain = node.mesh.options.domain;
+        let domain = greeter.mesh.options.domain;
         let mut session = Session::open(connection).await?;
-        session.say_hello(domain, node.mesh.introduction()).await?;
+        session.say_hello(domain, greeter.mesh.introduction()).await?;
         let theirs = session.hear_hello(domain).await?;
-        link::establish(node, session, theirs, seed).await
+        greeter.establish(session, theirs, seed).await
     };
     timeout(GREETING_TIMEOUT, greeting).await.unwrap_or_else(|_| Err(End::Lost("it did not greet in time".into())))
 }
@@ -113,16 +104,16 @@ impl Retries {
     }
 }
 
-pub async fn keep_seed<H: Handler>(node: Node<H>, seed: String) {
+pub async fn keep_seed(greeter: Greeter, seed: String) {
     let (address, mut retries) = (PeerAddress::configured(&seed), Retries::new());
     loop {
         let began = Instant::now();
-        match dial(&node, &address, true).await {
+        match dial(&greeter, &address, true).await {
             Ok(identity) => {
-                if let Some(link) = node.mesh.find(|link| link.identity == identity) {
+                if let Some(link) = greeter.mesh.find(|link| link.identity == identity) {
                     link.mark_as_seed();
                 }
-                node.mesh.until_parted_from(identity).await;
+                greeter.mesh.until_parted_from(identity).await;
                 // A link that ends at once must not make this loop spin.
                 sleep_until(began + MAX_PAUSE / 2).await;
                 retries = Retries::new();
@@ -135,31 +126,31 @@ pub async fn keep_seed<H: Handler>(node: Node<H>, seed: String) {
 }
 
 /// Dials a validator that was lost until it is back, there or elsewhere, or has left the set.
-pub fn redial_validator<H: Handler>(node: &Node<H>, lost: &Link) {
-    let (mesh, key) = (&node.mesh, lost.identity.key);
+pub fn redial_validator(greeter: &Greeter, lost: &Link) {
+    let (mesh, key) = (&greeter.mesh, lost.identity.key);
     let Some(address) = lost.address.clone().filter(|_| mesh.is_reserved(key)) else { return };
-    let errand = Errand::Redial(key, address.clone());
+    let under_way = Dial::Lost(key, address.clone());
     {
         let mut dialling = mesh.dialling();
-        let to_its_key = dialling.iter().filter(|other| matches!(other, Errand::Redial(to, _) if *to == key)).count();
-        if to_its_key >= MAX_LINKS_PER_KEY || !dialling.insert(errand.clone()) {
+        let to_its_key = dialling.iter().filter(|other| matches!(other, Dial::Lost(to, _) if *to == key)).count();
+        if to_its_key >= MAX_LINKS_PER_KEY || !dialling.insert(under_way.clone()) {
             return;
         }
     }
-    let (node, mut retries) = (node.clone(), Retries::new());
+    let (greeter, mut retries) = (greeter.clone(), Retries::new());
     let pause = if lost.age() < MAX_PAUSE { MAX_PAUSE / 4 } else { MIN_PAUSE };
     mesh.spawn(async move {
-        let mesh = &node.mesh;
+        let mesh = &greeter.mesh;
         sleep(pause).await;
         loop {
             let began = Instant::now();
-            let outcome = dial(&node, &address, false).await;
+            let outcome = dial(&greeter, &address, false).await;
             {
-                // Under the lock, so that a link lost right now finds either this errand alive or none.
+                // Under the lock, so that a link lost right now finds either this dial alive or none.
                 let mut dialling = mesh.dialling();
                 let is_back = mesh.find(|link| link.identity.key == key).is_some();
                 if is_back || key == mesh.identity.key || !mesh.is_reserved(key) {
-                    dialling.remove(&errand);
+                    dialling.remove(&under_way);
                     return;
                 }
             }
@@ -170,11 +161,11 @@ pub fn redial_validator<H: Handler>(node: &Node<H>, lost: &Link) {
 }
 
 /// Tells the peer whom we are connected to, and tries those whom it names, for as long as the link lives.
-pub async fn exchange_peers<H: Handler>(node: &Node<H>, link: &Link, session: &mut Session) -> Result<(), End> {
+pub async fn exchange_peers(greeter: &Greeter, link: &Link, session: &mut Session) -> Result<(), End> {
     let Session { send, receive, .. } = session;
     let tell = async {
         loop {
-            let mut directory = node.mesh.directory();
+            let mut directory = greeter.mesh.directory();
             directory.truncate(MAX_DIRECTORY_ENTRIES);
             frame::write(send, encode(&directory)).await?;
             sleep(DIRECTORY_INTERVAL).await;
@@ -186,7 +177,7 @@ pub async fn exchange_peers<H: Handler>(node: &Node<H>, link: &Link, session: &m
             let next = Instant::now() + DIRECTORY_INTERVAL / 2;
             let directory: Vec<(Identity, PeerAddress)> = decode(&bytes).map_err(End::refusing)?;
             stream::iter(directory.into_iter().take(MAX_DIRECTORY_ENTRIES))
-                .for_each_concurrent(MAX_DIALS_PER_TELLER, |(who, address)| try_hearsay(node, link, who, address))
+                .for_each_concurrent(MAX_DIALS_PER_TELLER, |(who, address)| try_hearsay(greeter, link, who, address))
                 .await;
             sleep_until(next).await;
         }
@@ -197,38 +188,38 @@ pub async fn exchange_peers<H: Handler>(node: &Node<H>, link: &Link, session: &m
     }
 }
 
-async fn try_hearsay<H: Handler>(node: &Node<H>, teller: &Link, who: Identity, address: PeerAddress) {
-    let mesh = &node.mesh;
+async fn try_hearsay(greeter: &Greeter, teller: &Link, who: Identity, address: PeerAddress) {
+    let mesh = &greeter.mesh;
     let Some(address) = address.told_by(teller.ip).filter(|_| is_wanted(mesh, who)) else { return };
     let mut permit = None;
     if mesh.is_stranger(teller) || !mesh.is_reserved(who.key) {
         permit = Arc::clone(&mesh.stranger_dials).acquire_owned().await.ok();
     }
-    if let Some(task) = spawn_hearsay(node, who, address, permit) {
+    if let Some(task) = spawn_hearsay(greeter, who, address, permit) {
         let _ = task.await;
     }
 }
 
 /// The dial outlives its teller, so leaving and coming back earns a stranger no more of them.
-fn spawn_hearsay<H: Handler>(
-    node: &Node<H>,
+fn spawn_hearsay(
+    greeter: &Greeter,
     who: Identity,
     address: PeerAddress,
     permit: Option<tokio::sync::OwnedSemaphorePermit>,
 ) -> Option<tokio::task::JoinHandle<()>> {
-    let errand = Errand::Hearsay(who, address.clone());
-    if !is_wanted(&node.mesh, who) || !node.mesh.dialling().insert(errand.clone()) {
+    let under_way = Dial::Hearsay(who, address.clone());
+    if !is_wanted(&greeter.mesh, who) || !greeter.mesh.dialling().insert(under_way.clone()) {
         return None;
     }
-    let (mesh, node) = (&node.mesh, node.clone());
+    let (mesh, greeter) = (&greeter.mesh, greeter.clone());
     Some(mesh.spawn(async move {
         let began = Instant::now();
-        let outcome = dial(&node, &address, false).await;
+        let outcome = dial(&greeter, &address, false).await;
         if outcome != Ok(who) {
             tracing::debug!(address = address.text, ?outcome, "a peer's hint led nowhere");
             sleep_until(began + DIAL_TIMEOUT).await;
         }
-        node.mesh.dialling().remove(&errand);
+        greeter.mesh.dialling().remove(&under_way);
         drop(permit);
     }))
 }

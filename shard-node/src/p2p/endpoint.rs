@@ -13,6 +13,8 @@ use quinn_proto::RandomConnectionIdGenerator;
 
 use super::tls;
 
+/// How long a closing endpoint stays to tell its peers.
+pub const FAREWELL: Duration = Duration::from_millis(500);
 /// A peer that is silent for this long is gone. A starved one may miss several keep-alives first.
 const IDLE_TIMEOUT_MS: u32 = 5_000;
 const KEEP_ALIVE: Duration = Duration::from_millis(750);

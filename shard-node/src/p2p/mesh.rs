@@ -2,21 +2,23 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
-use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use neurochain_shared::Hash;
+use bytes::Bytes;
+use neurochain_server::Host;
+use neurochain_shared::{Domain, Hash, SecretKey};
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinHandle;
 
 use super::address::PeerAddress;
+use super::endpoint;
 use super::frame::End;
 use super::hello::{Identity, Purpose};
 use super::link::Link;
-use super::{Options, dial, endpoint, snapshot};
-use crate::peer::PeerId;
+use crate::peer::{Lane, PeerId};
 
 /// A node, its twin, and the lingering connection of a restart.
 pub const MAX_LINKS_PER_KEY: usize = 3;
@@ -24,9 +26,33 @@ pub const MAX_LINKS_PER_KEY: usize = 3;
 pub const MAX_STRANGERS: usize = 64;
 const MAX_STRANGERS_PER_HOST: usize = 16;
 /// For each stranger's queued and half-read frames. One may hold more while the others hold less.
-pub const STRANGER_SHARE_BYTES: usize = 2 << 20;
+const STRANGER_SHARE_BYTES: usize = 2 << 20;
+/// Dials at once on the word of all strangers together.
+pub const MAX_STRANGER_DIALS: usize = 16;
+/// Making chunks is heavy, so a node serves only this many snapshots at once.
+pub const MAX_SNAPSHOT_STREAMS: usize = 2;
 
 type Links = BTreeMap<PeerId, Arc<Link>>;
+
+pub struct Options {
+    pub key: SecretKey,
+    pub domain: Domain,
+    pub listen: SocketAddr,
+    /// The `host:port` at which peers reach this node, if it is not `listen`.
+    pub advertise: Option<String>,
+    /// The `host:port` of a few peers, from which the rest are found.
+    pub seeds: Vec<String>,
+    pub max_frame_bytes: usize,
+    /// The hashes of the keys that have reserved connections.
+    pub validator_keys: watch::Receiver<BTreeSet<Hash>>,
+}
+
+/// A dial under way. No two of the same run at once.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Dial {
+    Lost(Hash, PeerAddress),
+    Hearsay(Identity, PeerAddress),
+}
 
 pub struct Mesh {
     pub options: Options,
@@ -37,7 +63,7 @@ pub struct Mesh {
     pub stranger_dials: Arc<Semaphore>,
     pub snapshot_streams: Arc<Semaphore>,
     links: watch::Sender<Links>,
-    dialling: Mutex<BTreeSet<dial::Errand>>,
+    dialling: Mutex<BTreeSet<Dial>>,
     next_peer: AtomicU64,
     closed: watch::Sender<bool>,
     runtime: Handle,
@@ -53,8 +79,8 @@ impl Mesh {
             endpoint,
             identity: Identity { instance: u128::from_le_bytes(instance), key: options.key.public_key().hash() },
             options,
-            stranger_dials: Arc::new(Semaphore::new(dial::MAX_STRANGER_DIALS)),
-            snapshot_streams: Arc::new(Semaphore::new(snapshot::MAX_STREAMS)),
+            stranger_dials: Arc::new(Semaphore::new(MAX_STRANGER_DIALS)),
+            snapshot_streams: Arc::new(Semaphore::new(MAX_SNAPSHOT_STREAMS)),
             links: watch::Sender::default(),
             dialling: Mutex::default(),
             next_peer: AtomicU64::new(1),
@@ -85,7 +111,7 @@ impl Mesh {
         Purpose::Mesh { instance: self.identity.instance, address }
     }
 
-    pub fn dialling(&self) -> MutexGuard<'_, BTreeSet<dial::Errand>> {
+    pub fn dialling(&self) -> MutexGuard<'_, BTreeSet<Dial>> {
         self.dialling.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -154,8 +180,26 @@ impl Mesh {
         let _ = self.links.subscribe().wait_for(|links| links.values().all(|link| link.identity != identity)).await;
     }
 
-    /// If strangers hold too much memory between them, drops the one that holds the most.
-    pub fn shed_strangers(&self) {
+    pub fn send(&self, link: &Link, lane: Lane, frame: Bytes) {
+        match link.queue(lane, frame) {
+            Ok(()) => self.mind_memory(link),
+            Err(end) => self.end(link, &end),
+        }
+    }
+
+    pub fn end(&self, link: &Link, end: &End) {
+        // A stranger could fill the log.
+        if matches!(end, End::Refusing(_)) && link.connection.close_reason().is_none() && !self.is_stranger(link) {
+            tracing::warn!("dropped the peer at {}: {end}", link.connection.remote_address());
+        }
+        end.close(&link.connection);
+    }
+
+    /// If `grown` has made strangers hold too much memory between them, drops the one that holds the most.
+    pub fn mind_memory(&self, grown: &Link) {
+        if grown.held_bytes() <= STRANGER_SHARE_BYTES || !self.is_stranger(grown) {
+            return;
+        }
         let links = self.links.borrow();
         let strangers = || links.values().filter(|link| self.is_stranger(link));
         let budget = MAX_STRANGERS * STRANGER_SHARE_BYTES + 4 * self.options.max_frame_bytes;
@@ -184,15 +228,7 @@ impl Mesh {
     }
 }
 
-/// An IPv6 host owns a whole /64.
-pub fn host_of(ip: IpAddr) -> IpAddr {
-    match ip {
-        IpAddr::V4(_) => ip,
-        IpAddr::V6(ip) => Ipv6Addr::from_bits(ip.to_bits() >> 64 << 64).into(),
-    }
-}
-
 /// Loopback is exempt, because local networks run many nodes on it.
 pub fn same_remote_host(one: IpAddr, other: IpAddr) -> bool {
-    !one.is_loopback() && host_of(one) == host_of(other)
+    !one.is_loopback() && Host::of(one) == Host::of(other)
 }

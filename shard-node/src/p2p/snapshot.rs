@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
 use std::time::Duration;
 
 use neurochain_shared::{Domain, SecretKey};
@@ -10,13 +11,14 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use super::address::{PeerAddress, require_host_and_port};
-use super::endpoint::{self, LINK_WINDOW_BYTES};
+use super::dial;
+use super::endpoint::{self, FAREWELL, LINK_WINDOW_BYTES};
+use super::error::P2pError;
 use super::frame::{self, End};
+use super::handler::Handler;
 use super::hello::{Purpose, Session};
-use super::{FAREWELL, Handler, Node, P2pError, dial};
+use super::mesh::{MAX_SNAPSHOT_STREAMS, Mesh};
 
-/// Making chunks is heavy, so a node serves only this many snapshots at once.
-pub const MAX_STREAMS: usize = 2;
 const MAX_CHUNK_BYTES: usize = 64 << 20;
 /// How long either side waits for one chunk to pass.
 const CHUNK_TIMEOUT: Duration = Duration::from_secs(30);
@@ -62,18 +64,17 @@ async fn download(
     }
 }
 
-pub(super) async fn serve<H: Handler>(node: Node<H>, mut session: Session) {
-    if let Err(end) = upload(node, &mut session).await {
+pub(super) async fn serve(mesh: &Mesh, handler: Arc<impl Handler>, mut session: Session) {
+    if let Err(end) = upload(mesh, handler, &mut session).await {
         tracing::debug!(remote = %session.connection.remote_address(), %end, "a snapshot was not delivered");
         end.close(&session.connection);
     }
 }
 
-async fn upload<H: Handler>(node: Node<H>, session: &mut Session) -> Result<(), End> {
-    let busy = |_| End::Refusing(format!("it is already serving {MAX_STREAMS} snapshots; try again later"));
-    let permit = node.mesh.snapshot_streams.clone().try_acquire_owned().map_err(busy)?;
+async fn upload(mesh: &Mesh, handler: Arc<impl Handler>, session: &mut Session) -> Result<(), End> {
+    let busy = |_| End::Refusing(format!("it is already serving {MAX_SNAPSHOT_STREAMS} snapshots; try again later"));
+    let permit = mesh.snapshot_streams.clone().try_acquire_owned().map_err(busy)?;
     let (sender, mut chunks) = mpsc::channel(1);
-    let handler = node.handler;
     // The thread holds the permit, so a client that leaves cannot pile up threads.
     let maker = tokio::task::spawn_blocking(move || {
         let mut chunks = handler.snapshot()?.filter(|chunk| !chunk.is_empty());

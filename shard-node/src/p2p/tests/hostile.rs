@@ -117,7 +117,7 @@ async fn a_strangers_directory_causes_few_dials_and_hides_no_validator() {
     let mut stranger = join(&node, 50, 0).await.unwrap();
     frame::write(&mut stranger.send, encode(&decoys.iter().map(lie).collect::<Vec<_>>())).await.unwrap();
     eventually(|| (node.transport.0.stranger_dials.available_permits() == 0).then_some(())).await;
-    assert_eq!(node.transport.0.dialling().len(), dial::MAX_STRANGER_DIALS);
+    assert_eq!(node.transport.0.dialling().len(), mesh::MAX_STRANGER_DIALS);
 
     let slandered = Peer::start(2, &[]);
     let _go_between = Peer::start(1, &[&node, &slandered]);

@@ -5,10 +5,18 @@ mod hostile;
 mod membership;
 mod snapshots;
 
-use std::collections::BTreeMap;
-use std::sync::Mutex;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use bytes::Bytes;
+use neurochain_shared::{Domain, Hash, SecretKey};
+use tokio::sync::watch;
 
 use super::*;
+use crate::peer::{Lane, PeerId};
 
 const DOMAIN: Domain = Domain { genesis_hash: Hash([7; 32]), shard: 1 };
 const MAX_FRAME_BYTES: usize = 4 << 20;

@@ -1,0 +1,63 @@
+//! The end of a greeting, whoever dialled: both sides agree to keep the connection, and it becomes a link.
+
+use std::sync::Arc;
+
+use tokio::sync::mpsc;
+
+use super::frame::End;
+use super::hello::{Identity, Purpose, Session};
+use super::link::{Link, Queues};
+use super::mesh::Mesh;
+
+#[derive(Clone)]
+pub struct Greeter {
+    pub mesh: Arc<Mesh>,
+    /// Bounded by the places of the mesh.
+    admitted: mpsc::UnboundedSender<Admitted>,
+}
+
+/// A link that is in the mesh, and carries nothing yet.
+pub struct Admitted {
+    pub link: Arc<Link>,
+    pub session: Session,
+    pub queues: Queues,
+    pub owes_welcome: bool,
+}
+
+impl Greeter {
+    pub fn new(mesh: Arc<Mesh>) -> (Self, mpsc::UnboundedReceiver<Admitted>) {
+        let (admitted, receiver) = mpsc::unbounded_channel();
+        (Self { mesh, admitted }, receiver)
+    }
+
+    /// Goes on once hellos are exchanged. Returns who is connected, which on a redundant connection is not news.
+    pub async fn establish(&self, mut session: Session, theirs: Purpose, seed: bool) -> Result<Identity, End> {
+        let mesh = &self.mesh;
+        let Purpose::Mesh { instance, address } = theirs else { return Err(End::refusing("it is not a node")) };
+        let identity = Identity { instance, key: session.key };
+        if identity == mesh.identity {
+            End::Redundant.close(&session.connection);
+            return Err(End::Redundant);
+        }
+        let (link, queues) =
+            Link::new(mesh.next_peer(), identity, &address, &session, seed, mesh.options.max_frame_bytes);
+
+        // One side alone chooses among simultaneous connections, before either reports any of them.
+        let decides = mesh.identity < identity;
+        let agreed = async {
+            mesh.require_room(&link)?;
+            if !decides {
+                session.say_welcome().await?;
+            }
+            session.hear_welcome().await?;
+            mesh.admit(&link, decides)
+        };
+        match agreed.await.inspect_err(|end| end.close(&link.connection)) {
+            // This fails only once the transport has closed.
+            Ok(()) => drop(self.admitted.send(Admitted { link, session, queues, owes_welcome: decides })),
+            Err(End::Redundant) => {}
+            Err(end) => return Err(end),
+        }
+        Ok(identity)
+    }
+}

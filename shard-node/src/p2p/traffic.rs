@@ -1,0 +1,61 @@
+//! The life of a link: its lanes both ways, and the order in which the handler hears of it.
+
+use std::sync::Arc;
+
+use futures::future::{join_all, try_join_all};
+use tokio::sync::mpsc;
+
+use super::admit::{Admitted, Greeter};
+use super::dial;
+use super::endpoint::LINK_WINDOW_BYTES;
+use super::frame::End;
+use super::handler::Handler;
+use super::link::LANES;
+
+pub async fn carry_all(greeter: Greeter, handler: Arc<impl Handler>, mut links: mpsc::UnboundedReceiver<Admitted>) {
+    while let Some(admitted) = links.recv().await {
+        // Not `Mesh::spawn`: the handler hears of the end even when the transport closes.
+        tokio::spawn(carry(greeter.clone(), handler.clone(), admitted));
+    }
+}
+
+async fn carry(greeter: Greeter, handler: Arc<impl Handler>, admitted: Admitted) {
+    let Admitted { link, mut session, queues, owes_welcome } = admitted;
+    let (mesh, peer) = (&greeter.mesh, link.peer);
+    let remote = link.connection.remote_address();
+    link.connection.set_receive_window(LINK_WINDOW_BYTES.into());
+    link.connection.set_max_concurrent_uni_streams((LANES.len() as u32).into());
+    tracing::debug!(%peer, %remote, key = ?link.identity.key, "peer connected");
+
+    let sending = async {
+        let talk = async {
+            if owes_welcome {
+                session.say_welcome().await?;
+            }
+            let lanes = LANES.into_iter().zip(queues).map(|(lane, queue)| link.write_lane(lane, queue));
+            tokio::try_join!(try_join_all(lanes), dial::exchange_peers(&greeter, &link, &mut session))
+        };
+        let end = tokio::select! {
+            Err(end) = talk => end,
+            cause = link.connection.closed() => cause.into(),
+        };
+        end.close(&link.connection);
+        mesh.remove(peer);
+        match end {
+            End::Refused(_) if !mesh.is_stranger(&link) => tracing::warn!("lost the peer at {remote}: {end}"),
+            _ => tracing::debug!(%peer, %remote, %end, "peer disconnected"),
+        }
+        dial::redial_validator(&greeter, &link);
+    };
+    // A call to the handler is never cancelled: each reader ends by itself with the connection.
+    let receiving = async {
+        handler.connected(peer, link.identity.key).await;
+        join_all(LANES.map(|_| async {
+            let Err(end) = link.read_lane(&*handler, || mesh.mind_memory(&link)).await;
+            mesh.end(&link, &end);
+        }))
+        .await;
+    };
+    tokio::join!(sending, receiving);
+    handler.disconnected(peer).await;
+}

@@ -1,0 +1,77 @@
+//! The mesh as the node uses it.
+
+use std::collections::BTreeSet;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::admit::Greeter;
+use super::endpoint::FAREWELL;
+use super::error::P2pError;
+use super::handler::Handler;
+use super::mesh::{Mesh, Options};
+use super::{address, dial, listen, traffic};
+use crate::peer::{Lane, PeerId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// A validator, a seed or a twin.
+    Member,
+    Stranger,
+    Gone,
+}
+
+#[derive(Clone)]
+pub struct Transport(pub(super) Arc<Mesh>);
+
+impl Transport {
+    /// Takes the port. Must be called inside a tokio runtime.
+    pub fn bind(options: Options) -> Result<Self, P2pError> {
+        options.seeds.iter().chain(&options.advertise).try_for_each(|text| address::require_host_and_port(text))?;
+        let address = options.listen;
+        Mesh::bind(options).map(|mesh| Self(Arc::new(mesh))).map_err(|cause| P2pError::Listen { address, cause })
+    }
+
+    /// Starts to accept and to dial. Call it once.
+    pub fn start(&self, handler: Arc<impl Handler>) {
+        let (greeter, admitted) = Greeter::new(self.0.clone());
+        for seed in self.0.options.seeds.iter().collect::<BTreeSet<_>>() {
+            self.0.spawn(dial::keep_seed(greeter.clone(), seed.clone()));
+        }
+        self.0.spawn(listen::accept(greeter.clone(), handler.clone()));
+        self.0.spawn(traffic::carry_all(greeter, handler, admitted));
+    }
+
+    /// Queues a frame without blocking. If the peer's queue is full, a frame of transactions is
+    /// dropped; on any other lane the connection closes, since a new connection starts afresh.
+    pub fn send(&self, peer: PeerId, lane: Lane, bytes: Bytes) {
+        if let Some(link) = self.0.link(peer) {
+            self.0.send(&link, lane, bytes);
+        }
+    }
+
+    pub fn standing(&self, peer: PeerId) -> Standing {
+        match self.0.link(peer) {
+            Some(link) if self.0.is_stranger(&link) => Standing::Stranger,
+            Some(_) => Standing::Member,
+            None => Standing::Gone,
+        }
+    }
+
+    pub async fn until_gone(&self, peer: PeerId) {
+        if let Some(link) = self.0.link(peer) {
+            link.connection.closed().await;
+        }
+    }
+
+    pub fn local_addr(&self) -> SocketAddr {
+        self.0.local_addr
+    }
+
+    /// Closes every connection and stops dialling. The port is free once every clone has dropped.
+    pub async fn close(&self) {
+        self.0.close();
+        let _ = tokio::time::timeout(FAREWELL, self.0.endpoint.wait_idle()).await;
+    }
+}
