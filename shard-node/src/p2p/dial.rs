@@ -34,8 +34,9 @@ const SILENCE_WORTH_A_WARNING: Duration = Duration::from_secs(15);
 
 /// Completes a TLS handshake with the address, or gives up after [`DIAL_TIMEOUT`].
 pub async fn connect(endpoint: &Endpoint, address: &PeerAddress) -> Result<Connection, End> {
+    // The resolver has its own timeout. Giving up sooner would leave its thread behind, and those would pile up.
+    let mut sockets = address.resolve().await.map_err(End::Lost)?;
     let attempts = async {
-        let mut sockets = address.resolve().await.map_err(End::Lost)?;
         if endpoint.local_addr().is_ok_and(|local| local.is_ipv4()) {
             sockets.retain(|socket| socket.is_ipv4());
         }

@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use neurochain_server::{Host, RateLimit};
 use quinn::Incoming;
 use tokio::time::timeout;
 
@@ -16,24 +17,39 @@ use super::snapshot;
 /// A flood that fills these cannot part validators, because each also dials the others.
 const MAX_GREETINGS: usize = 256;
 const MAX_GREETINGS_PER_HOST: usize = 16;
-/// With this many under way, a dialler first proves its address, so forged packets hold no place.
-const UNPROVEN_GREETINGS: usize = 8;
+
+/// The greetings under way, and how often each host starts one.
+struct Greetings {
+    /// Each greeting's task holds the other reference to its entry.
+    places: Vec<Arc<IpAddr>>,
+    rate: RateLimit,
+}
+
+impl Greetings {
+    fn new(rate: u32) -> Self {
+        Self { places: Vec::new(), rate: RateLimit::per_second(rate) }
+    }
+
+    fn place_for(&mut self, ip: IpAddr) -> Option<Arc<IpAddr>> {
+        self.places.retain(|place| Arc::strong_count(place) > 1);
+        let from_its_host = self.places.iter().filter(|other| same_remote_host(***other, ip)).count();
+        let has_room = self.places.len() < MAX_GREETINGS && from_its_host < MAX_GREETINGS_PER_HOST;
+        let place = (has_room && self.rate.allows(Host::of(ip))).then(|| Arc::new(ip));
+        self.places.extend(place.clone());
+        place
+    }
+}
 
 pub async fn accept(greeter: Greeter, handler: Arc<impl Handler>) {
-    // Each greeting's task holds the other reference to its entry.
-    let mut greetings: Vec<Arc<IpAddr>> = Vec::new();
+    let mut greetings = Greetings::new(greeter.mesh.options.handshake_rate_limit);
     while let Some(incoming) = greeter.mesh.endpoint.accept().await {
-        greetings.retain(|place| Arc::strong_count(place) > 1);
-        let ip = incoming.remote_address().ip().to_canonical();
-        let from_its_host = greetings.iter().filter(|other| same_remote_host(***other, ip)).count();
-        if greetings.len() >= MAX_GREETINGS || from_its_host >= MAX_GREETINGS_PER_HOST {
-            incoming.refuse();
-        } else if greetings.len() >= UNPROVEN_GREETINGS && !incoming.remote_address_validated() {
+        // A dialler first proves its address, or forged packets could use up a validator's places and rate.
+        if !incoming.remote_address_validated() {
             let _ = incoming.retry();
-        } else {
-            let place = Arc::new(ip);
-            greetings.push(place.clone());
+        } else if let Some(place) = greetings.place_for(incoming.remote_address().ip().to_canonical()) {
             greeter.mesh.spawn(serve(greeter.clone(), handler.clone(), incoming, place));
+        } else {
+            incoming.refuse();
         }
         tokio::task::yield_now().await;
     }
@@ -61,4 +77,23 @@ async fn greet(greeter: &Greeter, incoming: Incoming) -> Result<Option<Session>,
     }
     session.say_hello(domain, greeter.mesh.introduction()).await?;
     greeter.establish(session, theirs, false).await.map(|_| None)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_host_has_a_rate_and_a_few_places_and_loopback_has_neither() {
+        let mut greetings = Greetings::new(5);
+        let mut finished = |ip: &str| (0..1_000).filter(|_| greetings.place_for(ip.parse().unwrap()).is_some()).count();
+        assert!((10..100).contains(&finished("2001:db8::1")));
+        assert!(finished("2001:db8::2") < 10, "it is the same host");
+        assert_eq!(finished("127.0.0.1"), 1_000);
+
+        let mut greetings = Greetings::new(100);
+        let mut begun = |ip: [u8; 4]| (0..1_000).filter_map(|_| greetings.place_for(ip.into())).collect::<Vec<_>>();
+        let held = [begun([192, 0, 2, 1]), begun([127, 0, 0, 1])];
+        assert_eq!(held.map(|places| places.len()), [MAX_GREETINGS_PER_HOST, MAX_GREETINGS - MAX_GREETINGS_PER_HOST]);
+    }
 }

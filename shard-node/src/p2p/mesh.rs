@@ -43,6 +43,8 @@ pub struct Options {
     /// The `host:port` of a few peers, from which the rest are found.
     pub seeds: Vec<String>,
     pub max_frame_bytes: usize,
+    /// The handshakes a second that one host may start. 0 is no limit.
+    pub handshake_rate_limit: u32,
     /// The hashes of the keys that have reserved connections.
     pub validator_keys: watch::Receiver<BTreeSet<Hash>>,
 }

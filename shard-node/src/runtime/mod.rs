@@ -58,6 +58,7 @@ pub async fn run(config: Config, shutdown: impl Future<Output = ()>) -> Result<(
         advertise: config.quic_advertise.clone(),
         seeds: config.peers.clone(),
         max_frame_bytes: recovered.state.network().limits().message_bytes,
+        handshake_rate_limit: config.handshake_rate_limit,
         validator_keys: validator_keys.clone(),
     })?;
 

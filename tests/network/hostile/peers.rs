@@ -63,6 +63,7 @@ impl Intruder {
             advertise: None,
             seeds: vec![node.quic.to_string()],
             max_frame_bytes: 2 * chain.limits().message_bytes,
+            handshake_rate_limit: 0,
             validator_keys: watch::channel(BTreeSet::new()).1,
         };
         let (transport, target_key) =

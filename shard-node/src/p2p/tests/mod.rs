@@ -40,6 +40,8 @@ fn options(number: u8, seeds: &[&Peer]) -> Options {
         advertise: None,
         seeds: seeds.iter().map(|seed| seed.address()).collect(),
         max_frame_bytes: MAX_FRAME_BYTES,
+        // The lowest there is, so that every test shows that loopback is exempt.
+        handshake_rate_limit: 1,
         validator_keys: watch::channel((0..VALIDATORS).map(key_hash).collect()).1,
     }
 }
