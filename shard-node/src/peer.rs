@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+use neurochain_ledger::State;
+use neurochain_shared::SecretKey;
+
 /// One connection. A peer that connects again gets a new id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PeerId(pub u64);
@@ -22,4 +25,18 @@ pub enum Lane {
     Transactions,
     /// Decided blocks for a peer that is behind.
     Sync,
+}
+
+/// Which of its keys a node shows to peers, if any of them stands for a validator.
+///
+/// Changing it makes every connection anew. So a node changes to a new key well before that signs, but a
+/// block after it is registered, when a quorum of its peers knows it too.
+pub fn identity<'a>(keys: &'a [SecretKey], state: &State, parent: Option<&State>) -> Option<&'a SecretKey> {
+    let held = keys.iter().filter_map(|key| Some((key, state.key_holder(&key.public_key().hash())?)));
+    let best = held.min_by_key(|(key, holder)| {
+        let is_next = |state: &State| state.next_key(holder) == Some(key.public_key());
+        let is_due = is_next(state) && parent.is_none_or(is_next);
+        (state.set().member(holder).is_none(), !is_due, is_next(state))
+    });
+    best.map(|(key, _)| key)
 }

@@ -94,7 +94,9 @@ impl World {
         let [near, far] = [&self.nodes[one], &self.nodes[other]];
         let is_connected = self.links.connections_of(one).any(|(_, ends)| ends.contains(&other));
         // Twins keep apart, or the younger would stop signing.
-        if is_connected || near.process.is_none() || far.process.is_none() || near.identity == far.identity {
+        let are_twins = near.address().is_some() && near.address() == far.address();
+        if is_connected || near.process.is_none() || far.process.is_none() || near.identity == far.identity || are_twins
+        {
             return;
         }
         let blocked = self.links.blocked_until(one, other, None).max(self.links.blocked_until(other, one, None));

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use neurochain_keyring::Signer;
+use neurochain_ledger::State;
 use neurochain_node::clock::Now;
 use neurochain_node::ingress::{AdmissionError, Ingress, Origin};
 use neurochain_node::message::Message;
-use neurochain_node::peer::PeerId;
+use neurochain_node::peer::{PeerId, identity};
 use neurochain_node::replica::{self, BlockWrite, Decided, Effects, Replica, Settings};
 use neurochain_node::store::{Snapshot, Store, StoreError};
 use neurochain_shared::merkle::Hashed;
@@ -110,6 +111,12 @@ impl Node {
         Self { shard, owner, keys, identity, adversary, disk, clock, paused_until, process: None }
     }
 
+    /// Whether it now shows its peers another key.
+    fn follow_keys(&mut self, state: &State, parent: Option<&State>) -> bool {
+        let due = identity(&self.keys, state, parent).map_or(self.identity, |key| key.public_key().hash());
+        std::mem::replace(&mut self.identity, due) != due
+    }
+
     pub fn is_honest(&self) -> bool {
         self.adversary.is_none()
     }
@@ -157,6 +164,7 @@ impl World {
             Store::open(&node.disk.shared(), &self.genesis, node.shard, settings.sync_history_blocks)?;
         tracing::info!("starts on shard {} at height {} as {:?}", node.shard, recovered.state.height(), node.address());
         self.judge.restarted(id, &recovered)?;
+        node.follow_keys(&recovered.state, None);
         let ingress = Ingress::default();
         node.process = Some(Process {
             replica: Replica::new(settings, recovered, ingress.clone(), node.read_clock(time)),
@@ -330,6 +338,9 @@ impl World {
             && let Some(snapshot) = Snapshot::of(&view, &store.history)?
         {
             store.snapshots.save(snapshot)?;
+        }
+        if self.nodes[id].follow_keys(&view.state, view.parent.as_ref()) {
+            self.hang_up(id);
         }
         Ok(self.update_streams(id)?)
     }

@@ -8,6 +8,7 @@ mod attendance;
 mod audit;
 mod builder;
 mod channel;
+mod consensus_keys;
 mod draft;
 mod entry;
 mod epoch;

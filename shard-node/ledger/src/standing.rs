@@ -27,10 +27,7 @@ impl State {
     pub fn standings(&self) -> impl Fn(&Address) -> Standing {
         let min_stake = self.parameters().min_stake;
         let epoch_end = self.parameters().epoch_end(self.height() + 1);
-        let next_set = self.qualifying(|address, validator| {
-            let member = Member { address, key: validator.key.clone(), power: validator.stake.0 };
-            validator.jailed_until.is_none_or(|until| until <= epoch_end).then_some(member)
-        });
+        let next_set = self.expected_set();
         move |address| {
             let Some(validator) = self.validator(address) else { return Standing::NotRegistered };
             let is_member = self.set().member(address).is_some();
@@ -97,5 +94,14 @@ impl State {
             self.waiting_min_stake().map(Wait::MinStake),
         ];
         waits.into_iter().flatten().collect()
+    }
+
+    /// The members of the next epoch, if nothing changes until then.
+    pub(crate) fn expected_set(&self) -> Vec<Member> {
+        let epoch_end = self.parameters().epoch_end(self.height() + 1);
+        self.qualifying(|address, validator| {
+            let member = Member { address, key: validator.key.clone(), power: validator.stake.0 };
+            validator.jailed_until.is_none_or(|until| until <= epoch_end).then_some(member)
+        })
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use neurochain_shared::Hash;
 use tokio::sync::mpsc;
 
 use super::frame::End;
@@ -21,6 +22,8 @@ pub struct Admitted {
     pub link: Arc<Link>,
     pub session: Session,
     pub queues: Queues,
+    /// The key that we showed in its handshake.
+    pub own_key: Hash,
     pub owes_welcome: bool,
 }
 
@@ -31,11 +34,17 @@ impl Greeter {
     }
 
     /// Goes on once hellos are exchanged. Returns who is connected, which on a redundant connection is not news.
-    pub async fn establish(&self, mut session: Session, theirs: Purpose, seed: bool) -> Result<Identity, End> {
+    pub async fn establish(
+        &self,
+        mut session: Session,
+        theirs: Purpose,
+        own_key: Hash,
+        seed: bool,
+    ) -> Result<Identity, End> {
         let mesh = &self.mesh;
         let Purpose::Mesh { instance, address } = theirs else { return Err(End::refusing("it is not a node")) };
         let identity = Identity { instance, key: session.key };
-        if identity == mesh.identity {
+        if identity == mesh.identity() {
             End::Redundant.close(&session.connection);
             return Err(End::Redundant);
         }
@@ -43,7 +52,7 @@ impl Greeter {
             Link::new(mesh.next_peer(), identity, &address, &session, seed, mesh.options.max_frame_bytes);
 
         // One side alone chooses among simultaneous connections, before either reports any of them.
-        let decides = mesh.identity < identity;
+        let decides = mesh.identity() < identity;
         let agreed = async {
             mesh.require_room(&link)?;
             if !decides {
@@ -54,7 +63,7 @@ impl Greeter {
         };
         match agreed.await.inspect_err(|end| end.close(&link.connection)) {
             // This fails only once the transport has closed.
-            Ok(()) => drop(self.admitted.send(Admitted { link, session, queues, owes_welcome: decides })),
+            Ok(()) => drop(self.admitted.send(Admitted { link, session, queues, own_key, owes_welcome: decides })),
             Err(End::Redundant) => {}
             Err(end) => return Err(end),
         }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use futures::stream::{self, FuturesUnordered, StreamExt};
 use neurochain_shared::limits::MAX_VALIDATORS;
-use neurochain_shared::{Hash, decode, encode};
+use neurochain_shared::{decode, encode};
 use quinn::{Connection, Endpoint};
 use tokio::time::{Instant, interval, sleep, sleep_until, timeout};
 
@@ -58,13 +58,14 @@ pub async fn connect(endpoint: &Endpoint, address: &PeerAddress) -> Result<Conne
 
 /// Returns who is at the address, once we are connected to them by this dial or another.
 async fn dial(greeter: &Greeter, address: &PeerAddress, seed: bool) -> Result<Identity, End> {
-    let connection = connect(&greeter.mesh.endpoint, address).await?;
+    let credentials = greeter.mesh.credentials.borrow().clone();
+    let connection = connect(&credentials.endpoint, address).await?;
     let greeting = async {
         let domain = greeter.mesh.options.domain;
         let mut session = Session::open(connection).await?;
         session.say_hello(domain, greeter.mesh.introduction()).await?;
         let theirs = session.hear_hello(domain).await?;
-        greeter.establish(session, theirs, seed).await
+        greeter.establish(session, theirs, credentials.key_hash, seed).await
     };
     timeout(GREETING_TIMEOUT, greeting).await.unwrap_or_else(|_| Err(End::Lost("it did not greet in time".into())))
 }
@@ -128,7 +129,7 @@ pub async fn keep_seed(greeter: Greeter, seed: String) {
 
 /// Dials a validator that was lost until it is back, there or elsewhere, or has left the set.
 pub fn redial_validator(greeter: &Greeter, lost: &Link) {
-    let (mesh, key) = (&greeter.mesh, lost.identity.key);
+    let (mesh, Identity { key, instance }) = (&greeter.mesh, lost.identity);
     let Some(address) = lost.address.clone().filter(|_| mesh.is_reserved(key)) else { return };
     let under_way = Dial::Lost(key, address.clone());
     {
@@ -149,8 +150,9 @@ pub fn redial_validator(greeter: &Greeter, lost: &Link) {
             {
                 // Under the lock, so that a link lost right now finds either this dial alive or none.
                 let mut dialling = mesh.dialling();
-                let is_back = mesh.find(|link| link.identity.key == key).is_some();
-                if is_back || key == mesh.identity.key || !mesh.is_reserved(key) {
+                let has_new_key = outcome.as_ref().is_ok_and(|met| met.instance == instance && met.key != key);
+                let is_back = has_new_key || mesh.find(|link| link.identity.key == key).is_some();
+                if is_back || key == mesh.identity().key || !mesh.is_reserved(key) {
                     dialling.remove(&under_way);
                     return;
                 }
@@ -226,7 +228,7 @@ fn spawn_hearsay(
 }
 
 fn is_wanted(mesh: &Mesh, who: Identity) -> bool {
-    who != mesh.identity
+    who != mesh.identity()
         && mesh.find(|link| link.identity == who).is_none()
         && (mesh.is_reserved(who.key) || mesh.wants_strangers())
 }

@@ -36,17 +36,43 @@ const MAX_WAITING_CONNECTIONS: usize = 1_024;
 const WAITING_CONNECTION_BYTES: u64 = 16 << 10;
 const CONNECTION_ID_BYTES: usize = 8;
 
+/// A key as handshakes show it.
+pub struct Credentials {
+    pub key_hash: Hash,
+    /// Dials under the key.
+    pub endpoint: Endpoint,
+    pub server: Arc<ServerConfig>,
+}
+
+impl Credentials {
+    pub fn new(key: &SecretKey, mut endpoint: Endpoint) -> Self {
+        let (client_tls, server_tls) = tls::configs(key);
+        let mut server = ServerConfig::with_crypto(Arc::new(server_tls));
+        server
+            .transport_config(transport(1))
+            .migration(false)
+            .max_incoming(MAX_WAITING_CONNECTIONS)
+            .incoming_buffer_size(WAITING_CONNECTION_BYTES);
+        let mut client = ClientConfig::new(Arc::new(client_tls));
+        client.transport_config(transport(0));
+        endpoint.set_default_client_config(client);
+        Self { key_hash: key.public_key().hash(), endpoint, server: Arc::new(server) }
+    }
+}
+
 /// An endpoint that both dials and accepts.
-pub fn listening(key: &SecretKey, address: SocketAddr) -> io::Result<Endpoint> {
-    bind(key, address, true)
+pub fn listening(key: &SecretKey, address: SocketAddr) -> io::Result<Credentials> {
+    let credentials = bind(key, address)?;
+    credentials.endpoint.set_server_config(Some((*credentials.server).clone()));
+    Ok(credentials)
 }
 
 /// An endpoint that only dials.
 pub fn dialling(key: &SecretKey, address: SocketAddr) -> io::Result<Endpoint> {
-    bind(key, address, false)
+    Ok(bind(key, address)?.endpoint)
 }
 
-fn bind(key: &SecretKey, address: SocketAddr, accepts: bool) -> io::Result<Endpoint> {
+fn bind(key: &SecretKey, address: SocketAddr) -> io::Result<Credentials> {
     let socket = UdpSocket::bind(address)?;
     // The system may grant less or refuse, which costs only speed.
     let _ = socket2::SockRef::from(&socket).set_recv_buffer_size(SOCKET_BUFFER_BYTES);
@@ -58,20 +84,7 @@ fn bind(key: &SecretKey, address: SocketAddr, accepts: bool) -> io::Result<Endpo
     let mut config = EndpointConfig::new(Arc::new(hmac::Key::new(hmac::HMAC_SHA256, &reset_secret.0)));
     config.cid_generator(|| Box::new(RandomConnectionIdGenerator::new(CONNECTION_ID_BYTES)));
     config.max_udp_payload_size(MAX_DATAGRAM_BYTES).map_err(io::Error::other)?;
-
-    let (client_tls, server_tls) = tls::configs(key);
-    let mut server = ServerConfig::with_crypto(Arc::new(server_tls));
-    server
-        .transport_config(transport(1))
-        .migration(false)
-        .max_incoming(MAX_WAITING_CONNECTIONS)
-        .incoming_buffer_size(WAITING_CONNECTION_BYTES);
-    let mut client = ClientConfig::new(Arc::new(client_tls));
-    client.transport_config(transport(0));
-
-    let mut endpoint = Endpoint::new(config, accepts.then_some(server), socket, Arc::new(TokioRuntime))?;
-    endpoint.set_default_client_config(client);
-    Ok(endpoint)
+    Ok(Credentials::new(key, Endpoint::new(config, None, socket, Arc::new(TokioRuntime))?))
 }
 
 /// Only the dialler opens a control stream. Lanes are granted on admission.

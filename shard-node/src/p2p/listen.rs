@@ -70,13 +70,14 @@ async fn serve(greeter: Greeter, handler: Arc<impl Handler>, incoming: Incoming,
 /// Returns the session if it asks for a snapshot.
 async fn greet(greeter: &Greeter, incoming: Incoming) -> Result<Option<Session>, End> {
     let domain = greeter.mesh.options.domain;
-    let mut session = Session::accept(incoming.await?).await?;
+    let credentials = greeter.mesh.credentials.borrow().clone();
+    let mut session = Session::accept(incoming.accept_with(credentials.server.clone())?.await?).await?;
     let theirs = session.hear_hello(domain).await?;
     if matches!(theirs, Purpose::Snapshot) {
         return Ok(Some(session));
     }
     session.say_hello(domain, greeter.mesh.introduction()).await?;
-    greeter.establish(session, theirs, false).await.map(|_| None)
+    greeter.establish(session, theirs, credentials.key_hash, false).await.map(|_| None)
 }
 
 #[cfg(test)]

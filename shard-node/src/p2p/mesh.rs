@@ -14,7 +14,7 @@ use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinHandle;
 
 use super::address::PeerAddress;
-use super::endpoint;
+use super::endpoint::{self, Credentials};
 use super::frame::End;
 use super::hello::{Identity, Purpose};
 use super::link::Link;
@@ -35,6 +35,7 @@ pub const MAX_SNAPSHOT_STREAMS: usize = 2;
 type Links = BTreeMap<PeerId, Arc<Link>>;
 
 pub struct Options {
+    /// The key that peers first know this node by.
     pub key: SecretKey,
     pub domain: Domain,
     pub listen: SocketAddr,
@@ -60,7 +61,8 @@ pub struct Mesh {
     pub options: Options,
     pub endpoint: quinn::Endpoint,
     pub local_addr: SocketAddr,
-    pub identity: Identity,
+    pub credentials: watch::Sender<Arc<Credentials>>,
+    instance: u128,
     /// For dials made on a stranger's word.
     pub stranger_dials: Arc<Semaphore>,
     pub snapshot_streams: Arc<Semaphore>,
@@ -73,13 +75,14 @@ pub struct Mesh {
 
 impl Mesh {
     pub fn bind(options: Options) -> io::Result<Self> {
-        let endpoint = endpoint::listening(&options.key, options.listen)?;
+        let credentials = endpoint::listening(&options.key, options.listen)?;
         let mut instance = [0; 16];
         getrandom::fill(&mut instance).expect("the operating system supplies randomness");
         Ok(Self {
-            local_addr: endpoint.local_addr()?,
-            endpoint,
-            identity: Identity { instance: u128::from_le_bytes(instance), key: options.key.public_key().hash() },
+            local_addr: credentials.endpoint.local_addr()?,
+            endpoint: credentials.endpoint.clone(),
+            credentials: watch::Sender::new(Arc::new(credentials)),
+            instance: u128::from_le_bytes(instance),
             options,
             stranger_dials: Arc::new(Semaphore::new(MAX_STRANGER_DIALS)),
             snapshot_streams: Arc::new(Semaphore::new(MAX_SNAPSHOT_STREAMS)),
@@ -108,9 +111,17 @@ impl Mesh {
         self.endpoint.close(0u32.into(), b"the node is stopping");
     }
 
+    pub fn identity(&self) -> Identity {
+        Identity { instance: self.instance, key: self.credentials.borrow().key_hash }
+    }
+
+    pub async fn until_key_is_not(&self, key_hash: Hash) {
+        let _ = self.credentials.subscribe().wait_for(|credentials| credentials.key_hash != key_hash).await;
+    }
+
     pub fn introduction(&self) -> Purpose {
         let address = self.options.advertise.clone().unwrap_or_else(|| self.local_addr.to_string());
-        Purpose::Mesh { instance: self.identity.instance, address }
+        Purpose::Mesh { instance: self.instance, address }
     }
 
     pub fn dialling(&self) -> MutexGuard<'_, BTreeSet<Dial>> {
@@ -119,7 +130,7 @@ impl Mesh {
 
     /// A validator's key, or our own: a twin must always be noticed.
     pub fn is_reserved(&self, key: Hash) -> bool {
-        key == self.identity.key || self.options.validator_keys.borrow().contains(&key)
+        key == self.identity().key || self.options.validator_keys.borrow().contains(&key)
     }
 
     pub fn is_stranger(&self, link: &Link) -> bool {
@@ -176,6 +187,26 @@ impl Mesh {
 
     pub fn remove(&self, peer: PeerId) {
         self.links.send_if_modified(|links| links.remove(&peer).is_some());
+    }
+
+    /// A peer whose key has lost its reserved place stays only if strangers have room for it.
+    pub async fn unseat_former_validators(self: Arc<Self>) {
+        let mut keys = self.options.validator_keys.clone();
+        let mut before = keys.borrow().clone();
+        while keys.changed().await.is_ok() {
+            let now = keys.borrow_and_update().clone();
+            for key in before.difference(&now) {
+                let links: Vec<_> =
+                    self.links.borrow().values().filter(|link| link.identity.key == *key).cloned().collect();
+                for link in links {
+                    if let Err(end) = self.require_room(&link) {
+                        end.close(&link.connection);
+                        self.remove(link.peer);
+                    }
+                }
+            }
+            before = now;
+        }
     }
 
     pub async fn until_parted_from(&self, identity: Identity) {

@@ -20,7 +20,7 @@ pub async fn carry_all(greeter: Greeter, handler: Arc<impl Handler>, mut links: 
 }
 
 async fn carry(greeter: Greeter, handler: Arc<impl Handler>, admitted: Admitted) {
-    let Admitted { link, mut session, queues, owes_welcome } = admitted;
+    let Admitted { link, mut session, queues, own_key, owes_welcome } = admitted;
     let (mesh, peer) = (&greeter.mesh, link.peer);
     let remote = link.connection.remote_address();
     link.connection.set_receive_window(LINK_WINDOW_BYTES.into());
@@ -38,6 +38,7 @@ async fn carry(greeter: Greeter, handler: Arc<impl Handler>, admitted: Admitted)
         let end = tokio::select! {
             Err(end) = talk => end,
             cause = link.connection.closed() => cause.into(),
+            () = mesh.until_key_is_not(own_key) => End::Lost("the node has changed its key".into()),
         };
         end.close(&link.connection);
         mesh.remove(peer);

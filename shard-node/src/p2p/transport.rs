@@ -5,9 +5,10 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use neurochain_shared::SecretKey;
 
 use super::admit::Greeter;
-use super::endpoint::FAREWELL;
+use super::endpoint::{Credentials, FAREWELL};
 use super::error::P2pError;
 use super::handler::Handler;
 use super::mesh::{Mesh, Options};
@@ -39,6 +40,7 @@ impl Transport {
         for seed in self.0.options.seeds.iter().collect::<BTreeSet<_>>() {
             self.0.spawn(dial::keep_seed(greeter.clone(), seed.clone()));
         }
+        self.0.spawn(self.0.clone().unseat_former_validators());
         self.0.spawn(listen::accept(greeter.clone(), handler.clone()));
         self.0.spawn(traffic::carry_all(greeter, handler, admitted));
     }
@@ -48,6 +50,14 @@ impl Transport {
     pub fn send(&self, peer: PeerId, lane: Lane, bytes: Bytes) {
         if let Some(link) = self.0.link(peer) {
             self.0.send(&link, lane, bytes);
+        }
+    }
+
+    /// If this is another key than the one in use, every link ends, and is made again under it.
+    pub fn use_key(&self, key: &SecretKey) {
+        if key.public_key().hash() != self.0.identity().key {
+            tracing::info!("meeting peers under the consensus key {}", key.address());
+            self.0.credentials.send_replace(Arc::new(Credentials::new(key, self.0.endpoint.clone())));
         }
     }
 

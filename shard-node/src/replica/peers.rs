@@ -36,9 +36,9 @@ impl Peers {
         self.0.contains_key(&id)
     }
 
-    /// The registered validator whose key the peer holds.
+    /// The registered validator whose key the peer holds, unless that key has retired.
     pub fn validator(&self, state: &State, id: PeerId) -> Option<Address> {
-        state.key_owner(&self.0.get(&id)?.key_hash).filter(|address| state.validator(address).is_some())
+        state.key_holder(&self.0.get(&id)?.key_hash)
     }
 
     pub fn of_validators(&self, state: &State, validators: &BTreeSet<Address>) -> Vec<PeerId> {

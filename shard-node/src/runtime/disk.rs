@@ -1,12 +1,11 @@
 //! The two threads that write: one makes effects durable and sends them, the other archives decided blocks.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender};
 use std::thread::{Scope, ScopedJoinHandle};
 
 use bytes::Bytes;
-use neurochain_shared::{Hash, encode};
+use neurochain_shared::encode;
 use tokio::sync::watch;
 
 use crate::api::Metrics;
@@ -45,7 +44,6 @@ pub(super) struct Archiver {
     pub metrics: Arc<Metrics>,
     pub min_validators: usize,
     pub view: watch::Sender<Arc<View>>,
-    pub validator_keys: watch::Sender<BTreeSet<Hash>>,
 }
 
 type Saving<'scope> = ScopedJoinHandle<'scope, Result<(), StoreError>>;
@@ -68,11 +66,8 @@ impl Archiver {
     fn publish(&self, blocks: &[Arc<Decided>]) {
         let view = self.archive.view();
         blocks.iter().for_each(|decided| self.metrics.count_block(&decided.committed, decided.certificate.round));
-        if blocks.iter().any(|decided| decided.committed.block.header.changes_set()) {
-            self.validator_keys.send_replace(super::validator_keys(&view.state));
-            if view.state.set().members().len() != self.view.borrow().state.set().members().len() {
-                super::warn_if_few(&view.state, self.min_validators);
-            }
+        if view.state.set().members().len() != self.view.borrow().state.set().members().len() {
+            super::warn_if_few(&view.state, self.min_validators);
         }
         self.view.send_replace(view);
     }

@@ -9,14 +9,13 @@ mod consensus;
 mod disk;
 #[cfg(feature = "fault-injection")]
 mod faults;
+mod keys;
 mod peers;
 
-use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
 use neurochain_ledger::State;
-use neurochain_shared::{Hash, SecretKey};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
@@ -50,9 +49,10 @@ pub async fn run(config: Config, shutdown: impl Future<Output = ()>) -> Result<(
     let (Store { writer, archive, history, snapshots }, recovered) =
         tokio::task::block_in_place(|| Store::open(&disk, &config.genesis, config.shard, config.sync_history_blocks))?;
 
-    let (validator_keys_sender, validator_keys) = watch::channel(validator_keys(&recovered.state));
+    let own_keys = replica_settings(&config).keys;
+    let (validator_keys_sender, validator_keys) = watch::channel(recovered.state.validator_keys());
     let transport = Transport::bind(p2p::Options {
-        key: identity(&config, &recovered.state),
+        key: keys::first_identity(&own_keys, &recovered.state),
         domain: recovered.state.domain(),
         listen: config.quic_listen,
         advertise: config.quic_advertise.clone(),
@@ -91,6 +91,7 @@ pub async fn run(config: Config, shutdown: impl Future<Output = ()>) -> Result<(
     #[cfg(feature = "fault-injection")]
     let handler = faults::Filter::wrap(handler, node, inbox, &config.home, &mut tasks);
     transport.start(handler);
+    tasks.spawn(keys::follow(backend.views(), own_keys, transport.clone(), validator_keys_sender));
     listeners.serve(&backend, &mut tasks);
 
     // Each thread ends when the one before it has, so that all that was decided is archived.
@@ -105,15 +106,7 @@ pub async fn run(config: Config, shutdown: impl Future<Output = ()>) -> Result<(
     });
     let sender = transport.clone();
     threads.spawn_blocking(move || disk::write(writer, &effects, &sender, &decided_sender));
-    let archiver = disk::Archiver {
-        archive,
-        snapshots,
-        history,
-        metrics,
-        min_validators,
-        view: view_sender,
-        validator_keys: validator_keys_sender,
-    };
+    let archiver = disk::Archiver { archive, snapshots, history, metrics, min_validators, view: view_sender };
     threads.spawn_blocking(move || archiver.run(&decided));
 
     let mut outcome = tokio::select! {
@@ -149,19 +142,6 @@ fn replica_settings(config: &Config) -> Settings {
         #[cfg(not(feature = "fault-injection"))]
         newest_version: neurochain_shared::ProtocolVersion::NEWEST,
     }
-}
-
-/// The key that peers know us by. An observer must not take a validator's place among them.
-fn identity(config: &Config, state: &State) -> SecretKey {
-    let registered = config.keys.iter().find(|key| state.key_owner(&key.public_key().hash()).is_some());
-    let key = registered.or(config.keys.first()).filter(|_| !config.observer);
-    key.cloned().unwrap_or_else(SecretKey::generate)
-}
-
-/// Every key, present or past, of the validators in the set. A node keeps its identity when it changes keys.
-fn validator_keys(state: &State) -> BTreeSet<Hash> {
-    let keys = state.key_owners().filter(|(_, owner)| state.set().member(owner).is_some());
-    keys.map(|(key_hash, _)| key_hash).collect()
 }
 
 fn announce(config: &Config, replica: &Replica, quic: SocketAddr, listeners: &api::Listeners) {

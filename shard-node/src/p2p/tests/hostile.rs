@@ -72,6 +72,24 @@ async fn strangers_cannot_take_a_validators_place_nor_one_key_many_places() {
 }
 
 #[tokio::test]
+async fn a_retired_key_is_a_stranger_and_stays_only_if_strangers_have_room() {
+    let (keys, validator_keys) = watch::channel([1, 2].map(key_hash).into());
+    let node = Peer::run(Transport::bind(Options { validator_keys, ..options(0, &[]) }).unwrap());
+    let (_first, second) = (join(&node, 1, 0).await.unwrap(), join(&node, 2, 0).await.unwrap());
+    node.until_peers(2).await;
+    let first = *node.heard().live.iter().find(|(_, key)| **key == key_hash(1)).unwrap().0;
+    assert_eq!(node.transport.standing(first), Standing::Member);
+    keys.send_replace([key_hash(2)].into());
+    let mut held = Vec::new();
+    for number in 1..mesh::MAX_STRANGERS as u8 {
+        held.push(join(&node, VALIDATORS + number, 0).await.unwrap());
+    }
+    keys.send_replace(BTreeSet::new());
+    assert!(refusal(&second).await.contains("all 64 places"));
+    assert_eq!(node.transport.standing(first), Standing::Stranger);
+}
+
+#[tokio::test]
 async fn an_oversized_frame_or_an_unknown_lane_is_refused_at_once() {
     let node = Peer::start(0, &[]);
     let cases = [

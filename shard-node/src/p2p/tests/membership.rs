@@ -55,6 +55,20 @@ async fn twins_both_stay_connected_and_meet_each_other() {
     assert_eq!(seed.heard().connections, 2);
 }
 
+#[tokio::test]
+async fn a_node_that_changes_its_key_is_known_by_the_new_one_and_the_old_is_not_dialled() {
+    let seed = Peer::start(0, &[]);
+    let (changing, other) = (Peer::start(1, &[&seed]), Peer::start(2, &[&seed]));
+    tokio::join!(changing.until_peers(2), other.until_peers(2));
+    changing.transport.use_key(&key(3));
+    for (peer, expected) in [(&seed, [2, 3]), (&other, [0, 3]), (&changing, [0, 2])] {
+        peer.until(|heard| heard.live.values().copied().collect::<BTreeSet<_>>() == expected.map(key_hash).into())
+            .await;
+        eventually(|| peer.transport.0.dialling().is_empty().then_some(())).await;
+    }
+    Peer::start(4, &[&changing]).until(|heard| heard.live.values().any(|key| *key == key_hash(3))).await;
+}
+
 /// A node on a runtime of its own, which can vanish without a word, as under `kill -9`.
 struct Killable(Option<tokio::runtime::Runtime>, SocketAddr);
 
