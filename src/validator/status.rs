@@ -97,6 +97,7 @@ pub async fn tell_standing(client: &Client, address: Address, height: u64) {
             record.stake,
             printable(&record.standing.to_string())
         ));
+        next_key(record).into_iter().for_each(|text| output::note(format_args!("The key {text}")));
     }
 }
 
@@ -111,10 +112,19 @@ fn details(record: &ValidatorReport) -> Vec<(&'static str, String)> {
         ("voting power", record.voting_power.to_string()),
         ("unbonding", record.unbonding.to_string()),
         ("consensus key", Address::from_key_hash(record.consensus_key_hash).to_string()),
-        ("trust score", format!("{score}, with {} blocks proposed and {} votes", record.blocks_proposed, record.votes)),
     ];
+    rows.extend(next_key(record).map(|text| ("next key", text)));
+    rows.push((
+        "trust score",
+        format!("{score}, with {} blocks proposed and {} votes", record.blocks_proposed, record.votes),
+    ));
     rows.extend(record.parameter_votes.iter().map(|(name, value)| ("votes for", setting(name, *value))));
     rows
+}
+
+fn next_key(record: &ValidatorReport) -> Option<String> {
+    let next = Address::from_key_hash(record.next_consensus_key_hash?);
+    Some(format!("{next} is not in force before the next epoch; keep both key files until it is"))
 }
 
 fn setting(name: &str, value: u64) -> String {

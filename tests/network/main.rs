@@ -14,6 +14,7 @@ mod feed;
 mod formats;
 mod hostile;
 mod inputs;
+mod key_change;
 mod late_commit;
 mod locked_block;
 mod manual;

@@ -65,7 +65,10 @@ pub struct ValidatorReport {
     pub trust_score_bps: u32,
     pub blocks_proposed: u64,
     pub votes: u64,
+    /// Of the key in force.
     pub consensus_key_hash: Hash,
+    /// Of a key that is registered and waits for the next epoch.
+    pub next_consensus_key_hash: Option<Hash>,
     pub standing: Standing,
     pub parameter_votes: BTreeMap<String, u64>,
 }
@@ -115,6 +118,7 @@ impl TryFrom<pb::Validator> for ValidatorReport {
     type Error = DecodeError;
 
     fn try_from(validator: pb::Validator) -> Result<Self, DecodeError> {
+        let next_key = Some(validator.next_consensus_key_hash.as_slice()).filter(|bytes| !bytes.is_empty());
         Ok(Self {
             address: wire::address("validator", &validator.address)?,
             stake: Amount(validator.stake),
@@ -126,6 +130,7 @@ impl TryFrom<pb::Validator> for ValidatorReport {
             blocks_proposed: validator.blocks_proposed,
             votes: validator.votes,
             consensus_key_hash: validator.consensus_key_hash.as_slice().try_into()?,
+            next_consensus_key_hash: next_key.map(Hash::try_from).transpose()?,
             standing: validator.standing.as_str().into(),
             parameter_votes: validator.parameter_votes.into_iter().collect(),
         })

@@ -89,7 +89,8 @@ pub(crate) fn validator_messages(state: &State) -> Vec<neurochain_proto::Validat
             trust_score_bps: participation.trust_score_bps().into(),
             blocks_proposed: participation.blocks_proposed,
             votes: participation.votes,
-            consensus_key_hash: validator.key.hash().0.into(),
+            consensus_key_hash: state.key_in_force(&address).map(|key| key.hash().0.into()).unwrap_or_default(),
+            next_consensus_key_hash: state.next_key(&address).map(|key| key.hash().0.into()).unwrap_or_default(),
             standing: standing(&address).to_string(),
             parameter_votes: validator.votes.iter().map(|(name, value)| (name.to_string(), *value)).collect(),
         }

@@ -43,6 +43,12 @@ struct Validator {
     votes: u64,
     /// Why it is not in the set, and when it will be.
     standing: String,
+    /// Of the key in force.
+    #[schema(value_type = String)]
+    consensus_key_hash: Option<Hash>,
+    /// Of a key that is registered and waits for the next epoch.
+    #[schema(value_type = Option<String>)]
+    next_consensus_key_hash: Option<Hash>,
 }
 
 /// Every registered validator
@@ -61,6 +67,8 @@ pub async fn validators(State(backend): Node) -> Answer<Validators> {
         blocks_proposed: message.blocks_proposed,
         votes: message.votes,
         standing: message.standing,
+        consensus_key_hash: message.consensus_key_hash.as_slice().try_into().ok(),
+        next_consensus_key_hash: message.next_consensus_key_hash.as_slice().try_into().ok(),
     });
     Ok(Json(Validators { height: view.height(), validators: validators.collect() }))
 }
