@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use neurochain_proto as pb;
 use neurochain_shared::{Action, Amount, Output, TransferState};
+use neurochain_testkit::fixture;
 use serde_json::{Value, json};
+use tonic::Code;
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::health_client::HealthClient;
@@ -92,6 +94,52 @@ async fn each_accounts_events_sum_to_its_balance_and_only_a_credit_is_a_deposit(
     {
         network.try_get(NODES[0], &format!("/api/v1/events?{query}")).await.unwrap().refused(400, cause);
     }
+}
+
+#[tokio::test]
+async fn a_filter_takes_10_000_addresses_and_a_cursor_may_be_only_a_little_ahead() {
+    let network = Network::launch(Plan::new(1, 1).pace(20, 50)).await;
+    let (name, alice) = (NODES[0], network.user(0, 0).address.to_string());
+    let watch = async |after: String, addresses: &[String]| {
+        let request = pb::WatchEventsRequest { after, addresses: addresses.into() };
+        network.shard_rpc(name).watch_events(request).await?.into_inner().message().await.map(Option::unwrap)
+    };
+    let get = async |query: String| network.try_get(name, &format!("/api/v1/events?{query}")).await.unwrap();
+    let post = async |body| network.post(name, "/api/v1/events", body).await;
+
+    let others = (0..10_000).map(|index| fixture::address(&index.to_string(), 0, 1).to_string());
+    let addresses: Vec<_> = [alice.clone()].into_iter().chain(others).collect();
+    let hers = get(format!("address={alice}")).await.json["events"].clone();
+    assert_eq!(hers[0]["kind"], "genesis");
+    assert_eq!(get(format!("address={}", addresses[..900].join("%2C"))).await.json["events"], hers);
+    assert_eq!(post(json!({ "addresses": addresses[..10_000] })).await.json["events"], hers);
+    assert_eq!(post(json!({ "addresses": [alice], "after": "0", "limit": 5 })).await.json["events"], json!([]));
+    assert_eq!(watch(String::new(), &addresses[..10_000]).await.unwrap().events.len(), 1);
+    post(json!({ "addresses": addresses })).await.refused(400, "at most 10000 addresses");
+    post(json!({ "address": alice })).await.refused(400, "unknown field");
+    assert!(watch(String::new(), &addresses).await.unwrap_err().message().contains("at most 10000 addresses"));
+
+    // As from a node that is a few blocks ahead: HTTP has nothing yet, and gRPC waits.
+    let height = network.height(name).await;
+    let early = get(format!("after={}", height + 100)).await;
+    assert_eq!(early.json, json!({ "events": [], "cursor": (height + 100).to_string(), "more": false }));
+    assert!(watch((height + 5).to_string(), &[]).await.unwrap().cursor.parse::<u64>().unwrap() > height + 5);
+
+    let refuses_a_far_cursor = async |status, code| {
+        for cursor in ["900000", "900000-3"] {
+            let reply = get(format!("after={cursor}")).await;
+            reply.refused(status, "block 900000, and this node of shard 0");
+            let error = &reply.json["error"];
+            assert_eq!(json!([error["code"], error["retryable"]]), json!(["cursor_ahead", status == 503]));
+            assert_eq!(watch(cursor.into(), &[]).await.unwrap_err().code(), code);
+        }
+    };
+    refuses_a_far_cursor(400, Code::FailedPrecondition).await;
+    // A node that has stopped following its shard cannot know.
+    network.edit_config(name, |settings| settings.halt_height = Some(1));
+    network.restart(name).await;
+    network.wait_for_status(name, "stalled").await;
+    refuses_a_far_cursor(503, Code::Unavailable).await;
 }
 
 #[tokio::test]

@@ -30,6 +30,12 @@ pub(crate) enum ApiError {
         "this node has no events of block {missing}, since it started from a snapshot; its earliest cursor after that is \"{earliest}\""
     )]
     CursorGone { missing: u64, earliest: u64 },
+    #[error("the cursor is in block {block}, and this node of shard {shard} is only at height {height}: {}", if *may_lag {
+        "the node has fallen behind, or the cursor is of another shard or network"
+    } else {
+        "the cursor is of another shard or network"
+    })]
+    CursorAhead { block: u64, shard: u32, height: u64, may_lag: bool },
     #[error(transparent)]
     Unavailable(#[from] Unavailable),
 }
@@ -47,6 +53,9 @@ impl From<ApiError> for Refusal {
             ApiError::WrongShard(_) => RefusalCode::WrongShard,
             ApiError::Unknown(_) => RefusalCode::Unknown,
             ApiError::CursorGone { .. } => RefusalCode::CursorGone,
+            ApiError::CursorAhead { may_lag, .. } => {
+                return Self { retryable: may_lag, ..Self::new(RefusalCode::CursorAhead, error) };
+            }
             ApiError::Unavailable(cause) => return cause.into(),
         };
         Self::new(code, error)

@@ -9,12 +9,15 @@ use neurochain_proto::AccountEvent;
 use neurochain_shared::{Address, Amount, BalanceChange, ChangeKind};
 
 use super::backend::{ApiError, Backend};
+use crate::health::Condition;
 use crate::store::{History, StoreError, View};
 
 pub const MAX_PAGE_EVENTS: usize = 1_000;
 /// A page ends after this many changes and blocks were looked at, however few matched.
 const MAX_PAGE_STEPS: usize = 20_000;
 const MAX_ADDRESSES: usize = 10_000;
+/// A node may be this far behind the one that gave a cursor, without knowing it. That is 20 s of a busy shard.
+const MAX_UNSEEN_BLOCKS: u64 = 100;
 /// Each event has this many places in its block's numbering, so that an id leads straight to it.
 const CHANGES_PER_EVENT: usize = 2;
 
@@ -71,13 +74,22 @@ pub(crate) struct Page {
 }
 
 impl Backend {
-    pub fn event_filter<'a>(&self, addresses: impl Iterator<Item = &'a str>) -> Result<Filter, ApiError> {
-        let addresses = addresses.take(MAX_ADDRESSES + 1).map(|text| self.local_address(text));
-        let addresses: Vec<_> = addresses.collect::<Result<_, _>>()?;
+    /// Refuses a cursor that no node of this shard is likely to have given.
+    pub fn event_cursor(&self, text: &str) -> Result<Cursor, ApiError> {
+        let (cursor, health, view) = (text.parse::<Cursor>()?, self.health(), self.view());
+        let block = cursor.height - u64::from(cursor.index == 0 && cursor.height > 0);
+        if block <= health.sync_target.unwrap_or(health.height).saturating_add(MAX_UNSEEN_BLOCKS) {
+            return Ok(cursor);
+        }
+        let may_lag = health.condition != Condition::Ok;
+        Err(ApiError::CursorAhead { block, shard: view.state.shard(), height: view.height(), may_lag })
+    }
+
+    pub fn event_filter(&self, addresses: Vec<String>) -> Result<Filter, ApiError> {
         if addresses.len() > MAX_ADDRESSES {
             return Err(ApiError::malformed(format!("a filter has at most {MAX_ADDRESSES} addresses")));
         }
-        Ok(Filter(Arc::new(addresses.into_iter().collect())))
+        Ok(Filter(Arc::new(addresses.iter().map(|text| self.local_address(text)).collect::<Result<_, _>>()?)))
     }
 
     pub async fn events(self: &Arc<Self>, cursor: Cursor, filter: Filter, limit: usize) -> Result<Page, ApiError> {

@@ -65,7 +65,8 @@ impl From<ApiError> for Status {
             ApiError::Malformed(_) | ApiError::WrongShard(_) => Code::InvalidArgument,
             ApiError::Unknown(_) => Code::NotFound,
             ApiError::CursorGone { .. } => Code::OutOfRange,
-            ApiError::Unavailable(_) => Code::Unavailable,
+            ApiError::CursorAhead { may_lag: false, .. } => Code::FailedPrecondition,
+            ApiError::CursorAhead { may_lag: true, .. } | ApiError::Unavailable(_) => Code::Unavailable,
         };
         Self::new(code, error.to_string())
     }

@@ -14,7 +14,7 @@ use tonic::{Request, Response};
 
 use super::service::{Answer, Messages, Service, with_call};
 use crate::api::backend::{ApiError, Backend, validator_messages};
-use crate::api::feed::{Cursor, MAX_PAGE_EVENTS};
+use crate::api::feed::MAX_PAGE_EVENTS;
 use crate::handle::{Found, Unavailable};
 use crate::store::{EventProof, History, View};
 
@@ -123,8 +123,8 @@ impl pb::shard_server::Shard for Service {
 
     async fn watch_events(&self, request: Request<pb::WatchEventsRequest>) -> Answer<Self::WatchEventsStream> {
         let (pb::WatchEventsRequest { after, addresses }, call) = with_call(request);
-        let (backend, start) = (self.backend.clone(), after.parse::<Cursor>()?);
-        let filter = backend.event_filter(addresses.iter().map(String::as_str))?;
+        let (backend, start) = (self.backend.clone(), self.backend.event_cursor(&after)?);
+        let filter = backend.event_filter(addresses)?;
         let pages = stream::try_unfold(start, move |cursor| {
             let (backend, filter, call) = (backend.clone(), filter.clone(), call.clone());
             async move {

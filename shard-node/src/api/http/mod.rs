@@ -40,6 +40,7 @@ const MAX_BODY_BYTES: usize = 1 << 20;
         transactions::transaction,
         transactions::submit,
         events::events,
+        events::events_of_many,
         metrics,
     )
 )]
@@ -57,7 +58,7 @@ pub(super) fn routes(backend: Arc<Backend>) -> Router {
         .route("/api/v1/fees", get(accounts::fees))
         .route("/api/v1/transactions/{id}", get(transactions::transaction))
         .route("/api/v1/transactions", post(transactions::submit))
-        .route("/api/v1/events", get(events::events))
+        .route("/api/v1/events", get(events::events).post(events::events_of_many))
         .route("/metrics", get(metrics))
         .route("/openapi.json", get(async || Json(Description::openapi())))
         .merge(super::explorer::routes())
