@@ -24,8 +24,13 @@ impl Args {
     pub async fn run(self) -> anyhow::Result<Outcome> {
         stderr::detach();
         let shutdown = shutdown::on_signal()?;
-        shutdown::on_hangup(|| tracing::info!("got SIGHUP"))?;
-        neurochain_node::run(self.home.load()?.0, shutdown).await?;
+        let (reload, reloads) = tokio::sync::mpsc::channel(1);
+        shutdown::on_hangup(move || {
+            tracing::info!("got SIGHUP");
+            // If one is already waiting, it will read the same files.
+            let _ = reload.try_send(());
+        })?;
+        neurochain_node::run(self.home.load()?.0, shutdown, reloads).await?;
         Ok(Outcome::Done)
     }
 }

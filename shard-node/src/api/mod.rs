@@ -14,4 +14,4 @@ mod servers;
 pub(crate) use self::backend::Backend;
 pub(crate) use self::metrics::Metrics;
 pub use self::servers::ListenError;
-pub(crate) use self::servers::Listeners;
+pub(crate) use self::servers::{Listeners, reload_tls};

@@ -7,11 +7,12 @@ use std::sync::Arc;
 use neurochain_server::{Protocol, Server, TooFewFiles, fit_connections};
 use tokio::net::TcpListener;
 use tokio::runtime::{Builder, Runtime};
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use super::backend::Backend;
 use super::{grpc, http};
-use crate::config::Config;
+use crate::config::{Config, Tls};
 
 const MAX_GRPC_CONNECTIONS: usize = 512;
 const MAX_HTTP_CONNECTIONS: usize = 256;
@@ -75,6 +76,21 @@ impl Listeners {
             let _threads = threads;
             std::future::pending().await
         });
+    }
+}
+
+/// Reads the TLS files again at each request, and logs how that went.
+pub(crate) async fn reload_tls(tls: Option<Tls>, mut requests: mpsc::Receiver<()>) {
+    while requests.recv().await.is_some() {
+        let Some(tls) = tls.clone() else {
+            tracing::info!("there are no TLS files to reload; other settings change only with a restart");
+            continue;
+        };
+        let reloading = move || match tls.reload() {
+            Ok(()) => tracing::info!("reloaded the TLS certificate from {}", tls.certificate_path.display()),
+            Err(cause) => tracing::error!("keeping the old TLS certificate: {cause}"),
+        };
+        let _ = tokio::task::spawn_blocking(reloading).await;
     }
 }
 

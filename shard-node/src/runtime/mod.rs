@@ -43,7 +43,12 @@ pub enum NodeError {
 }
 
 /// Runs the node until `shutdown` resolves or its disk fails. Needs a multi-threaded tokio runtime.
-pub async fn run(config: Config, shutdown: impl Future<Output = ()>) -> Result<(), NodeError> {
+/// Each message on `reloads` has it read its TLS files again.
+pub async fn run(
+    config: Config,
+    shutdown: impl Future<Output = ()>,
+    reloads: mpsc::Receiver<()>,
+) -> Result<(), NodeError> {
     let disk: Arc<dyn Disk> = Arc::new(DataDir::lock(&config.data_dir())?);
     let listeners = api::Listeners::bind(&config, Workers::count()).await?;
     let (Store { writer, archive, history, snapshots }, recovered) =
@@ -93,6 +98,7 @@ pub async fn run(config: Config, shutdown: impl Future<Output = ()>) -> Result<(
     transport.start(handler);
     tasks.spawn(keys::follow(backend.views(), own_keys, transport.clone(), validator_keys_sender));
     listeners.serve(&backend, &mut tasks);
+    tasks.spawn(api::reload_tls(config.tls.clone(), reloads));
 
     // Each thread ends when the one before it has, so that all that was decided is archived.
     let mut threads = JoinSet::new();
