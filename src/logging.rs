@@ -8,7 +8,9 @@ use crate::outcome::Usage;
 use crate::stderr::Logs;
 
 /// Malachite logs every vote at info and every timeout as a warning. The node reports what matters of those.
-const DEFAULT_FILTER: &str = "warn,neurochain=info,arc_malachitebft=error";
+/// The protocol libraries warn of each bad frame, with which any client could fill the disk.
+const DEFAULT_FILTER: &str =
+    "warn,neurochain=info,arc_malachitebft=error,h2=error,rustls=error,quinn=error,axum::routing=off";
 
 #[derive(clap::Args)]
 #[group(id = "logging")]

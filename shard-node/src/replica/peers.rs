@@ -47,14 +47,18 @@ impl Peers {
             .collect()
     }
 
-    /// Warns, once for each peer, if its state differs from ours.
+    /// Warns, once for each validator's connection, if its state differs from ours.
     pub fn compare_roots(&mut self, chain: &Chain, id: PeerId, Status { height, state_root, .. }: Status) {
         let Some(ours) = chain.root_at(height).filter(|ours| *ours != state_root) else { return };
         let validator = self.validator(chain.state(), id);
         if let Some(peer) = self.0.get_mut(&id).filter(|peer| !peer.has_diverged) {
             peer.has_diverged = true;
-            let who = validator.map_or_else(|| format!("peer {id}"), |address| address.to_string());
-            tracing::warn!("STATE DIVERGENCE: {who} has root {state_root} at height {height}, and ours is {ours}");
+            let difference = format!("has root {state_root} at height {height}, and ours is {ours}");
+            // A stranger could fill the log by connecting again.
+            match validator {
+                Some(validator) => tracing::warn!("STATE DIVERGENCE: {validator} {difference}"),
+                None => tracing::debug!("peer {id} {difference}"),
+            }
         }
     }
 

@@ -2,6 +2,7 @@
 //! stays bounded, and an honest transfer beats its deadline.
 
 mod clients;
+mod host;
 mod peers;
 mod senders;
 
