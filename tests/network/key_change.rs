@@ -1,7 +1,9 @@
 //! Replacing the consensus key of a running validator.
 
 use neurochain_files::write_key;
-use neurochain_shared::{Amount, Hash, SecretKey};
+use neurochain_node::peer::identity;
+use neurochain_shared::{Action, Amount, Hash, SecretKey};
+use neurochain_testkit::fixture::{self, Fixture, Signer};
 use serde_json::{Value, json};
 
 use crate::harness::{NEVER_MS, Network, Plan};
@@ -11,6 +13,32 @@ const EPOCH_BLOCKS: u64 = 5;
 
 fn hash(key: &SecretKey) -> Hash {
     key.public_key().hash()
+}
+
+#[test]
+fn a_key_has_a_place_among_peers_from_its_registration_until_it_retires() {
+    let newcomer = Signer::validator("newcomer", 0, 1);
+    let builder = Fixture::builder().shards(1).validators(1).fund(newcomer.address, Amount::from_nro(20_000));
+    let fixture = builder.parameters(|rules| rules.epoch_blocks = EPOCH_BLOCKS).build();
+    let (mut chain, founder, network) = (fixture.chain(0), &fixture.validators(0)[0], fixture.network());
+    let ([new, joining], old) = (["new", "joining"].map(fixture::key), founder.consensus_key.clone());
+    let held = [new.clone(), old.clone()];
+    let mut identities = vec![identity(&held, chain.state(), None).map(hash)];
+
+    let replace = founder.owner.act(chain.state(), Action::ReplaceKey(founder.owner.consensus_key(&network, &new)));
+    let register =
+        Action::Register { key: newcomer.consensus_key(&network, &joining), stake: Amount::from_nro(10_000) };
+    let mut transactions = vec![replace, newcomer.act(chain.state(), register)];
+    for height in 1..=EPOCH_BLOCKS {
+        let block = chain.include(&std::mem::take(&mut transactions)).unwrap();
+        identities.push(identity(&held, &block.state, Some(&block.parent)).map(hash));
+        let is_in_force = height < EPOCH_BLOCKS;
+        let expected = [&new, &joining].into_iter().chain(is_in_force.then_some(&old)).map(hash).collect();
+        assert_eq!(block.state.validator_keys(), expected, "at height {height}");
+        assert_eq!(block.state.key_holder(&hash(&old)), is_in_force.then_some(founder.owner.address));
+    }
+    assert_eq!(identities, [&old, &old, &new, &new, &new, &new].map(|key| Some(hash(key))));
+    assert!(identity(&[old], chain.state(), None).is_none());
 }
 
 /// The shard needs both validators, and makes a block only for a transaction.
