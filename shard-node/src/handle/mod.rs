@@ -2,12 +2,17 @@
 
 mod inbox;
 
-use std::sync::Arc;
+use std::num::NonZero;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use neurochain_ledger::TransactionError;
 use neurochain_shared::merkle::Hashed;
-use neurochain_shared::{Address, Delivery, Hash, Refusal, RefusalCode, Transaction, TransactionStatus};
+use neurochain_shared::{
+    Address, Delivery, DeliveryError, Hash, Refusal, RefusalCode, ShardId, Transaction, TransactionStatus, decode,
+    encode,
+};
 use tokio::sync::{mpsc, watch};
 
 use self::inbox::Reply;
@@ -20,8 +25,9 @@ use crate::workers::{Pool, Workers};
 
 /// The longest wait for the archive to take a block that consensus has already applied.
 const ARCHIVE_TIMEOUT: Duration = Duration::from_secs(10);
-/// A large request takes turns with other clients after this many signatures.
-const TRANSACTIONS_PER_TURN: usize = 64;
+/// Every request can fail to read, and clients must not fill the log.
+static READ_ERROR_LINES: LazyLock<DefaultDirectRateLimiter> =
+    LazyLock::new(|| RateLimiter::direct(Quota::per_minute(NonZero::new(6).expect("it is not zero"))));
 
 #[derive(Clone)]
 pub(crate) struct NodeHandle(Arc<Wiring>);
@@ -109,8 +115,22 @@ impl NodeHandle {
         self.read_on(&self.0.workers.for_clients, view, lookup).await
     }
 
-    /// The same, on workers of the caller's choice.
-    pub async fn read_on<T: Send + 'static>(
+    /// The canonical bytes of what `counterparty` lacks as of `view`, and whether some of it did not fit.
+    pub async fn outbox(
+        &self,
+        view: &Arc<View>,
+        counterparty: ShardId,
+        after_sequence: u64,
+        trusted_set: u64,
+    ) -> Result<Option<(Vec<u8>, bool)>, Unavailable> {
+        let making = move |history: &History, view: &View| {
+            let made = history.delivery(view, counterparty, after_sequence, trusted_set)?;
+            Ok(made.map(|(delivery, truncated)| (encode(&delivery), truncated)))
+        };
+        self.read_on(&self.0.workers.for_deliveries, view, making).await
+    }
+
+    async fn read_on<T: Send + 'static>(
         &self,
         pool: &Pool,
         view: &Arc<View>,
@@ -125,7 +145,7 @@ impl NodeHandle {
         lookup(&self.0.history).map_err(|error| {
             if error.is_damage() {
                 let _ = self.0.damage.try_send(error);
-            } else {
+            } else if READ_ERROR_LINES.check().is_ok() {
                 tracing::error!("{error}");
             }
             Unavailable::Storage
@@ -157,16 +177,15 @@ impl NodeHandle {
         Ok(locate(view).await?.map(Found::Included).or(waiting.map(Found::Waiting)))
     }
 
-    /// One result for each, in order.
-    pub async fn submit(&self, transactions: Vec<Transaction>) -> Vec<Result<(), Refusal>> {
-        let turns = transactions.chunks(TRANSACTIONS_PER_TURN).map(async |turn| match self.submit_turn(turn).await {
+    /// One result for each, in order. They are one job for a worker, so send a long list in batches.
+    pub async fn submit(&self, transactions: &[Transaction]) -> Vec<Result<(), Refusal>> {
+        match self.try_submit(transactions).await {
             Ok(results) => results.into_iter().map(|result| Ok(result?)).collect(),
-            Err(error) => vec![Err(error.into()); turn.len()],
-        });
-        futures::future::join_all(turns).await.concat()
+            Err(error) => vec![Err(error.into()); transactions.len()],
+        }
     }
 
-    async fn submit_turn(&self, transactions: &[Transaction]) -> Result<Vec<Result<(), AdmissionError>>, Unavailable> {
+    async fn try_submit(&self, transactions: &[Transaction]) -> Result<Vec<Result<(), AdmissionError>>, Unavailable> {
         let bytes = transactions.iter().map(Transaction::size).sum();
         let ticket = self.0.inbox.try_ticket(Priority::Bulk, bytes).ok_or(Unavailable::Busy)?;
         let (node, batch) = (self.clone(), transactions.to_vec());
@@ -197,6 +216,16 @@ impl NodeHandle {
             results.iter_mut().zip(included).filter(|(_, included)| *included).for_each(|(result, _)| *result = Ok(()));
         }
         Ok(results)
+    }
+
+    pub async fn decode_delivery(&self, bytes: Vec<u8>) -> Result<Delivery, Refusal> {
+        let (size, limit) = (bytes.len(), self.view().state.network().limits().delivery_bytes);
+        if size > limit {
+            return Err(DeliveryError::TooLarge { size, limit }.into());
+        }
+        let decoded = self.0.workers.for_deliveries.run(move || decode(&bytes)).await;
+        decoded
+            .map_err(|cause| Refusal::new(RefusalCode::InvalidDelivery, format!("the delivery is malformed: {cause}")))
     }
 
     /// `Ok` if the mempool now holds the delivery or a stronger one.

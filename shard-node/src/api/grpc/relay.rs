@@ -2,13 +2,13 @@
 
 use futures::StreamExt;
 use neurochain_proto as pb;
-use neurochain_shared::{ChannelPosition, Delivery, DeliveryError, Refusal, RefusalCode, ShardId, decode, encode};
+use neurochain_shared::{ChannelPosition, ShardId, encode};
 use tokio_stream::wrappers::WatchStream;
 use tonic::{Request, Response};
 
 use super::service::{Answer, Messages, Service, with_call};
 use crate::api::backend::ApiError;
-use crate::store::{History, View};
+use crate::store::View;
 
 fn position(view: &View, counterparty: ShardId) -> Result<ChannelPosition, ApiError> {
     let no_channel =
@@ -36,11 +36,7 @@ impl pb::relay_server::Relay for Service {
         let updates = WatchStream::new(backend.views()).then(move |view| {
             let (backend, call) = (backend.clone(), call.clone());
             let update = async move {
-                let making = move |history: &History, latest: &View| {
-                    let made = history.delivery(latest, counterparty, after_sequence, trusted_set)?;
-                    Ok(made.map(|(delivery, truncated)| (encode(&delivery), truncated)))
-                };
-                let made = backend.read_on(&backend.workers().for_deliveries, &view, making).await?;
+                let made = backend.outbox(&view, counterparty, after_sequence, trusted_set).await?;
                 let (delivery, truncated) = made.unwrap_or_default();
                 let position = Some(position(&view, counterparty)?.into());
                 Ok(pb::OutboxUpdate { height: view.height(), position, delivery, truncated })
@@ -52,18 +48,10 @@ impl pb::relay_server::Relay for Service {
 
     async fn submit_delivery(&self, request: Request<pb::SubmitDeliveryRequest>) -> Answer<pb::SubmitDeliveryResponse> {
         let bytes = request.into_inner().delivery;
-        let (size, limit) = (bytes.len(), self.backend.genesis.network().limits().delivery_bytes);
-        if size > limit {
-            let refusal = Some(Refusal::from(DeliveryError::TooLarge { size, limit }).into());
-            return Ok(Response::new(pb::SubmitDeliveryResponse { refusal, position: None }));
-        }
-        let (source, result) = match self.backend.workers().for_deliveries.run(move || decode::<Delivery>(&bytes)).await
-        {
+        let size = bytes.len();
+        let (source, result) = match self.backend.decode_delivery(bytes).await {
             Ok(delivery) => (Some(delivery.source), self.backend.deliver(delivery, size).await),
-            Err(cause) => {
-                let message = format!("the delivery is malformed: {cause}");
-                (None, Err(Refusal::new(RefusalCode::InvalidDelivery, message)))
-            }
+            Err(refusal) => (None, Err(refusal)),
         };
         let position = source.and_then(|source| self.backend.view().state.position(source));
         Ok(Response::new(pb::SubmitDeliveryResponse {

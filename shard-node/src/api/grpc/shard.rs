@@ -164,9 +164,9 @@ impl pb::shard_server::Shard for Service {
 }
 
 async fn submit_batch(backend: Arc<Backend>, messages: Vec<pb::Transaction>) -> Vec<pb::SubmitResult> {
-    let decoding = || messages.into_iter().map(Transaction::try_from).collect::<Vec<_>>();
-    let decoded = backend.workers().for_clients.run(decoding).await;
-    let mut outcomes = backend.submit(decoded.iter().flatten().cloned().collect()).await.into_iter();
+    let decoded: Vec<_> = messages.into_iter().map(Transaction::try_from).collect();
+    let well_formed: Vec<_> = decoded.iter().flatten().cloned().collect();
+    let mut outcomes = backend.submit(&well_formed).await.into_iter();
     let results = decoded.into_iter().map(|decoded| {
         let (id, refused) = match decoded {
             Ok(transaction) => (transaction.id().0.into(), outcomes.next().and_then(Result::err)),

@@ -97,6 +97,6 @@ pub async fn submit(State(backend): Node, body: Result<Bytes, BytesRejection>) -
         .map_err(|cause| not("the transaction is not protobuf", &cause))?;
     let transaction = neurochain_shared::Transaction::try_from(message).map_err(ApiError::malformed)?;
     let id = transaction.id();
-    backend.submit(vec![transaction]).await.into_iter().collect::<Result<(), _>>()?;
+    backend.submit(&[transaction]).await.into_iter().collect::<Result<(), _>>()?;
     Ok(Json(Submitted { id }))
 }
