@@ -27,7 +27,15 @@ impl Desk {
         let validator =
             GenesisValidator { address: key.address().validator(), stake: parameters.min_stake, consensus_key };
         let (validators, accounts, reward_pool) = (vec![validator], Vec::new(), Amount::ZERO);
-        let spec = GenesisSpec { name: "test".into(), shards: 1, parameters, reward_pool, validators, accounts };
+        let spec = GenesisSpec {
+            name: "test".into(),
+            shards: 1,
+            parameters,
+            reward_pool,
+            validators,
+            accounts,
+            protocol: None,
+        };
         Self { dir: tempfile::tempdir().unwrap(), key, genesis: Genesis::new(spec).unwrap() }
     }
 
