@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
+use neurochain_relayer::RouteState;
+use neurochain_shared::NodeStatus;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -20,8 +23,8 @@ pub(super) enum Probe {
 }
 
 #[derive(Deserialize)]
-struct Health {
-    status: String,
+struct Health<Status> {
+    status: Status,
     #[serde(default)]
     peers: usize,
 }
@@ -29,18 +32,22 @@ struct Health {
 impl Probe {
     /// Blocks. The error tells what is lacking.
     pub fn run(&self) -> Result<(), String> {
-        let (Self::Node { http, .. } | Self::Relayer { http, .. }) = self;
-        let silent = |cause: ureq::Error| format!("{http}/health does not answer ({cause})");
-        let mut response = http_client().get(format!("{http}/health")).call().map_err(silent)?;
-        let Health { status, peers } = response.body_mut().read_json().map_err(silent)?;
-        match *self {
-            Self::Node { peers: wanted, .. } if peers < wanted => Err(format!("it has met {peers} of {wanted} peers")),
-            // Alone, it has nobody to catch up with.
-            Self::Node { peers: 1.., .. } if status == "syncing" => Err("it is still catching up".into()),
-            Self::Relayer { shards_are_up: true, .. } if status == "starting" => {
-                Err("it has not reached every shard".into())
-            }
-            _ => Ok(()),
+        match self {
+            Self::Node { http, peers: wanted } => match health(http)? {
+                Health { peers, .. } if peers < *wanted => Err(format!("it has met {peers} of {wanted} peers")),
+                // Alone, it has nobody to catch up with.
+                Health { status: NodeStatus::Syncing, .. } if *wanted > 0 => Err("it is still catching up".into()),
+                _ => Ok(()),
+            },
+            Self::Relayer { http, shards_are_up } => match health(http)?.status {
+                RouteState::Starting if *shards_are_up => Err("it has not reached every shard".into()),
+                _ => Ok(()),
+            },
         }
     }
+}
+
+fn health<Status: DeserializeOwned>(http: &str) -> Result<Health<Status>, String> {
+    let silent = |cause: ureq::Error| format!("{http}/health does not answer ({cause})");
+    http_client().get(format!("{http}/health")).call().map_err(silent)?.body_mut().read_json().map_err(silent)
 }

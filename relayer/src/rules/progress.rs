@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::messages::Step;
 use super::submitter::Submitter;
@@ -13,7 +13,7 @@ use super::{Report, Route};
 /// It outlasts a few failed rounds of consensus.
 pub const STALLED_AFTER: Duration = Duration::from_secs(15);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum RouteState {
     Ok,
