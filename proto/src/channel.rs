@@ -126,7 +126,9 @@ fn explain(error: transport::Error, has_answered: bool) -> Status {
     let is_tls = cause.downcast_ref::<io::Error>().is_some_and(|cause| cause.kind() == io::ErrorKind::InvalidData);
     let is_connected = !causes(&error).any(|cause| cause.is::<tonic::ConnectError>());
     let message = match (is_connected, is_tls) {
-        (_, true) => format!("TLS failed: {cause}"),
+        (_, true) => format!(
+            "TLS failed ({cause}): an https endpoint needs TLS, a certificate that this system trusts, and HTTP/2"
+        ),
         (true, _) if !has_answered => format!(
             "it takes the connection but does not answer in HTTP/2, so check the port, http:// or https://, and that \
              a proxy there speaks gRPC ({cause})"
