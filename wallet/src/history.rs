@@ -84,13 +84,11 @@ pub(crate) async fn read_feed(
     last_height: u64,
 ) -> Result<Vec<HistoryEntry>, Fault> {
     let mut entries = Vec::new();
-    if Position::of(after).is_ok_and(|position| position.covers(last_height)) {
-        return Ok(entries);
-    }
     let request = pb::WatchEventsRequest { after: after.into(), addresses: vec![address.to_string()] };
+    // Also when nothing is left to read, since the node refuses a cursor far ahead, such as another shard's.
     let mut feed = answer(node.grpc().watch_events(request)).await?;
-    let mut reached = None;
-    while !reached.is_some_and(|position: Position| position.covers(last_height)) {
+    let mut reached = Position::of(after).ok();
+    while !reached.is_some_and(|position| position.covers(last_height)) {
         let response = wire::required("the rest of the feed", in_time(feed.message()).await?)?;
         let position = Some(Position::of(&response.cursor)?);
         if position <= reached {

@@ -40,6 +40,8 @@ async fn a_lying_node_is_caught_and_a_stale_one_is_passed_over() {
     let deposit = &deposits["entries"][0];
     assert!(deposit["change"] == "5000000" && deposit["counterparty"] == payer_text, "{deposits}");
 
+    // The node judges also a cursor past its newest block.
+    network.run(&["wallet", "history", &ann_text, "--after", "1000000-9999999999"]).await.refused("a cursor is");
     proxy.set(Conduct::SendsEmptyPages(&["0-19999", "0-39999", "0-100000", "0"]));
     assert_eq!(through(&proxy.alone, &history).await.ok().json()["entries"], deposits["entries"]);
     proxy.set(Conduct::SendsEmptyPages(&["0-19999", "0-19999"]));
