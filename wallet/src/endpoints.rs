@@ -1,5 +1,6 @@
 //! One shard's endpoints, and the ways to ask them so that a dead or slow one costs little.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -23,6 +24,8 @@ const HEAD_START: Duration = Duration::from_secs(1);
 /// How long the other endpoints get once one has given a good answer, and once one has given a poor one.
 const GRACE_AFTER_GOOD: Duration = Duration::from_millis(250);
 const GRACE_AFTER_POOR: Duration = Duration::from_secs(3);
+/// After a poor answer, for an endpoint that is known to be up. A proof takes longer than a bare claim.
+const GRACE_WHILE_WORKING: Duration = Duration::from_secs(60);
 
 pub(crate) struct Endpoints {
     pub shard: ShardId,
@@ -138,27 +141,42 @@ impl Endpoints {
     where
         F: Future<Output = Result<T, Fault>>,
     {
-        let mut asked: FuturesUnordered<_> = (0..self.nodes.len()).map(|index| self.put(index, &question)).collect();
-        let (mut answers, mut faults, mut deadline) = (Vec::new(), Vec::new(), None::<Instant>);
+        let (question, mut open) = (&question, (0..self.nodes.len()).collect::<BTreeSet<_>>());
+        let put = |&index: &usize| async move { (index, self.put(index, question).await) };
+        let mut asked: FuturesUnordered<_> = open.iter().map(put).collect();
+        let (mut answers, mut faults) = (Vec::new(), Vec::new());
+        let (mut first_at, mut good_at) = (None::<Instant>, None::<Instant>);
         loop {
-            let next = match deadline {
-                Some(deadline) => timeout_at(deadline, asked.next()).await.unwrap_or(None),
-                None => asked.next().await,
+            let is_working = self.is_any_up(&open);
+            let grace = if is_working { GRACE_WHILE_WORKING } else { GRACE_AFTER_POOR };
+            let next = match good_at.map(|at| at + GRACE_AFTER_GOOD).or(first_at.map(|at| at + grace)) {
+                Some(deadline) => timeout_at(deadline, asked.next()).await,
+                None => Ok(asked.next().await),
             };
-            match next {
-                Some(Ok((index, answer))) => {
+            let (index, result) = match next {
+                Ok(Some(next)) => next,
+                // One may have shown meanwhile that it is up.
+                Err(_) if good_at.is_none() && !is_working && self.is_any_up(&open) => continue,
+                _ if answers.is_empty() => return Err(Error::Unavailable { shard: self.shard, faults }),
+                _ => return Ok(answers),
+            };
+            open.remove(&index);
+            match result {
+                Ok((_, answer)) => {
                     if answers.is_empty() {
                         self.failover().prefer(index);
+                        first_at = Some(Instant::now());
                     }
-                    let end = Instant::now() + if is_good(&answer) { GRACE_AFTER_GOOD } else { GRACE_AFTER_POOR };
-                    deadline = Some(deadline.map_or(end, |earlier| earlier.min(end)));
+                    good_at = good_at.or(is_good(&answer).then(Instant::now));
                     answers.push(answer);
                 }
-                Some(Err(fault)) => faults.push(fault),
-                None if answers.is_empty() => return Err(Error::Unavailable { shard: self.shard, faults }),
-                None => return Ok(answers),
+                Err(fault) => faults.push(fault),
             }
         }
+    }
+
+    fn is_any_up(&self, indexes: &BTreeSet<usize>) -> bool {
+        indexes.iter().any(|&index| self.nodes[index].identified.initialized())
     }
 
     /// Makes the next question start at another node.
@@ -179,5 +197,29 @@ impl Endpoints {
         node.identified.get_or_try_init(|| node.identify()).await.map_err(blame)?;
         let answer = timeout(QUESTION_TIMEOUT, question(node.clone())).await.unwrap_or(Err(Fault::Silent));
         Ok((index, answer.map_err(blame)?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use neurochain_testkit::fixture::Fixture;
+    use tokio::time::sleep;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_quick_poor_answer_does_not_cut_off_a_slow_good_one() {
+        let urls = ["http://127.0.0.1:1/quick", "http://127.0.0.1:1/slow"].map(String::from);
+        let endpoints = Endpoints::new(&Fixture::new(1, 1).network(), 0, &urls).unwrap();
+        endpoints.nodes.iter().for_each(|node| node.identified.set(()).unwrap());
+        let question = |node: Node| async move {
+            let is_slow = node.url.ends_with("slow");
+            if is_slow {
+                sleep(GRACE_AFTER_POOR + GRACE_AFTER_GOOD).await;
+            }
+            Ok(is_slow)
+        };
+        assert_eq!(endpoints.ask_all(question, |is_slow| *is_slow).await.unwrap(), [false, true]);
+        assert_eq!(endpoints.ask_all(question, |is_slow| !is_slow).await.unwrap(), [false]);
     }
 }
