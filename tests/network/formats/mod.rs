@@ -2,6 +2,7 @@
 //!
 //! `1/` is shard 0 of a throwaway network after 24 blocks, with one change of its validator set. alice has
 //! one transfer credited, one refunded and one locked. Its keys are public, and guard nothing.
+//! `receipts-1/` has the receipts of the first two.
 
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -87,4 +88,18 @@ async fn an_encrypted_key_of_format_1_opens() {
     let shown = run(show.env("NEUROCHAIN_PASSPHRASE", "fixture")).await.ok().json();
     assert_eq!(shown["address"], "nro1pzy0g65mcnjedllr49fzrywmk5mh7xvtc8yxg9lm2zz06lg878qsyatt8t");
     assert!(shown["recovery_phrase"].as_str().unwrap().starts_with("token copper find virus"));
+}
+
+#[tokio::test]
+async fn receipts_of_format_1_hold() {
+    let (dir, formats) = (scratch(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/network/formats"));
+    let shards = (0..2).map(|id| ShardEndpoints { id, grpc: vec!["http://127.0.0.1:1".into()], peers: Vec::new() });
+    NetworkFile::write(&dir.path().join("network.toml"), &formats.join("1/home/genesis.json"), shards.collect())
+        .unwrap();
+    for (state, id, exit) in [("credited", CREDITED, 0), ("refunded", REFUNDED, 3)] {
+        let receipt = formats.join(format!("receipts-1/{state}.json"));
+        let proven = run(command(&dir, "wallet verify --network network.toml --json").arg(receipt)).await;
+        let proven = proven.exited(exit).json();
+        assert_eq!([&proven["id"], &proven["state"]], [id, state]);
+    }
 }
