@@ -1,5 +1,5 @@
 //! Published vectors, which are not kept in this repository:
-//! `NEUROCHAIN_VECTORS=FOLDER cargo test -p neurochain-shared --test vectors`.
+//! `NEUROCHAIN_VECTORS=FOLDER .ci/vectors`. A test whose file is absent fails.
 
 use std::path::Path;
 
