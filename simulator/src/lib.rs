@@ -27,8 +27,6 @@ mod tests;
 mod wallets;
 mod world;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
 pub use self::disk::SimDisk;
 pub use self::plan::uses_real_signatures;
 pub use self::report::{Check, Failure, Run, Summary, Tally, Violation};
@@ -36,12 +34,7 @@ use self::world::World;
 
 /// Runs one seed. The same seed always gives the same result.
 pub fn run(seed: u64) -> Run {
-    let mut world = World::new(seed);
-    let outcome = catch_unwind(AssertUnwindSafe(|| world.run())).unwrap_or_else(|panic| {
-        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        Err(Check::Panic.broken(text.unwrap_or("it left no message")))
-    });
-    world.finish(seed, outcome.err())
+    World::new(seed).run(|_| {})
 }
 
 /// Runs each seed in turn. A failure does not stop the rest.

@@ -78,7 +78,7 @@ impl Links {
         self.partitions.iter().filter(blocks).map(|cut| cut.until).max().unwrap_or_default()
     }
 
-    fn connections_of(&self, id: NodeId) -> impl Iterator<Item = (PeerId, [NodeId; 2])> {
+    pub fn connections_of(&self, id: NodeId) -> impl Iterator<Item = (PeerId, [NodeId; 2])> {
         self.open.iter().map(|(peer, connection)| (*peer, connection.ends)).filter(move |(_, ends)| ends.contains(&id))
     }
 }

@@ -21,16 +21,6 @@ fn the_quick_seeds_pass_and_meet_every_kind_of_event() {
 }
 
 #[test]
-fn seeds_in_which_a_lock_stayed_hidden_for_round_after_round_pass() {
-    assert_passes([250, 411, 612, 615, 3_024]);
-}
-
-#[test]
-fn seeds_in_which_a_validator_took_its_own_precommit_for_a_twins_pass() {
-    assert_passes([22, 48]);
-}
-
-#[test]
 fn seeds_pass_with_real_signatures_too() {
     assert_eq!(assert_passes([0, 500]).tally.real_signature_runs, 2);
 }

@@ -1,6 +1,7 @@
 //! All the parts of one run, and the loop that gives each event to its part.
 
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use neurochain_keyring::{self as keyring, Signer};
@@ -15,13 +16,14 @@ use super::links::Links;
 use super::node::{Node, NodeId};
 use super::plan::{Plan, Theme};
 use super::relayers::Relayers;
-use super::report::{Checked, Run, Violation};
+use super::report::{Check, Checked, Run, Violation};
 use super::settle::Healed;
 use super::wallets::Wallets;
 
 const PATROL_EVERY: Duration = Duration::from_millis(500);
 
 pub struct World {
+    seed: u64,
     pub plan: Plan,
     pub genesis: Genesis,
     pub dice: Dice,
@@ -41,7 +43,10 @@ pub struct World {
 impl World {
     pub fn new(seed: u64) -> Self {
         let mut dice = Dice::new(seed);
-        let plan = Plan::draw(seed, &mut dice);
+        Self::of(seed, Plan::draw(seed, &mut dice), dice)
+    }
+
+    pub fn of(seed: u64, plan: Plan, mut dice: Dice) -> Self {
         let genesis = plan.genesis(&mut dice);
         let mut nodes = Vec::new();
         for (shard, shard_plan) in (0..).zip(&plan.shards) {
@@ -77,16 +82,27 @@ impl World {
             genesis,
             healed: None,
             trace: seed,
+            seed,
             nodes,
             plan,
             dice,
         }
     }
 
-    pub fn run(&mut self) -> Checked {
+    /// `meddle` comes before each event. Tests plant faults with it.
+    pub fn run(mut self, meddle: impl FnMut(&mut Self)) -> Run {
+        let outcome = catch_unwind(AssertUnwindSafe(|| self.follow_agenda(meddle))).unwrap_or_else(|panic| {
+            let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+            Err(Check::Panic.broken(text.unwrap_or("it left no message")))
+        });
+        self.finish(outcome.err())
+    }
+
+    fn follow_agenda(&mut self, mut meddle: impl FnMut(&mut Self)) -> Checked {
         tracing::info!("{:?} under {:?}", self.plan, self.genesis.spec().parameters);
         self.fill_agenda();
         loop {
+            meddle(self);
             let (serial, event) = self.agenda.next();
             let _span = tracing::error_span!("at", ms = self.agenda.now.as_millis() as u64).entered();
             for word in [serial, self.agenda.now.as_micros() as u64] {
@@ -131,11 +147,11 @@ impl World {
         agenda.at(plan.heal_at, Event::Heal);
     }
 
-    pub fn finish(self, seed: u64, violation: Option<Violation>) -> Run {
+    fn finish(self, violation: Option<Violation>) -> Run {
         let digest = Hash::of_parts(&[&self.trace.to_le_bytes(), &self.judge.digest().0]);
         let mut tally = self.judge.tally;
         tally.real_signature_runs = self.plan.is_real.into();
-        let elapsed = self.agenda.now;
+        let (seed, elapsed) = (self.seed, self.agenda.now);
         Run { seed, digest, elapsed, settling: elapsed.saturating_sub(self.plan.heal_at), violation, tally }
     }
 

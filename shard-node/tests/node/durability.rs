@@ -81,6 +81,33 @@ fn what_a_restart_finds_after_a_failed_sync_survives_a_power_cut() {
     }
 }
 
+/// Its precommit comes last, so the record of it and the decision that holds it are written in one go.
+#[test]
+fn a_node_killed_as_its_precommit_completes_a_quorum_signs_on_after_the_restart() {
+    let shard = Shard::of(Fixture::builder().simulated().build(), 0);
+    let block = shard.block(0);
+    let mut decided = shard.clone();
+    decided.decide(&block, &[0, 1, US]);
+    for steps in 0.. {
+        let home = Home::new();
+        let mut node = Node::open(&home, &shard, settings(&shard, US)).among(&shard, &OTHERS);
+        node.hear_proposal(shard.proposal(&block));
+        node.hear_votes(shard.votes(&[0, 1], Precommit, 0, Some(&block)));
+        home.fail_after(Some(steps));
+        node.hear_votes(shard.votes(&[0, 1], Prevote, 0, Some(&block)));
+        let was_killed = node.failure.is_some();
+
+        let mut node = node.reopen(&home, &shard, |_| {}).among(&shard, &OTHERS);
+        node.hear_round(&shard, &block, &[0, 1]);
+        node.hear_proposal(decided.proposal(&decided.block(0)));
+        assert!(node.has_cast(2, 0, Step::Prevote, Some(&decided.block(0))), "step {steps}");
+        if !was_killed {
+            assert!(steps > 2 && !log::mentions("another process"));
+            break;
+        }
+    }
+}
+
 #[test]
 fn two_processes_cannot_share_a_home() {
     assert!(matches!(DataDir::lock(&Home::new().path("")), Err(StoreError::InUse(_))));

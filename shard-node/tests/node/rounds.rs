@@ -1,5 +1,8 @@
 //! Locks, restarts within a height, and double votes.
 
+use std::collections::BTreeMap;
+use std::time::Duration;
+
 use neurochain_shared::{Block, Event, encode};
 
 use crate::rig::*;
@@ -189,4 +192,46 @@ fn a_node_that_leaves_a_round_early_can_always_prove_that_it_ended() {
     assert_eq!(node.replica.round(), 1);
     let proof = shard.proof(ProofKind::RoundEnded, shard.votes(&OTHERS, Precommit, 0, None));
     assert!(node.messages().any(|message| *message == proof));
+}
+
+/// Three real nodes, and a proposer that has only ours lock on its block and then falls silent. `is_lost` picks,
+/// by their time, the quorums of prevotes that ours shows in vain. Gives the round that decides, within 40 s.
+fn round_that_decides_after_a_hidden_lock(is_lost: impl Fn(Duration) -> bool) -> Option<u32> {
+    let shard = Shard::of(Fixture::builder().simulated().build(), 0);
+    let (block, cheat) = (shard.block(0), shard.proposer(0));
+    let mut nodes: BTreeMap<_, _> =
+        shard.all_but(cheat).into_iter().map(|index| (index, Node::join(&shard, index))).collect();
+    let helper = *nodes.keys().find(|index| **index != US).unwrap();
+    for (index, node) in &mut nodes {
+        if [US, helper].contains(index) {
+            node.hear(cheat, Message::Proposal(shard.proposal(&block).into()));
+        }
+        // The third prevotes nil, and only ours sees a quorum for the block.
+        node.wait(EMPTY_WAIT + PROPOSE_TIMEOUT);
+    }
+    nodes.get_mut(&US).unwrap().hear(cheat, Message::Vote(shard.vote(cheat, Prevote, 0, Some(&block))));
+
+    for time in (0..400).map(|tick| ms(100) * tick) {
+        for from in shard.all_but(cheat) {
+            for (peers, message) in std::mem::take(&mut nodes.get_mut(&from).unwrap().sent) {
+                let is_polka = matches!(&message, Message::Proof(proof) if proof.kind == ProofKind::Polka);
+                let reached = nodes.iter_mut().filter(|(to, _)| peers.iter().any(|peer| peer.0 == **to as u64));
+                reached.filter(|_| !(is_polka && is_lost(time))).for_each(|(_, to)| to.hear(from, message.clone()));
+            }
+        }
+        if let Some(decided) = nodes[&US].decided.first() {
+            assert!(nodes[&US].has_cast(1, 0, Step::Precommit, Some(&block)) && decided.committed.block == block);
+            return Some(decided.certificate.round);
+        }
+        nodes.values_mut().for_each(|node| node.wait(ms(100)));
+    }
+    None
+}
+
+#[test]
+fn a_lock_that_only_one_node_has_does_not_wait_for_that_nodes_turn() {
+    assert_eq!(round_that_decides_after_a_hidden_lock(|_| true), None, "the lock stalls the shard while it is hidden");
+    let at_once = round_that_decides_after_a_hidden_lock(|_| false).unwrap();
+    let after_a_partition = round_that_decides_after_a_hidden_lock(|time| time < secs(3)).unwrap();
+    assert!(at_once < after_a_partition && after_a_partition < 5, "rounds {at_once} and {after_a_partition}");
 }

@@ -3,6 +3,8 @@
 mod books;
 mod signatures;
 mod slashing;
+#[cfg(test)]
+mod tests;
 mod transfers;
 
 use std::collections::{BTreeMap, BTreeSet};
