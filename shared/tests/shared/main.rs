@@ -8,6 +8,7 @@ mod genesis;
 mod merkle;
 mod names;
 mod pinned;
+mod properties;
 mod signatures;
 mod state_tree;
 

@@ -1,6 +1,7 @@
 //! The ledger's promises, on chains that the fixture certifies.
 
 mod blocks;
+mod books;
 mod channel;
 mod following;
 mod forgery;
