@@ -82,6 +82,21 @@ async fn a_home_of_format_1_opens_whole_and_goes_on() {
 }
 
 #[tokio::test]
+async fn the_transfers_of_format_1_are_proven_once_their_blocks_are_pruned() {
+    let (_turn, dir) = (turn().await, copy_of_format_1());
+    let config = dir.path().join("home/config.toml");
+    fs::write(&config, fs::read_to_string(&config).unwrap() + "sync_history_blocks = 1\n").unwrap();
+    let _node = start_node(&dir).await;
+    let is_pruned = async || (!dir.path().join("home/data/blocks/00000002.log").exists()).then_some(());
+    wait_for("the release's blocks to be pruned", is_pruned).await;
+    for (id, code) in [(CREDITED, 0), (REFUNDED, 3)] {
+        for line in [format!("wallet status {id} --receipt {id}.json"), format!("wallet verify {id}.json")] {
+            run(&mut command(&dir, &format!("{line} --network network.toml"))).await.exited(code);
+        }
+    }
+}
+
+#[tokio::test]
 async fn an_encrypted_key_of_format_1_opens() {
     let dir = copy_of_format_1();
     let mut show = command(&dir, "wallet show --key encrypted.key --phrase --json");
