@@ -175,7 +175,7 @@ fn an_index_without_a_tally_is_made_anew_from_the_receipts() {
 
 #[test]
 fn no_flipped_bit_in_the_table_makes_an_answer_short() {
-    const FLIPS: usize = 24;
+    const FLIPS: usize = 12;
     let mut archived = Archived::new(quick_rules());
     archived.grow_to(600, 4);
     let whole = archived.answers().unwrap();

@@ -103,8 +103,15 @@ impl Disk for Home {
 
     /// A test shares the table with a node that has it open.
     fn open_table(&self) -> io::Result<Arc<dyn Table>> {
+        let reopen = || {
+            // The lock of a table that was just closed lives on in sled's threads, or in a child that is starting.
+            if let Ok(db) = std::fs::File::open(self.path("state/db")) {
+                db.lock().and_then(|()| db.unlock())?;
+            }
+            self.0.real.open_table()
+        };
         let mut open = self.0.table.lock().unwrap();
-        let table = open.as_ref().and_then(Weak::upgrade).map_or_else(|| self.0.real.open_table(), Ok)?;
+        let table = open.as_ref().and_then(Weak::upgrade).map_or_else(reopen, Ok)?;
         *open = Some(Arc::downgrade(&table));
         Ok(table)
     }
