@@ -3,7 +3,8 @@
 use borsh::{BorshDeserialize, BorshSerialize};
 use neurochain_shared::merkle::Hashed;
 use neurochain_shared::{
-    CertifiedBlock, CompactBody, Delivery, Evidence, Hash, Header, SignedNote, SignedProposal, SignedVote, Transaction,
+    Address, CertifiedBlock, CompactBody, Delivery, Evidence, Hash, Header, SignedNote, SignedProposal, SignedVote,
+    Transaction,
 };
 
 use crate::peer::Lane;
@@ -54,6 +55,16 @@ pub enum Message {
         running_ms: u64,
     },
     Note(Hashed<SignedNote>),
+    /// Asks a peer that is deciding `height` for the votes that a validator has cast there.
+    GetVotesOf {
+        height: u64,
+        validator: Address,
+    },
+    /// Those of its last two rounds, and the precommit that it is locked by.
+    VotesOf {
+        height: u64,
+        votes: Vec<SignedVote>,
+    },
 }
 
 /// What a node says it holds. Nothing in it is proven.
@@ -103,6 +114,8 @@ impl Message {
             | Self::GetTransactions { .. }
             | Self::GetLastVotes(_)
             | Self::LastVotes(_)
+            | Self::GetVotesOf { .. }
+            | Self::VotesOf { .. }
             | Self::SameKey { .. } => Lane::Votes,
             Self::Proposal(_)
             | Self::BlockTransactions(_)

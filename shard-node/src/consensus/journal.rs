@@ -1,7 +1,7 @@
 //! What a validator writes down so that it is the same validator after a crash.
 
 use borsh::{BorshDeserialize, BorshSerialize};
-use neurochain_shared::{Hash, SignedProposal, SignedVote, VoteKind};
+use neurochain_shared::{Hash, SignedProposal, SignedVote, Vote, VoteKind};
 
 use crate::message::VoteProof;
 
@@ -13,7 +13,7 @@ pub struct JournalEntry {
 
 impl JournalEntry {
     pub fn is_signature(&self) -> bool {
-        matches!(self.record, Record::Signed { .. })
+        matches!(self.record, Record::Signed { .. } | Record::Reclaimed(_))
     }
 }
 
@@ -25,6 +25,8 @@ pub enum Record {
     Signed { round: u32, step: Step, content: Hash },
     /// The entries up to this height were dropped, so nothing may be signed there again.
     Forgotten,
+    /// Votes that an earlier process cast with our key, taken back from the peers. They bind us as our own do.
+    Reclaimed(Vec<Vote>),
 }
 
 /// An authenticated input to Malachite.

@@ -6,6 +6,7 @@
 mod journal;
 mod malachite;
 mod proposals;
+mod reclaimed;
 mod signer;
 mod timers;
 mod twins;

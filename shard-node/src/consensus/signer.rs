@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 
 use neurochain_shared::{Hash, Scheme, SecretKey, Signature, Vote};
 
-use super::{JournalEntry, Record, Step};
+use super::reclaimed::{Reclaimed, place};
+use super::{JournalEntry, Record, Step, VoteBook};
 
 #[derive(Default)]
 pub(crate) struct SigningRecord {
     /// What was signed up to this height is no longer known, so nothing more may be.
     forgotten: u64,
     signed: BTreeMap<(u64, u32, Step), Hash>,
+    reclaimed: Reclaimed,
 }
 
 impl SigningRecord {
@@ -22,10 +24,30 @@ impl SigningRecord {
                     record.signed.extend([((entry.height, round, step), content)])
                 }
                 Record::Forgotten => record.forget_through(entry.height),
+                Record::Reclaimed(ref votes) => record.reclaim(votes.clone()),
                 Record::Input(_) => {}
             }
         }
         record
+    }
+
+    /// Takes on the votes of an earlier process, but none in a step that we have signed ourselves.
+    pub fn reclaim(&mut self, mut votes: Vec<Vote>) {
+        votes.retain(|vote| {
+            let content = Hash::of(&vote.signing_bytes());
+            *self.signed.entry(place(vote)).or_insert(content) == content
+        });
+        // What an earlier reclaim at this height brought still binds us.
+        let earlier: Vec<_> = votes.first().iter().flat_map(|first| self.reclaimed.at(first.height)).collect();
+        self.reclaimed = Reclaimed::new([earlier, votes].concat());
+    }
+
+    pub fn reclaimed_at(&self, height: u64) -> Vec<Vote> {
+        self.reclaimed.at(height).collect()
+    }
+
+    pub fn unlock_if_overtaken(&mut self, book: &VoteBook) {
+        self.reclaimed.unlock_if_overtaken(book);
     }
 
     pub fn forget_through(&mut self, height: u64) {
@@ -39,13 +61,13 @@ impl SigningRecord {
     }
 
     pub fn is_unsigned(&self, height: u64, round: u32, step: Step) -> bool {
-        !self.signed.contains_key(&(height, round, step))
+        !self.signed.contains_key(&(height, round, step)) && !self.reclaimed.is_past((height, round, step))
     }
 
     /// Whether it is certain that this process and its journal did not cast this vote.
     pub fn disowns(&self, vote: &Vote) -> bool {
-        let recorded = self.signed.get(&(vote.height, vote.round, vote.kind.into()));
-        vote.height > self.forgotten && recorded != Some(&Hash::of(&vote.signing_bytes()))
+        let is_recorded = self.signed.get(&place(vote)) == Some(&Hash::of(&vote.signing_bytes()));
+        vote.height > self.forgotten && !is_recorded && !self.reclaimed.is_past(place(vote))
     }
 }
 
@@ -66,13 +88,19 @@ pub(crate) struct WouldDoubleSign {
 }
 
 impl Signer<'_> {
+    /// Signs `wanted`, or the vote that reclaimed ones bind us to in its step.
+    pub fn sign_vote(&mut self, wanted: Vote) -> Result<(Vote, Signature), WouldDoubleSign> {
+        let vote = self.record.reclaimed.instead_of(wanted);
+        Ok((vote, self.sign(vote.height, vote.round, vote.kind.into(), &vote.signing_bytes())?))
+    }
+
     pub fn sign(&mut self, height: u64, round: u32, step: Step, message: &[u8]) -> Result<Signature, WouldDoubleSign> {
         let content = Hash::of(message);
-        if !self.record.may_sign_at(height)
-            || *self.record.signed.entry((height, round, step)).or_insert(content) != content
-        {
+        let is_repeat = self.record.signed.get(&(height, round, step)) == Some(&content);
+        if !self.record.may_sign_at(height) || !(is_repeat || self.record.is_unsigned(height, round, step)) {
             return Err(WouldDoubleSign { height, round, step });
         }
+        self.record.signed.insert((height, round, step), content);
         self.journal.push(JournalEntry { height, record: Record::Signed { round, step, content } });
         Ok(self.scheme.sign(self.key, message))
     }

@@ -2,8 +2,12 @@
 //!
 //! A node first asks its peers for its key's newest votes. If they know one that its journal does
 //! not, it sits out that height and watches the next few: a vote there shows that a twin is running.
+//! If the shard cannot leave that height without the node, it takes those votes back and goes on.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
+
+use neurochain_shared::{Vote, VoteKind};
 
 /// The heights to watch after another process's last known vote.
 const WATCHED_HEIGHTS: u64 = 3;
@@ -12,6 +16,10 @@ pub(crate) struct TwinWatch {
     phase: Phase,
     /// The highest height at which another process is known to have voted with our key.
     foreign_height: Option<u64>,
+    /// Its votes at that height.
+    foreign_votes: BTreeMap<(u32, VoteKind), Vote>,
+    /// Since when a quorum has been waiting at that height, and no new vote of that process has shown.
+    quiet_since: Option<Duration>,
 }
 
 enum Phase {
@@ -23,7 +31,7 @@ enum Phase {
 
 impl TwinWatch {
     pub fn new() -> Self {
-        Self { phase: Phase::Asking, foreign_height: None }
+        Self { phase: Phase::Asking, foreign_height: None, foreign_votes: BTreeMap::new(), quiet_since: None }
     }
 
     pub fn is_asking(&self) -> bool {
@@ -47,7 +55,14 @@ impl TwinWatch {
     }
 
     /// A vote under our key that we did not cast.
-    pub fn met_foreign_vote(&mut self, height: u64) {
+    pub fn met_foreign_vote(&mut self, vote: Vote) {
+        let height = vote.height;
+        if Some(height) > self.foreign_height {
+            self.foreign_votes.clear();
+        }
+        if Some(height) >= self.foreign_height && self.foreign_votes.insert((vote.round, vote.kind), vote).is_none() {
+            self.quiet_since = None;
+        }
         let is_new = match self.phase {
             Phase::Asking | Phase::Stopped(_) => false,
             // A stopped process's very last vote may have reached only a peer that answered late.
@@ -86,6 +101,21 @@ impl TwinWatch {
         }
     }
 
+    /// Whether the other process's last votes are at `height`, the one being decided.
+    pub fn sits_out(&self, height: u64) -> bool {
+        matches!(self.phase, Phase::Watching { .. }) && self.foreign_height == Some(height)
+    }
+
+    /// While we sit out a height: ends the watch and gives up that height's votes, once a quorum has
+    /// waited there for `patience`. With a twin that is alive, that quorum would have decided.
+    pub fn reclaim(&mut self, quorum_waits: bool, now: Duration, patience: Duration) -> Option<Vec<Vote>> {
+        self.quiet_since = self.quiet_since.or(Some(now)).filter(|_| quorum_waits);
+        self.quiet_since.take_if(|since| now >= since.saturating_add(patience))?;
+        self.phase = Phase::Clear;
+        self.foreign_height = self.foreign_height?.checked_sub(1);
+        Some(std::mem::take(&mut self.foreign_votes).into_values().collect())
+    }
+
     /// Why we may not sign at this height, if we may not.
     pub fn objection(&self, height: u64) -> Option<&str> {
         match &self.phase {
@@ -93,9 +123,9 @@ impl TwinWatch {
                 Some("it waits for a quorum of validators to report its key's last votes, and to be level with them")
             }
             Phase::Stopped(reason) => Some(reason),
-            _ if Some(height) <= self.foreign_height => {
-                Some("another process voted with its key at this height, and that journal is not here")
-            }
+            _ if Some(height) <= self.foreign_height => Some(
+                "another process voted with its key at this height; it takes those votes back if a quorum waits for it",
+            ),
             Phase::Watching { .. } => Some("it watches for another process that used its key"),
             Phase::Clear => None,
         }

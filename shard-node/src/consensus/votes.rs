@@ -80,6 +80,15 @@ impl VoteBook {
         rounds.find_map(|round| Some((round, self.cast_by(signer, round, VoteKind::Precommit).first()?.vote.block?)))
     }
 
+    /// What `signer` needs to go on at this height: its votes of its last two rounds, and its lock.
+    pub fn standing_of(&self, signer: Address) -> Vec<SignedVote> {
+        let cast = || self.first_votes().filter(move |signed| signed.signer == signer);
+        let last = cast().map(|signed| signed.vote.round).max().unwrap_or(0);
+        let lock = self.lock_of(signer, last).map(|(round, _)| (round, VoteKind::Precommit));
+        let is_needed = |vote: &Vote| vote.round >= last.saturating_sub(1) || Some((vote.round, vote.kind)) == lock;
+        cast().filter(|signed| is_needed(&signed.vote)).cloned().collect()
+    }
+
     /// Each round in which a quorum prevoted a block, with that block, earliest first.
     pub fn polkas(&self) -> impl DoubleEndedIterator<Item = (u32, Hash)> {
         let quorums = self.power.iter().filter(|(_, power)| **power >= self.set.quorum_power());

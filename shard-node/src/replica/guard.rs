@@ -11,12 +11,14 @@ use neurochain_shared::{Address, Hash, Scheme, SecretKey, SignedVote, Vote};
 use super::peers::Peers;
 use super::votes::{PAST_HEIGHTS, Votes};
 use super::{Effects, Settings};
-use crate::consensus::{JournalEntry, Signer, SigningRecord, Step, TwinWatch};
+use crate::consensus::{JournalEntry, Record, Signer, SigningRecord, Step, TwinWatch, VoteBook};
 use crate::message::Message;
 use crate::peer::PeerId;
 
 /// A node has its current key and perhaps a few that it replaced or will change to.
 const MAX_KEYS_ASKED: usize = 16;
+/// Two rounds and a lock.
+const MAX_VOTES_TOLD: usize = 5;
 
 pub(super) struct SigningGuard {
     keys: Vec<SecretKey>,
@@ -30,6 +32,8 @@ pub(super) struct SigningGuard {
 struct Contact {
     /// The height that it had when it told us our key's last votes.
     answered_at: Option<u64>,
+    /// The height at which it last told us all the votes that we need to go on there.
+    told_votes_at: Option<u64>,
     /// For a peer with our own key: how long we told it that we had been running.
     told_running_ms: Option<u64>,
 }
@@ -78,6 +82,10 @@ impl SigningGuard {
         self.record.is_unsigned(height, round, Step::Propose)
     }
 
+    pub fn reclaimed_at(&self, height: u64) -> Vec<Vote> {
+        self.record.reclaimed_at(height)
+    }
+
     fn key_hashes(&self) -> impl Iterator<Item = Hash> {
         self.keys.iter().map(|key| key.public_key().hash())
     }
@@ -88,7 +96,7 @@ impl SigningGuard {
         if let Some(running_ms) = told_running_ms {
             effects.send(peer, Message::SameKey { running_ms });
         }
-        self.contacts.insert(peer, Contact { answered_at: None, told_running_ms });
+        self.contacts.insert(peer, Contact { answered_at: None, told_votes_at: None, told_running_ms });
     }
 
     pub fn on_disconnected(&mut self, peer: PeerId) {
@@ -105,6 +113,10 @@ impl SigningGuard {
             key_hashes.truncate(MAX_KEYS_ASKED);
             effects.send_to(silent, Message::GetLastVotes(key_hashes));
         }
+        let height = state.height() + 1;
+        if let Some((validator, _)) = self.seat(state).filter(|_| self.watch.sits_out(height)) {
+            effects.send_to(self.contacts.keys().copied(), Message::GetVotesOf { height, validator });
+        }
     }
 
     /// `height` is the last that the peer says it has committed.
@@ -113,7 +125,18 @@ impl SigningGuard {
             return;
         };
         contact.answered_at = Some(height);
-        for signed in votes.iter().take(MAX_KEYS_ASKED) {
+        self.meet_reported(state, &votes[..votes.len().min(MAX_KEYS_ASKED)]);
+    }
+
+    pub fn on_votes_of(&mut self, state: &State, peer: PeerId, height: u64, votes: &[SignedVote]) {
+        if let Some(contact) = self.contacts.get_mut(&peer).filter(|_| self.watch.sits_out(height)) {
+            contact.told_votes_at = Some(height);
+            self.meet_reported(state, &votes[..votes.len().min(MAX_VOTES_TOLD)]);
+        }
+    }
+
+    fn meet_reported(&mut self, state: &State, votes: &[SignedVote]) {
+        for signed in votes {
             let is_ours = |key: &SecretKey| signed.verify_with(key.public_key(), state.network().scheme).is_ok();
             if signed.vote.domain == state.domain() && self.keys.iter().any(is_ours) {
                 self.met_own_key(&signed.vote);
@@ -138,23 +161,36 @@ impl SigningGuard {
 
     fn met_own_key(&mut self, vote: &Vote) {
         if self.record.disowns(vote) {
-            self.watch.met_foreign_vote(vote.height);
+            self.watch.met_foreign_vote(*vote);
         }
     }
 
-    pub fn advance(&mut self, state: &State, peers: &Peers, now: Duration) {
-        if self.watch.is_asking() && self.has_heard_a_quorum(state, peers) {
+    pub fn advance(&mut self, state: &State, peers: &Peers, book: &VoteBook, now: Duration, effects: &mut Effects) {
+        let height = state.height() + 1;
+        // A peer that has restarted no longer knows old votes, so its answer counts only from its height on.
+        let has_answered = |contact: &Contact| contact.answered_at.is_some_and(|theirs| theirs < height);
+        if self.watch.is_asking() && self.makes_quorum(state, peers, has_answered) {
             self.watch.answered(now);
         }
-        self.watch.advance(state.height() + 1, now, self.patience);
+        self.watch.advance(height, now, self.patience);
+        if self.watch.sits_out(height) {
+            let quorum_waits = self.makes_quorum(state, peers, |contact| contact.told_votes_at == Some(height));
+            if let Some(votes) = self.watch.reclaim(quorum_waits, now, self.patience) {
+                tracing::warn!(
+                    "the shard waits at height {height}: took this key's votes back from the peers, and goes on"
+                );
+                self.record.reclaim(votes.clone());
+                effects.journal.push(JournalEntry { height, record: Record::Reclaimed(votes) });
+            }
+        }
+        self.record.unlock_if_overtaken(book);
     }
 
-    fn has_heard_a_quorum(&self, state: &State, peers: &Peers) -> bool {
+    /// Whether we and the validators among these peers have a quorum.
+    fn makes_quorum(&self, state: &State, peers: &Peers, counts: impl Fn(&Contact) -> bool) -> bool {
         let Some((me, _)) = self.seat(state) else { return false };
-        // A peer that has restarted no longer knows old votes, so its answer counts only from its height on.
-        let is_reached = |height| height <= state.height();
-        let answering = self.contacts.iter().filter(|(_, contact)| contact.answered_at.is_some_and(is_reached));
-        let heard: BTreeSet<_> = answering.filter_map(|(peer, _)| peers.validator(state, *peer)).chain([me]).collect();
+        let counted = self.contacts.iter().filter(|(_, contact)| counts(contact));
+        let heard: BTreeSet<_> = counted.filter_map(|(peer, _)| peers.validator(state, *peer)).chain([me]).collect();
         state.set().power_of(|member| heard.contains(&member.address)) >= state.set().quorum_power()
     }
 

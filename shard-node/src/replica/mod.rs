@@ -173,7 +173,7 @@ impl Replica {
             self.commit_if_synced();
         }
         if self.chain.stop().is_none() {
-            self.guard.advance(self.chain.state(), &self.peers, now.elapsed);
+            self.guard.advance(self.chain.state(), &self.peers, self.votes.current(), now.elapsed, &mut self.effects);
             let is_behind = self.sync.target(self.chain.next_height()).is_some();
             if !(is_behind && self.driver.follows_sync()) {
                 self.announce_readiness();
@@ -271,11 +271,17 @@ impl Replica {
                     self.obey_guard();
                 }
             }
+            Message::GetVotesOf { height, validator } if height == next => {
+                self.serve(peer, |this| {
+                    [Message::VotesOf { height, votes: this.votes.current().standing_of(validator) }]
+                });
+            }
+            Message::VotesOf { height, votes } => self.guard.on_votes_of(state, peer, height, &votes),
             Message::SameKey { running_ms } => {
                 self.guard.on_same_key(peer, running_ms);
                 self.obey_guard();
             }
-            Message::Proof(_) | Message::NoBlock(_) => {}
+            Message::Proof(_) | Message::NoBlock(_) | Message::GetVotesOf { .. } => {}
         }
     }
 

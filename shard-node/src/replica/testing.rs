@@ -90,7 +90,7 @@ impl Parts {
     pub fn answer(&mut self, peers: &[u64], votes: &[SignedVote]) {
         let state = self.chain.state();
         peers.iter().for_each(|peer| self.guard.on_last_votes(state, PeerId(*peer), state.height(), votes));
-        self.guard.advance(state, &self.peers, ms(0));
+        self.guard.advance(state, &self.peers, self.votes.current(), ms(0), &mut self.effects);
     }
 
     pub fn commit(&mut self) {

@@ -7,6 +7,7 @@ mod hostile;
 mod late;
 mod mempool;
 mod pace;
+mod restored;
 mod rig;
 mod rooms;
 mod rounds;

@@ -143,7 +143,7 @@ impl Translator {
     }
 }
 
-fn bft_vote(SignedVote { vote, signer, signature }: SignedVote) -> bft::SignedVote<Context> {
+pub fn bft_vote(SignedVote { vote, signer, signature }: SignedVote) -> bft::SignedVote<Context> {
     let kind = match vote.kind {
         VoteKind::Prevote => VoteType::Prevote,
         VoteKind::Precommit => VoteType::Precommit,

@@ -15,7 +15,7 @@ use malachite_consensus::{
 use malachite_types::{LinearTimeouts, SignedMessage, Timeout, VoteExtensionPolicy};
 use neurochain_shared::{Address, Certificate, CommitSig, Domain, Hash, SignedProposal, SignedVote, ValidatorSet};
 
-use self::convert::{Translator, number, timer};
+use self::convert::{Translator, bft_vote, number, timer};
 use self::types::{Context, Height, Name, Value};
 use super::signer::WouldDoubleSign;
 use super::{Input, JournalEntry, Record, Signer, Step, Timer};
@@ -124,9 +124,9 @@ impl Host<'_, '_> {
         let (translate, height) = (self.translator, self.translator.height);
         let output = match effect {
             Effect::SignVote(vote, resume) => {
-                let ours = translate.vote(&vote);
-                let signature = self.signer.sign(height, ours.round, ours.kind.into(), &ours.signing_bytes())?;
-                return Ok(resume.resume_with(SignedMessage::new(vote, signature)));
+                // Malachite counts and publishes the vote that comes back, also if it is not the one asked for.
+                let (cast, signature) = self.signer.sign_vote(translate.vote(&vote))?;
+                return Ok(resume.resume_with(bft_vote(SignedVote { vote: cast, signer: vote.signer.0, signature })));
             }
             Effect::SignProposal(proposal, resume) => {
                 let ours = translate.proposal(&proposal);

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use neurochain_shared::{Address, Certificate, Hash, Proposal, SecretKey, SignedProposal};
+use neurochain_shared::{Address, Certificate, Hash, Proposal, SecretKey, SignedProposal, SignedVote};
 
 use super::{blocks, locks};
 use crate::consensus::{Core, Input, Output, Pace, ProposalBook, Signer, Step, Timer, Timers, VoteBook};
@@ -55,6 +55,13 @@ impl Voter {
             decision: None,
         };
         voter.carry_out(cx, outputs);
+        for vote in cx.guard.reclaimed_at(height) {
+            voter.drive(cx, |_, signer| {
+                let signed =
+                    signer.sign_vote(vote).map(|(vote, signature)| SignedVote { vote, signer: address, signature });
+                signed.into_iter().map(Output::Vote).collect()
+            });
+        }
         // A replay sends our votes again, and not our proposal.
         voter.resend_proposal(cx);
         // Malachite drops lone votes from far ahead.

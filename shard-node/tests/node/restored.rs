@@ -1,0 +1,105 @@
+//! A validator that has lost its journal, on a shard that cannot go on without it.
+
+use neurochain_shared::{Block, SignedVote};
+
+use crate::rig::*;
+
+/// With us they have 75% of the stake. The fourth validator is gone.
+const ONLINE: [usize; 2] = [0, 1];
+/// The wait for an empty block, and the margin.
+const WATCH_SECONDS: u64 = 12;
+
+/// Connects the peers, which know of `cast` as our key's votes at the height that they wait at.
+fn meet(shard: &Shard, node: &mut Node, cast: &[SignedVote]) {
+    ONLINE.iter().for_each(|peer| node.greet(shard, *peer, cast.last().into_iter().cloned().collect()));
+}
+
+/// These peers answer its questions for so many seconds.
+fn answer_for(seconds: u64, shard: &Shard, node: &mut Node, peers: &[usize], cast: &[SignedVote]) {
+    for _ in 0..seconds {
+        peers.iter().for_each(|peer| node.hear(*peer, Message::VotesOf { height: shard.height(), votes: cast.into() }));
+        node.wait(secs(1));
+    }
+}
+
+fn reclaiming(shard: &Shard, mut node: Node, cast: &[SignedVote]) -> Node {
+    meet(shard, &mut node, cast);
+    answer_for(WATCH_SECONDS - 1, shard, &mut node, &ONLINE, cast);
+    assert_eq!(node.signed(), []);
+    answer_for(2, shard, &mut node, &ONLINE, cast);
+    assert_eq!(node.replica.health().not_signing, None);
+    node
+}
+
+/// Brings the node to `round`, and proposes a new block there.
+fn propose_in(round: u32, shard: &Shard, node: &mut Node) -> Block {
+    let block = shard.block(round);
+    node.hear(0, shard.proof(ProofKind::RoundReached, shard.votes(&ONLINE, Prevote, round, Some(&block))));
+    node.hear_proposal(shard.proposal(&block));
+    block
+}
+
+#[test]
+fn after_its_watch_it_takes_its_votes_back_and_the_shard_goes_on() {
+    let shard = Shard::new(4);
+    let block = shard.block(0);
+    let mut node =
+        reclaiming(&shard, Node::new(&shard, settings(&shard, US)), &[shard.vote(US, Prevote, 0, Some(&block))]);
+    assert!(
+        node.messages()
+            .any(|message| *message == Message::GetVotesOf { height: 1, validator: shard.member(US).address })
+    );
+    node.hear_round(&shard, &block, &ONLINE);
+    assert_eq!(node.height(), 1);
+}
+
+#[test]
+fn it_repeats_a_vote_that_it_would_now_cast_otherwise() {
+    let shard = Shard::new(4);
+    let mut node = reclaiming(&shard, Node::new(&shard, settings(&shard, US)), &[shard.vote(US, Prevote, 0, None)]);
+    node.hear_proposal(shard.proposal(&shard.block(0)));
+    node.hear_votes(shard.votes(&ONLINE, Prevote, 0, Some(&shard.block(0))));
+    node.wait(secs(2));
+    assert!(node.has_cast(1, 0, Step::Prevote, None) && node.has_cast(1, 0, Step::Precommit, None));
+}
+
+#[test]
+fn its_lock_holds_also_after_a_restart_until_a_quorum_prevotes_another_block() {
+    let (shard, home) = (Shard::new(4), Home::new());
+    let cast = [shard.vote(US, Precommit, 0, Some(&shard.block(0))), shard.vote(US, Prevote, 2, None)];
+    let node = reclaiming(&shard, Node::open(&home, &shard, settings(&shard, US)), &cast);
+    let mut node = node.reopen(&home, &shard, Home::cut_power);
+    meet(&shard, &mut node, &cast);
+    node.wait(secs(10));
+    assert!(node.signed().iter().all(|place| [(1, 0, Step::Precommit), (1, 2, Step::Prevote)].contains(place)));
+
+    let other = propose_in(3, &shard, &mut node);
+    assert!(node.has_cast(1, 3, Step::Prevote, None));
+    node.hear_votes([shard.vote(3, Prevote, 3, Some(&other))]);
+    node.hear(0, shard.proof(ProofKind::RoundReached, shard.votes(&ONLINE, Prevote, 4, None)));
+    node.hear_proposal(shard.proposal_in(4, Some(3), &other));
+    assert!(node.has_cast(1, 4, Step::Prevote, Some(&other)));
+}
+
+#[test]
+fn it_takes_nothing_back_without_a_quorum_or_while_its_twin_still_votes() {
+    let shard = Shard::new(4);
+    let (mut node, first) = (Node::new(&shard, settings(&shard, US)), [shard.vote(US, Prevote, 0, None)]);
+    meet(&shard, &mut node, &first);
+    answer_for(3 * WATCH_SECONDS, &shard, &mut node, &[0], &first);
+    for round in 1..4 {
+        answer_for(WATCH_SECONDS - 2, &shard, &mut node, &ONLINE, &[shard.vote(US, Prevote, round, None)]);
+    }
+    assert_eq!(node.signed(), []);
+}
+
+#[test]
+fn a_peer_tells_a_validators_last_two_rounds_and_its_lock() {
+    let (shard, mut node) = four();
+    let lock = shard.vote(3, Precommit, 0, Some(&shard.block(0)));
+    let prevotes: Vec<_> = (0..4).map(|round| shard.vote(3, Prevote, round, None)).collect();
+    node.hear_votes([prevotes.clone(), vec![lock.clone()]].concat());
+    node.hear(1, Message::GetVotesOf { height: 1, validator: shard.member(3).address });
+    let votes = [&[lock], &prevotes[2..]].concat();
+    assert_eq!(node.messages().next_back(), Some(&Message::VotesOf { height: 1, votes }));
+}
