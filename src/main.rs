@@ -15,6 +15,7 @@ mod node;
 mod outcome;
 mod output;
 mod relayer;
+mod resume_signing;
 mod shutdown;
 mod simulate;
 mod snapshot;
@@ -68,6 +69,7 @@ enum Command {
     Validator(validator::Args),
     Snapshot(snapshot::Args),
     Verify(node::VerifyArgs),
+    ResumeSigning(resume_signing::Args),
     Simulate(simulate::Args),
     Bench(bench::Args),
     Config(config::Args),
@@ -89,6 +91,7 @@ impl Command {
             Self::Validator(args) => args.run(context).await,
             Self::Snapshot(args) => args.run(context).await,
             Self::Verify(args) => args.run(context),
+            Self::ResumeSigning(args) => args.run(context),
             Self::Simulate(args) => args.run(context),
             Self::Bench(args) => args.run(context).await,
             Self::Config(args) => args.run(context),

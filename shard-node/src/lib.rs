@@ -11,6 +11,7 @@ mod handle;
 pub mod health;
 pub mod home;
 pub mod ingress;
+pub mod mark;
 pub mod mempool;
 pub mod message;
 pub mod p2p;

@@ -10,6 +10,7 @@ use neurochain_shared::Hash;
 use serde::Serialize;
 
 use crate::config::Config;
+use crate::mark::SigningMark;
 use crate::p2p::fetch_snapshot;
 use crate::store::{DataDir, Disk, Snapshot, SnapshotError, Store, StoreError, newest_snapshot};
 
@@ -28,6 +29,8 @@ pub struct Taken {
 pub enum TransferError {
     #[error(transparent)]
     Store(#[from] StoreError),
+    #[error(transparent)]
+    Mark(#[from] neurochain_files::FileError),
     #[error("{}: {cause}", path.display())]
     File { path: PathBuf, cause: io::Error },
     #[error("the snapshot {} is refused: {cause}", path.display())]
@@ -54,9 +57,11 @@ fn lock(config: &Config) -> Result<Arc<dyn Disk>, StoreError> {
     Ok(Arc::new(DataDir::lock(&config.data_dir())?))
 }
 
-fn install(disk: &Arc<dyn Disk>, snapshot: Snapshot) -> Result<Taken, TransferError> {
+fn install(config: &Config, disk: &Arc<dyn Disk>, snapshot: Snapshot) -> Result<Taken, TransferError> {
     let taken = Taken::of(&snapshot);
+    let mut mark = SigningMark::read(config)?;
     Store::restore(disk, snapshot)?;
+    mark.note_replaced();
     Ok(taken)
 }
 
@@ -64,14 +69,14 @@ fn install(disk: &Arc<dyn Disk>, snapshot: Snapshot) -> Result<Taken, TransferEr
 pub fn restore(config: &Config, path: &Path) -> Result<Taken, TransferError> {
     let disk = lock(config)?;
     let read = Snapshot::read(File::open(path).map_err(at(path))?, &config.genesis, config.shard);
-    install(&disk, read.map_err(|cause| TransferError::Refused { path: path.into(), cause })?)
+    install(config, &disk, read.map_err(|cause| TransferError::Refused { path: path.into(), cause })?)
 }
 
 /// Starts a stopped node's home from the first of its peers that gives a good snapshot, new enough for it.
 pub async fn fetch(config: &Config) -> Result<Taken, TransferError> {
     let (disk, mut failures) = (lock(config)?, Vec::new());
     for peer in &config.peers {
-        match download(config, peer).await?.map(|snapshot| install(&disk, snapshot)) {
+        match download(config, peer).await?.map(|snapshot| install(config, &disk, snapshot)) {
             Ok(Err(TransferError::Store(old @ StoreError::SnapshotTooOld { .. }))) => {
                 failures.push(format!("{peer}: {old}"))
             }

@@ -100,6 +100,7 @@ impl Plan {
                 sync_history_blocks: dice.pick(&[2, 5, 12, 1_000]),
                 halt_height: None,
                 newest_version: ProtocolVersion::V1,
+                lost_record: None,
             },
             ordered_links: theme != Theme::Quarrel && dice.chance(60),
             relayers: dice.pick(&[1, 1, 1, 2]),

@@ -17,6 +17,7 @@ mod inputs;
 mod key_change;
 mod late_commit;
 mod locked_block;
+mod lost_data;
 mod manual;
 mod monitoring;
 mod operations;

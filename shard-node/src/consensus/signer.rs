@@ -55,6 +55,11 @@ impl SigningRecord {
         self.signed = self.signed.split_off(&(self.forgotten + 1, 0, Step::Propose));
     }
 
+    /// The last height at which something was, or may have been, signed.
+    pub fn last_height(&self) -> u64 {
+        self.signed.last_key_value().map_or(self.forgotten, |(last, _)| last.0)
+    }
+
     /// False below a height at which we have signed: we were past it once, and its lock is gone.
     pub fn may_sign_at(&self, height: u64) -> bool {
         height > self.forgotten && self.signed.last_key_value().is_none_or(|(last, _)| last.0 <= height)

@@ -38,6 +38,10 @@ impl TwinWatch {
         matches!(self.phase, Phase::Asking)
     }
 
+    pub fn foreign_height(&self) -> Option<u64> {
+        self.foreign_height
+    }
+
     /// Validators that make a quorum with us have answered. No fewer could decide anything anyway.
     pub fn answered(&mut self, now: Duration) {
         if self.is_asking() {

@@ -71,6 +71,8 @@ impl Diagnosis<'_> {
                  stop the node and run `neurochain snapshot fetch --home` on its home",
                 height + 1
             ))
+        } else if let Some(cause) = self.not_signing().filter(|_| self.guard.is_held() && !self.chain.has_grown()) {
+            Condition::Stalled(format!("this node is not signing: {cause}"))
         } else if is_stalled {
             Condition::Stalled(format!("no block for {} s after height {height}; {}", waited.as_secs(), self.holdup()))
         } else if !self.chain.has_grown() && self.sync.statuses().next().is_none() && !self.driver.is_voting() {

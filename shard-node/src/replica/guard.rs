@@ -24,6 +24,10 @@ pub(super) struct SigningGuard {
     keys: Vec<SecretKey>,
     record: SigningRecord,
     watch: TwinWatch,
+    /// As in [`Settings::lost_record`], until we may sign again.
+    lost_record: Option<u64>,
+    /// Why that loss keeps us from signing.
+    hold: Option<String>,
     contacts: BTreeMap<PeerId, Contact>,
     started: Duration,
     patience: Duration,
@@ -44,6 +48,8 @@ impl SigningGuard {
             keys: settings.keys.clone(),
             record: SigningRecord::from_journal(journal),
             watch: TwinWatch::new(),
+            lost_record: settings.lost_record,
+            hold: None,
             contacts: BTreeMap::new(),
             started: now,
             patience: settings.patience(),
@@ -60,13 +66,16 @@ impl SigningGuard {
 
     /// The keys that would sign if they had a seat. A ready note promises that.
     pub fn ready_keys(&self) -> impl Iterator<Item = &SecretKey> {
-        self.keys.iter().filter(|_| self.watch.stopped().is_none())
+        self.keys.iter().filter(|_| self.watch.stopped().is_none() && self.hold.is_none())
     }
 
     /// Why we may not sign at this height, if we may not.
     pub fn objection(&self, height: u64) -> Option<&str> {
         let is_closed = !self.record.may_sign_at(height);
-        self.watch.objection(height).or(is_closed.then_some("its journal shows that it was already past this height"))
+        self.hold
+            .as_deref()
+            .or(self.watch.objection(height))
+            .or(is_closed.then_some("its journal shows that it was already past this height"))
     }
 
     pub fn signer<'a>(
@@ -173,7 +182,8 @@ impl SigningGuard {
             self.watch.answered(now);
         }
         self.watch.advance(height, now, self.patience);
-        if self.watch.sits_out(height) {
+        self.weigh_loss(state, peers);
+        if self.hold.is_none() && self.watch.sits_out(height) {
             let quorum_waits = self.makes_quorum(state, peers, |contact| contact.told_votes_at == Some(height));
             if let Some(votes) = self.watch.reclaim(quorum_waits, now, self.patience) {
                 tracing::warn!(
@@ -184,6 +194,36 @@ impl SigningGuard {
             }
         }
         self.record.unlock_if_overtaken(book);
+    }
+
+    /// Peers make up for a lost record only if they are needed for a block, and remember as far as it went.
+    fn weigh_loss(&mut self, state: &State, peers: &Peers) {
+        let Some(signed_at) = self.lost_record.filter(|_| !self.watch.is_asking()) else { return };
+        let height = state.height() + 1;
+        let remembered = self.record.last_height().max(self.watch.foreign_height().unwrap_or(0));
+        let danger = if self.makes_quorum(state, peers, |_| false) {
+            Some("it decides blocks alone, so it could decide a final height again and pay other shards twice".into())
+        } else {
+            (height <= signed_at && remembered < signed_at).then(|| {
+                format!(
+                    "it has signed at height {signed_at} of this genesis, which its peers do not remember, \
+                     so new votes would be evidence against it; after a rehearsal, launch from a new genesis"
+                )
+            })
+        };
+        let advice = "see `neurochain resume-signing --help`";
+        let hold = danger.map(|danger: String| format!("its data was emptied or replaced, and {danger}; {advice}"));
+        if let Some(reason) = hold.as_ref().filter(|_| self.hold.is_none()) {
+            tracing::error!("not signing: {reason}");
+        }
+        self.hold = hold;
+        if self.seat(state).is_some() && self.objection(height).is_none() {
+            self.lost_record = None;
+        }
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.hold.is_some()
     }
 
     /// Whether we and the validators among these peers have a quorum.

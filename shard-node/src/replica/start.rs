@@ -20,6 +20,8 @@ pub struct Settings {
     pub halt_height: Option<u64>,
     /// The newest that it runs. Only tests and the simulator give another than the release's.
     pub newest_version: ProtocolVersion,
+    /// Set if the data was emptied or replaced: a height at which this node had signed before that, or 0.
+    pub lost_record: Option<u64>,
 }
 
 /// What the disk held at start.

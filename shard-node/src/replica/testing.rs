@@ -50,6 +50,7 @@ impl Parts {
             sync_history_blocks: 3,
             halt_height: None,
             newest_version: ProtocolVersion::NEWEST,
+            lost_record: None,
         };
         let (mut peers, mut guard, mut effects) =
             (Peers::default(), SigningGuard::new(&settings, &[], ms(0)), Effects::default());

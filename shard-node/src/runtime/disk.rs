@@ -9,6 +9,7 @@ use neurochain_shared::encode;
 use tokio::sync::watch;
 
 use crate::api::Metrics;
+use crate::mark::SigningMark;
 use crate::p2p::Transport;
 use crate::replica::{Decided, Effects};
 use crate::store::{Archive, History, Snapshot, Snapshots, StoreError, View, Writer};
@@ -19,13 +20,16 @@ pub(super) const QUEUED_BLOCKS: usize = 8;
 
 pub(super) fn write(
     mut writer: Writer,
+    mut mark: SigningMark,
     queue: &Receiver<Effects>,
     transport: &Transport,
     archive: &SyncSender<Arc<Decided>>,
 ) -> Result<(), StoreError> {
     while let Ok(mut effects) = queue.recv() {
         queue.try_iter().take(QUEUED_EFFECTS).for_each(|later| effects.extend(later));
+        let signed_at = effects.journal.iter().rfind(|entry| entry.is_signature()).map(|entry| entry.height);
         let (messages, decisions) = writer.persist(effects)?;
+        signed_at.into_iter().for_each(|height| mark.note_signed(height));
         for (peers, message) in messages.into_iter().filter(|(peers, _)| !peers.is_empty()) {
             let bytes = Bytes::from(encode(&message));
             peers.into_iter().for_each(|peer| transport.send(peer, message.lane(), bytes.clone()));
@@ -34,6 +38,7 @@ pub(super) fn write(
             break;
         }
     }
+    mark.save();
     Ok(())
 }
 

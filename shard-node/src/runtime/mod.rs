@@ -25,6 +25,7 @@ use crate::api::{self, Backend, Metrics};
 use crate::config::Config;
 use crate::handle::{Inbox, NodeHandle, Wiring};
 use crate::ingress::Ingress;
+use crate::mark::SigningMark;
 use crate::p2p::{self, P2pError, Transport};
 use crate::replica::{Replica, Settings};
 use crate::store::{DataDir, Disk, Store, StoreError};
@@ -38,6 +39,8 @@ pub enum NodeError {
     P2p(#[from] P2pError),
     #[error(transparent)]
     Listen(#[from] api::ListenError),
+    #[error(transparent)]
+    File(#[from] neurochain_files::FileError),
     #[error("the node stopped on a fault of its own: {0}")]
     Panicked(#[from] tokio::task::JoinError),
 }
@@ -54,7 +57,9 @@ pub async fn run(
     let (Store { writer, archive, history, snapshots }, recovered) =
         tokio::task::block_in_place(|| Store::open(&disk, &config.genesis, config.shard, config.sync_history_blocks))?;
 
-    let own_keys = replica_settings(&config).keys;
+    let mut mark = SigningMark::read(&config)?;
+    let settings = replica_settings(&config, mark.lost_record(&recovered.journal));
+    let own_keys = settings.keys.clone();
     let (validator_keys_sender, validator_keys) = watch::channel(recovered.state.validator_keys());
     let transport = Transport::bind(p2p::Options {
         key: keys::first_identity(&own_keys, &recovered.state),
@@ -68,7 +73,7 @@ pub async fn run(
     })?;
 
     let (clock, ingress) = (Clock::start(), Ingress::default());
-    let replica = Replica::new(replica_settings(&config), recovered, ingress.clone(), clock.now());
+    let replica = Replica::new(settings, recovered, ingress.clone(), clock.now());
     let (inbox, queues) = Inbox::new();
     let (view_sender, view) = watch::channel(archive.view());
     let (health_sender, health) = watch::channel(replica.health());
@@ -111,7 +116,7 @@ pub async fn run(
         Ok(())
     });
     let sender = transport.clone();
-    threads.spawn_blocking(move || disk::write(writer, &effects, &sender, &decided_sender));
+    threads.spawn_blocking(move || disk::write(writer, mark, &effects, &sender, &decided_sender));
     let archiver = disk::Archiver { archive, snapshots, history, metrics, min_validators, view: view_sender };
     threads.spawn_blocking(move || archiver.run(&decided));
 
@@ -136,7 +141,7 @@ fn flatten(ended: Result<Result<(), StoreError>, tokio::task::JoinError>) -> Res
     Ok(ended??)
 }
 
-fn replica_settings(config: &Config) -> Settings {
+fn replica_settings(config: &Config, lost_record: Option<u64>) -> Settings {
     Settings {
         keys: if config.observer { Vec::new() } else { config.keys.clone() },
         block_wait: config.block_wait,
@@ -147,6 +152,7 @@ fn replica_settings(config: &Config) -> Settings {
         newest_version: faults::newest_version(&config.home),
         #[cfg(not(feature = "fault-injection"))]
         newest_version: neurochain_shared::ProtocolVersion::NEWEST,
+        lost_record,
     }
 }
 

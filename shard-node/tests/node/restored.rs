@@ -1,5 +1,6 @@
 //! A validator that has lost its journal, on a shard that cannot go on without it.
 
+use neurochain_node::replica::Settings;
 use neurochain_shared::{Block, SignedVote};
 
 use crate::rig::*;
@@ -102,4 +103,43 @@ fn a_peer_tells_a_validators_last_two_rounds_and_its_lock() {
     node.hear(1, Message::GetVotesOf { height: 1, validator: shard.member(3).address });
     let votes = [&[lock], &prevotes[2..]].concat();
     assert_eq!(node.messages().next_back(), Some(&Message::VotesOf { height: 1, votes }));
+}
+
+fn having_signed_at(height: u64, shard: &Shard, place: usize) -> Node {
+    Node::new(shard, Settings { lost_record: Some(height), ..settings(shard, place) })
+}
+
+#[test]
+fn a_validator_that_decides_alone_signs_nothing_with_a_lost_record_however_far_it_catches_up() {
+    let mut shard = Shard::new(1);
+    shard.decide_empty(5, &[0]);
+    let mut node = having_signed_at(2, &shard, 0);
+    node.wait(secs(1));
+    assert!(matches!(node.replica.health().condition, Condition::Stalled(reason) if reason.contains("resume-signing")));
+    node.greet(&shard, STRANGER, Vec::new());
+    node.catch_up(&shard);
+    node.wait(secs(60));
+    assert_eq!((node.height(), node.signed()), (5, vec![]));
+}
+
+#[test]
+fn a_second_launch_from_a_rehearsed_genesis_signs_nothing_at_the_rehearsals_heights() {
+    let mut shard = Shard::new(4);
+    let mut node = having_signed_at(1, &shard, US).among(&shard, &OTHERS);
+    node.hear_proposal(shard.proposal(&shard.block(0)));
+    node.wait(secs(60));
+    assert_eq!(node.signed(), []);
+    assert!(node.replica.health().not_signing.unwrap().contains("launch from a new genesis"));
+
+    node.hear(0, shard.decide(&shard.block(0), &OTHERS));
+    assert_eq!(node.replica.health().not_signing, None);
+}
+
+#[test]
+fn a_lost_record_needs_no_command_where_the_peers_remember_it() {
+    let shard = Shard::new(4);
+    let block = shard.block(0);
+    let mut node = reclaiming(&shard, having_signed_at(1, &shard, US), &[shard.vote(US, Prevote, 0, Some(&block))]);
+    node.hear_round(&shard, &block, &ONLINE);
+    assert_eq!(node.height(), 1);
 }

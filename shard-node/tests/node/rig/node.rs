@@ -44,6 +44,7 @@ pub fn settings(shard: &Shard, index: usize) -> Settings {
         sync_history_blocks: 100,
         halt_height: None,
         newest_version: ProtocolVersion::NEWEST,
+        lost_record: None,
     }
 }
 
