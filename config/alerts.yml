@@ -61,6 +61,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is in the set and holds back its votes. Its /health says why."
 
+      - alert: NeurochainValidatorClockIsWrong
+        expr: neurochain_status{status="wrong_clock"} == 1
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: "The clock of {{ $labels.instance }} is far from the other validators'. Its /health says how far."
+
       - alert: NeurochainValidatorMissesVotes
         expr: >-
           min by (shard, validator) (

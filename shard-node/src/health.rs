@@ -1,9 +1,13 @@
 //! How the node is doing and, if not well, why and what mends it.
 
+use std::time::Duration;
+
 use neurochain_shared::{Address, NodeStatus};
 
 /// Being this few blocks behind a peer is part of keeping up.
 pub(crate) const NORMAL_LAG: u64 = 2;
+/// The consensus thread reports at least once a second.
+const MAX_SILENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Health {
@@ -18,6 +22,10 @@ pub struct Health {
     pub validator: Option<Address>,
     /// Why a validator in the set is not signing.
     pub not_signing: Option<String>,
+    /// It has signed a block since its start, and still signs.
+    pub is_signing: bool,
+    /// What is amiss with the time, also if that does no harm.
+    pub clock: Option<String>,
     pub mempool_transactions: usize,
     pub mempool_bytes: usize,
     pub is_crowded: bool,
@@ -27,6 +35,8 @@ pub struct Health {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Condition {
     Ok,
+    /// A validator that follows its shard, and whose proposals or votes miss their rounds.
+    WrongClock(String),
     Syncing(String),
     Stalled(String),
     /// No peer holds the blocks that it needs.
@@ -36,10 +46,28 @@ pub enum Condition {
     Outdated(String),
 }
 
+impl Health {
+    /// What clients and monitors are told, if the replica said this `age` ago and the archive is at `archived`.
+    pub(crate) fn into_served(mut self, age: Duration, archived: u64) -> Self {
+        if age > MAX_SILENCE {
+            self.is_signing = false;
+            let seconds = age.as_secs();
+            self.condition = Condition::Stalled(format!(
+                "it is frozen: its consensus has not run for {seconds} s; check its disk and processor"
+            ));
+        } else if self.condition == Condition::Ok && self.height > archived + NORMAL_LAG {
+            // Clients see only archived blocks, and after catching up those can be well behind.
+            self.condition = Condition::Syncing(format!("at height {archived} of {}", self.height));
+        }
+        self
+    }
+}
+
 impl Condition {
     pub fn status(&self) -> NodeStatus {
         match self {
             Self::Ok => NodeStatus::Ok,
+            Self::WrongClock(_) => NodeStatus::WrongClock,
             Self::Syncing(_) => NodeStatus::Syncing,
             Self::Stalled(_) => NodeStatus::Stalled,
             Self::Stranded(_) => NodeStatus::Stranded,
@@ -51,11 +79,42 @@ impl Condition {
     pub fn reason(&self) -> Option<&str> {
         match self {
             Self::Ok => None,
-            Self::Syncing(reason)
+            Self::WrongClock(reason)
+            | Self::Syncing(reason)
             | Self::Stalled(reason)
             | Self::Stranded(reason)
             | Self::Diverged(reason)
             | Self::Outdated(reason) => Some(reason),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_replicas_ok_is_served_only_while_it_is_fresh_and_archived() {
+        let reported = Health {
+            condition: Condition::Ok,
+            height: 9,
+            round: 0,
+            peers: 3,
+            sync_target: None,
+            validator: None,
+            not_signing: None,
+            is_signing: true,
+            clock: None,
+            mempool_transactions: 0,
+            mempool_bytes: 0,
+            is_crowded: false,
+        };
+        let served = |seconds, archived| {
+            let health = reported.clone().into_served(Duration::from_secs(seconds), archived);
+            (health.condition.status(), health.is_signing)
+        };
+        assert_eq!(served(10, 7), (NodeStatus::Ok, true));
+        assert_eq!(served(0, 6), (NodeStatus::Syncing, true));
+        assert_eq!(served(11, 9), (NodeStatus::Stalled, false));
     }
 }

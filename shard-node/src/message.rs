@@ -65,6 +65,10 @@ pub enum Message {
         height: u64,
         votes: Vec<SignedVote>,
     },
+    /// The sender's wall clock. It only helps a node to tell its operator of a wrong one.
+    Clock {
+        unix_ms: u64,
+    },
 }
 
 /// What a node says it holds. Nothing in it is proven.
@@ -116,6 +120,7 @@ impl Message {
             | Self::LastVotes(_)
             | Self::GetVotesOf { .. }
             | Self::VotesOf { .. }
+            | Self::Clock { .. }
             | Self::SameKey { .. } => Lane::Votes,
             Self::Proposal(_)
             | Self::BlockTransactions(_)

@@ -6,6 +6,8 @@ named_enum! {
     /// The `status` of `/health` and `GetStatus`.
     NodeStatus {
         Ok = "ok",
+        /// A validator that follows its shard, with a clock far from the others'.
+        WrongClock = "wrong_clock",
         Syncing = "syncing",
         Stalled = "stalled",
         /// No peer holds the blocks that it needs.

@@ -42,11 +42,13 @@ async fn a_sole_validator_with_older_data_signs_only_after_the_explicit_command(
         assert!(unconfirmed.code == Some(1) && unconfirmed.stderr.contains("pay other shards twice"));
         network.start(NODE).await;
         assert!(wait_until_held(&network, NODE, "pay other shards twice").await < reached, "{loss}");
+        assert_eq!(network.try_get(NODE, "/health/signing").await.unwrap().status, 503);
         network.stop(NODE).await;
         network.run(&["resume-signing", "--home", NODE, "--accept-double-signing"]).await.ok();
     }
     network.start(NODE).await;
-    network.wait_for_blocks(NODE, 2).await;
+    let signs = async || network.try_get(NODE, "/health/signing").await.filter(|reply| reply.status == 200);
+    wait_for("the node to sign", signs).await;
 }
 
 #[tokio::test]

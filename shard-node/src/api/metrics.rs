@@ -108,6 +108,7 @@ fn node_gauges(registry: &mut Registry, health: &Health, state: &State, min_vali
         ("bft_ready", "1 if the set has at least min_validators", (validators >= min_validators).into()),
         ("in_set", "1 if this node has a key of the set", health.validator.is_some().into()),
         ("not_signing", "1 if this node is in the set and holds back its votes", not_signing.into()),
+        ("signing", "1 if this node has signed a block since its start, and still signs", health.is_signing.into()),
         ("mempool_transactions", "Waiting transactions", health.mempool_transactions as u64),
         ("mempool_bytes", "The size of the waiting transactions", health.mempool_bytes as u64),
         (

@@ -13,6 +13,8 @@ pub(crate) struct SigningRecord {
     forgotten: u64,
     signed: BTreeMap<(u64, u32, Step), Hash>,
     reclaimed: Reclaimed,
+    /// The first and the last height at which this process has signed.
+    span: Option<(u64, u64)>,
 }
 
 impl SigningRecord {
@@ -53,6 +55,10 @@ impl SigningRecord {
     pub fn forget_through(&mut self, height: u64) {
         self.forgotten = self.forgotten.max(height);
         self.signed = self.signed.split_off(&(self.forgotten + 1, 0, Step::Propose));
+    }
+
+    pub fn span(&self) -> Option<(u64, u64)> {
+        self.span
     }
 
     /// The last height at which something was, or may have been, signed.
@@ -106,6 +112,7 @@ impl Signer<'_> {
             return Err(WouldDoubleSign { height, round, step });
         }
         self.record.signed.insert((height, round, step), content);
+        self.record.span = Some((self.record.span.map_or(height, |(first, _)| first), height));
         self.journal.push(JournalEntry { height, record: Record::Signed { round, step, content } });
         Ok(self.scheme.sign(self.key, message))
     }

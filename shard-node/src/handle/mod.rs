@@ -4,7 +4,7 @@ mod inbox;
 
 use std::num::NonZero;
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use neurochain_ledger::TransactionError;
@@ -17,7 +17,7 @@ use tokio::sync::{mpsc, watch};
 
 use self::inbox::Reply;
 pub(crate) use self::inbox::{Inbox, Job, Priority, Queues, Request, weight};
-use crate::health::{Condition, Health, NORMAL_LAG};
+use crate::health::Health;
 use crate::ingress::{AdmissionError, Ingress};
 use crate::replica::Input;
 use crate::store::{History, Located, StoreError, View};
@@ -35,8 +35,8 @@ pub(crate) struct NodeHandle(Arc<Wiring>);
 /// The node's ends of what the runtime keeps going.
 pub(crate) struct Wiring {
     pub views: watch::Receiver<Arc<View>>,
-    /// Always current, but it wakes watchers only when the condition changes.
-    pub health: watch::Receiver<Health>,
+    /// What the replica last said, and when.
+    pub health: watch::Receiver<(Health, Instant)>,
     pub history: History,
     pub inbox: Arc<Inbox>,
     pub workers: Workers,
@@ -89,17 +89,10 @@ impl NodeHandle {
         self.0.views.clone()
     }
 
-    /// Clients see only archived blocks, and after catching up those can still be well behind the replica.
+    /// The one answer behind `/health`, `GetStatus`, gRPC's health service and the metrics.
     pub fn health(&self) -> Health {
-        let (mut health, archived) = (self.0.health.borrow().clone(), self.view().height());
-        if health.condition == Condition::Ok && health.height > archived + NORMAL_LAG {
-            health.condition = Condition::Syncing(format!("at height {archived} of {}", health.height));
-        }
-        health
-    }
-
-    pub fn health_changes(&self) -> watch::Receiver<Health> {
-        self.0.health.clone()
+        let (health, reported) = self.0.health.borrow().clone();
+        health.into_served(reported.elapsed(), self.view().height())
     }
 
     pub fn workers(&self) -> &Workers {
@@ -190,7 +183,7 @@ impl NodeHandle {
         let ticket = self.0.inbox.try_ticket(Priority::Bulk, bytes).ok_or(Unavailable::Busy)?;
         let (node, batch) = (self.clone(), transactions.to_vec());
         let admitting = move || {
-            let (view, is_crowded) = (node.view(), node.0.health.borrow().is_crowded);
+            let (view, is_crowded) = (node.view(), node.0.health.borrow().0.is_crowded);
             let admit = |transaction| node.0.ingress.admit_from_client(&view.state, transaction, is_crowded);
             batch.iter().map(admit).collect::<Vec<_>>()
         };

@@ -21,6 +21,8 @@ pub(super) struct Chain {
     recent_roots: VecDeque<Hash>,
     first_block: u64,
     start_height: u64,
+    /// The first height at which we waited for the next block, as its peers did.
+    level_at: Option<u64>,
     history_blocks: u64,
     halt_height: Option<u64>,
     newest_version: ProtocolVersion,
@@ -45,6 +47,7 @@ impl Chain {
             recent_roots: VecDeque::from([state.root()]),
             first_block,
             start_height: state.height(),
+            level_at: None,
             history_blocks: settings.sync_history_blocks,
             halt_height: settings.halt_height,
             newest_version: settings.newest_version,
@@ -66,6 +69,15 @@ impl Chain {
 
     pub fn has_grown(&self) -> bool {
         self.state.height() > self.start_height
+    }
+
+    pub fn note_level(&mut self) {
+        self.level_at.get_or_insert(self.state.height());
+    }
+
+    /// Whether we have seen the shard decide a block since our start, and not only caught up on old ones.
+    pub fn has_seen_progress(&self) -> bool {
+        self.level_at.is_some_and(|level| self.state.height() > level)
     }
 
     pub fn tip_certificate(&self) -> Option<&Certificate> {

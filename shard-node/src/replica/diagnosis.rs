@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::chain::{Chain, Stop};
+use super::clocks::{Clocks, MAX_SKEW_MS};
 use super::driver::HeightDriver;
 use super::guard::SigningGuard;
 use super::peers::Peers;
@@ -19,6 +20,7 @@ pub(super) struct Diagnosis<'a> {
     pub patience: Duration,
     pub chain: &'a Chain,
     pub peers: &'a Peers,
+    pub clocks: &'a Clocks,
     pub votes: &'a Votes,
     pub driver: &'a HeightDriver,
     pub guard: &'a SigningGuard,
@@ -37,6 +39,8 @@ impl Diagnosis<'_> {
             sync_target: self.sync_target(),
             validator: self.guard.seat(state).map(|(address, _)| address),
             not_signing: self.not_signing().map(Into::into),
+            is_signing: self.guard.is_signing(state),
+            clock: self.skew().or_else(|| self.future_tip()),
             mempool_transactions: transactions.count(),
             mempool_bytes: transactions.bytes(),
             is_crowded: transactions.is_crowded(),
@@ -53,7 +57,7 @@ impl Diagnosis<'_> {
 
     fn condition(&self) -> Condition {
         let height = self.chain.state().height();
-        let waited = self.now.elapsed.saturating_sub(self.driver.started());
+        let waited = self.waited();
         let is_stalled = waited > self.patience;
         if let Some(stop) = self.chain.stop() {
             match stop {
@@ -77,9 +81,40 @@ impl Diagnosis<'_> {
             Condition::Stalled(format!("no block for {} s after height {height}; {}", waited.as_secs(), self.holdup()))
         } else if !self.chain.has_grown() && self.sync.statuses().next().is_none() && !self.driver.is_voting() {
             Condition::Syncing("it has not reached a peer yet".into())
+        } else if let Some(fault) = self.skew().filter(|_| self.guard.seat(self.chain.state()).is_some()) {
+            Condition::WrongClock(fault)
+        } else if let Some(cause) = self.future_tip().filter(|_| !self.chain.has_seen_progress()) {
+            Condition::Syncing(format!("it has seen no new block yet, and {cause}"))
         } else {
             Condition::Ok
         }
+    }
+
+    /// How long there has been no block. Until we have seen one decided, only the last header can tell.
+    fn waited(&self) -> Duration {
+        let (here, tip) = (self.now.elapsed.saturating_sub(self.driver.started()), self.chain.state().tip());
+        let age = Duration::from_millis(self.now.unix_ms.saturating_sub(tip.time_ms));
+        let has_heard = self.driver.is_voting() || self.sync.statuses().next().is_some();
+        let is_level = has_heard && self.sync.target(tip.height + 1).is_none();
+        if tip.height > 0 && is_level && !self.chain.has_seen_progress() { here.max(age) } else { here }
+    }
+
+    fn skew(&self) -> Option<String> {
+        let lead_ms = self.clocks.skew(self.chain.state().set(), self.now)?;
+        let (seconds, side) = (lead_ms.abs() / 1_000, if lead_ms > 0 { "ahead of" } else { "behind" });
+        Some(format!(
+            "its clock is {seconds} s {side} the validators with half the stake; synchronise the hosts' clocks"
+        ))
+    }
+
+    fn future_tip(&self) -> Option<String> {
+        let lead_ms = self.chain.state().tip().time_ms.saturating_sub(self.now.unix_ms);
+        (lead_ms > MAX_SKEW_MS).then(|| {
+            format!(
+                "the last block's time is {} s ahead of its clock: that clock is slow, or the validators' were fast",
+                lead_ms / 1_000
+            )
+        })
     }
 
     /// The oldest block on offer, if that is past the one we need. A few peers could make that up,
@@ -105,6 +140,9 @@ impl Diagnosis<'_> {
         };
         if let Some(cause) = self.not_signing() {
             holdup += &format!("; this node is not signing: {cause}");
+        }
+        if let Some(fault) = self.skew() {
+            holdup += &format!("; {fault}");
         }
         holdup
     }

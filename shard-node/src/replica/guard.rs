@@ -17,6 +17,8 @@ use crate::peer::PeerId;
 
 /// A node has its current key and perhaps a few that it replaced or will change to.
 const MAX_KEYS_ASKED: usize = 16;
+/// A slow validator misses a few heights that the others decide without it.
+const SIGNING_HEIGHTS: u64 = 8;
 /// Two rounds and a lock.
 const MAX_VOTES_TOLD: usize = 5;
 
@@ -220,6 +222,14 @@ impl SigningGuard {
         if self.seat(state).is_some() && self.objection(height).is_none() {
             self.lost_record = None;
         }
+    }
+
+    /// Whether this process has signed at a height that is now decided, and still does.
+    pub fn is_signing(&self, state: &State) -> bool {
+        let height = state.height();
+        self.seat(state).is_some()
+            && self.objection(height + 1).is_none()
+            && self.record.span().is_some_and(|(first, last)| first <= height && height < last + SIGNING_HEIGHTS)
     }
 
     pub fn is_held(&self) -> bool {

@@ -5,6 +5,7 @@
 
 mod allowances;
 mod chain;
+mod clocks;
 mod context;
 mod diagnosis;
 mod driver;
@@ -27,6 +28,7 @@ use neurochain_shared::{Certificate, CertifiedBlock, Evidence, Hash, SignedVote,
 
 use self::allowances::Allowances;
 use self::chain::Chain;
+use self::clocks::Clocks;
 use self::context::Context;
 use self::diagnosis::Diagnosis;
 use self::driver::{Decision, HeightDriver};
@@ -71,6 +73,7 @@ pub struct Replica {
     chain: Chain,
     peers: Peers,
     allowances: Allowances,
+    clocks: Clocks,
     votes: Votes,
     guard: SigningGuard,
     mempool: Mempool,
@@ -94,6 +97,7 @@ impl Replica {
             ingress,
             peers: Peers::default(),
             allowances: Allowances::default(),
+            clocks: Clocks::default(),
             votes: Votes::new(&state),
             guard: SigningGuard::new(&settings, &journal, now.elapsed),
             mempool: Mempool::default(),
@@ -128,12 +132,13 @@ impl Replica {
 
     /// As of the last input or [`Self::advance`].
     pub fn health(&self) -> Health {
-        let Self { chain, peers, votes, driver, guard, sync, mempool, .. } = self;
+        let Self { chain, peers, clocks, votes, driver, guard, sync, mempool, .. } = self;
         Diagnosis {
             now: self.now,
             patience: self.settings.patience(),
             chain,
             peers,
+            clocks,
             votes,
             driver,
             guard,
@@ -180,6 +185,10 @@ impl Replica {
             }
             let (driver, _, mut cx) = self.lend();
             driver.advance(&mut cx, is_behind);
+            let is_in_touch = self.driver.is_voting() || self.sync.statuses().next().is_some();
+            if is_in_touch && !is_behind && self.driver.decision().is_none() {
+                self.chain.note_level();
+            }
             self.commit();
         }
         if self.chain.stop().is_none() {
@@ -195,6 +204,7 @@ impl Replica {
         }
         if now.elapsed >= self.next_heartbeat {
             self.next_heartbeat = now.elapsed + HEARTBEAT;
+            self.broadcast(Message::Clock { unix_ms: now.unix_ms });
             self.broadcast(Message::Status(self.chain.status()));
             self.guard.ask_for_last_votes(self.chain.state(), &mut self.effects);
         }
@@ -277,6 +287,11 @@ impl Replica {
                 });
             }
             Message::VotesOf { height, votes } => self.guard.on_votes_of(state, peer, height, &votes),
+            Message::Clock { unix_ms } => {
+                if let Some(validator) = self.peers.validator(state, peer) {
+                    self.clocks.report(validator, unix_ms, now);
+                }
+            }
             Message::SameKey { running_ms } => {
                 self.guard.on_same_key(peer, running_ms);
                 self.obey_guard();

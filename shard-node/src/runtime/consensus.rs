@@ -34,7 +34,7 @@ pub(super) struct Thread {
     pub clock: Clock,
     pub queues: Queues,
     pub effects: SyncSender<Effects>,
-    pub health: watch::Sender<Health>,
+    pub health: watch::Sender<(Health, Instant)>,
     /// Closes when the node is to stop.
     pub stopped: watch::Receiver<()>,
 }
@@ -80,8 +80,12 @@ impl Thread {
     /// Publishes the health, and logs each change of condition and the progress of catching up.
     fn report(&self, last_report: &mut Duration) {
         let (health, now) = (self.replica.health(), self.clock.0.elapsed());
-        let has_changed = health.condition.status() != self.health.borrow().condition.status();
-        let was_catching_up = self.health.borrow().sync_target.is_some();
+        let (before, _) = self.health.send_replace((health.clone(), Instant::now()));
+        let (has_changed, was_catching_up) =
+            (health.condition.status() != before.condition.status(), before.sync_target.is_some());
+        if let Some(fault) = health.clock.as_ref().filter(|_| before.clock.is_none()) {
+            tracing::warn!("{fault}");
+        }
         match &health.condition {
             Condition::Syncing(progress) if health.sync_target.is_some() => {
                 if !was_catching_up || now >= *last_report + SYNC_REPORT_INTERVAL {
@@ -93,10 +97,6 @@ impl Thread {
             Condition::Ok => tracing::info!("ok at height {}", health.height),
             condition => tracing::warn!("{}: {}", condition.status(), condition.reason().unwrap_or_default()),
         }
-        self.health.send_if_modified(|published| {
-            *published = health;
-            has_changed
-        });
     }
 }
 

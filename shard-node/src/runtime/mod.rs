@@ -14,6 +14,7 @@ mod peers;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Instant;
 
 use neurochain_ledger::State;
 use tokio::sync::{mpsc, watch};
@@ -76,7 +77,7 @@ pub async fn run(
     let replica = Replica::new(settings, recovered, ingress.clone(), clock.now());
     let (inbox, queues) = Inbox::new();
     let (view_sender, view) = watch::channel(archive.view());
-    let (health_sender, health) = watch::channel(replica.health());
+    let (health_sender, health) = watch::channel((replica.health(), Instant::now()));
     let (damage_sender, mut damage) = mpsc::channel(1);
     let node = NodeHandle::new(Wiring {
         views: view,

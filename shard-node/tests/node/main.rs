@@ -2,6 +2,7 @@
 
 mod divergence;
 mod durability;
+mod health;
 mod history;
 mod hostile;
 mod late;

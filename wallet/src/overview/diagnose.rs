@@ -98,6 +98,7 @@ fn cure(status: &EndpointStatus, shard_is_live: bool) -> &'static str {
     match status {
         Unreachable => "start the node, or check its grpc_listen, its certificate and the firewall",
         Foreign => "correct this endpoint in the network file",
+        Answers(NodeStatus::WrongClock) => "synchronise its host's clock",
         Answers(NodeStatus::Syncing) => "wait for it to catch up",
         Answers(NodeStatus::Stalled) if shard_is_live => {
             "the shard goes on without it: check its peers, its UDP port and its halt_height"

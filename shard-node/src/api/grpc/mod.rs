@@ -6,6 +6,7 @@ mod service;
 mod shard;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Router;
 use neurochain_proto as pb;
@@ -19,6 +20,8 @@ use self::request::{MAX_SMALL_REQUEST_BYTES, within_limits};
 use self::service::Service;
 use super::backend::Backend;
 use crate::health::Condition;
+
+const HEALTH_POLL: Duration = Duration::from_millis(100);
 
 /// The routes, and the task that keeps their health service current.
 pub(super) fn routes(backend: Arc<Backend>) -> (Router, impl Future<Output = ()>) {
@@ -40,16 +43,17 @@ pub(super) fn routes(backend: Arc<Backend>) -> (Router, impl Future<Output = ()>
     (routes, report_health(backend, reporter))
 }
 
+/// Looks for itself, since a frozen node tells nobody.
 async fn report_health(backend: Arc<Backend>, reporter: HealthReporter) {
-    let mut health = backend.health_changes();
+    let mut reported = None;
     loop {
-        let is_ok = health.borrow_and_update().condition == Condition::Ok;
+        let is_ok = backend.health().condition == Condition::Ok;
         let status = if is_ok { ServingStatus::Serving } else { ServingStatus::NotServing };
-        for name in ["", pb::shard_server::SERVICE_NAME, pb::relay_server::SERVICE_NAME] {
-            reporter.set_service_status(name, status).await;
+        if reported.replace(status) != Some(status) {
+            for name in ["", pb::shard_server::SERVICE_NAME, pb::relay_server::SERVICE_NAME] {
+                reporter.set_service_status(name, status).await;
+            }
         }
-        if health.changed().await.is_err() {
-            return;
-        }
+        tokio::time::sleep(HEALTH_POLL).await;
     }
 }

@@ -1,4 +1,4 @@
-//! `/health`.
+//! `/health` and `/health/signing`.
 
 use axum::Json;
 use axum::extract::State;
@@ -12,7 +12,7 @@ use crate::health::Condition;
 
 #[derive(Serialize, ToSchema)]
 pub struct Health {
-    /// `ok`, `syncing`, `stalled`, `stranded` or `diverged`.
+    /// `ok`, `wrong_clock`, `syncing`, `stalled`, `stranded` or `diverged`.
     status: String,
     /// What is wrong, unless the status is `ok`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -39,6 +39,11 @@ pub struct Health {
     /// Why it does not sign although it is in the set.
     #[serde(skip_serializing_if = "Option::is_none")]
     not_signing: Option<String>,
+    /// Whether it has signed a block since its start, and still signs.
+    signing: bool,
+    /// What is amiss with the time, also if that does no harm.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    clock: Option<String>,
 }
 
 /// How the node is doing
@@ -65,6 +70,18 @@ pub async fn health(State(backend): Node) -> (StatusCode, Json<Health>) {
         quorum_power: Amount(view.state.set().quorum_power()),
         validator: health.validator,
         not_signing: health.not_signing,
+        signing: health.is_signing,
+        clock: health.clock,
     };
     (status, Json(body))
+}
+
+/// Whether a validator is back at work, for rolling restarts
+#[utoipa::path(get, path = "/health/signing", tag = "monitoring", responses(
+    (status = 200, description = "The status is `ok`, and `signing` is true", body = Health),
+    (status = 503, description = "Anything else, and always for an observer", body = Health),
+))]
+pub async fn signing(node: Node) -> (StatusCode, Json<Health>) {
+    let (status, body) = health(node).await;
+    (if body.signing { status } else { StatusCode::SERVICE_UNAVAILABLE }, body)
 }

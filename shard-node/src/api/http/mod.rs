@@ -30,6 +30,7 @@ const MAX_BODY_BYTES: usize = 1 << 20;
     ),
     paths(
         health::health,
+        health::signing,
         chain::validators,
         chain::blocks,
         chain::block,
@@ -49,6 +50,7 @@ struct Description;
 pub(super) fn routes(backend: Arc<Backend>) -> Router {
     Router::new()
         .route("/health", get(health::health))
+        .route("/health/signing", get(health::signing))
         .route("/api/v1/validators", get(chain::validators))
         .route("/api/v1/blocks", get(chain::blocks))
         .route("/api/v1/blocks/{height}", get(chain::block))

@@ -31,11 +31,17 @@ pub(super) fn build(cx: &mut Context, round: u32) -> Result<Hash, BlockError> {
 }
 
 /// How long a block must wait for our clock before it is judged. `None` until it is here.
-pub(super) fn wait_for(cx: &Context, block: &Hash) -> Option<Duration> {
-    let candidate = cx.proposals.candidate(block).filter(|candidate| candidate.can_be_judged())?;
-    Some(Duration::from_millis(
-        candidate.header.time_ms.saturating_sub(cx.now.unix_ms.saturating_add(CLOCK_TOLERANCE_MS)),
-    ))
+///
+/// Two blocks never wait, or clocks that were fast and are now right would halt the shard: one with
+/// the least time that the rules allow, and one that a quorum prevoted in an earlier round.
+pub(super) fn wait_for(cx: &Context, round: u32, block: &Hash) -> Option<Duration> {
+    let time_ms = cx.proposals.candidate(block).filter(|candidate| candidate.can_be_judged())?.header.time_ms;
+    let early_ms = time_ms.saturating_sub(cx.now.unix_ms.saturating_add(CLOCK_TOLERANCE_MS));
+    let is_exempt = || {
+        time_ms <= cx.chain.state().tip().time_ms.saturating_add(1)
+            || cx.votes.current().polkas().any(|(since, prevoted)| since < round && prevoted == *block)
+    };
+    Some(Duration::from_millis(if early_ms > 0 && !is_exempt() { early_ms } else { 0 }))
 }
 
 /// Whether the block is valid. It runs only the first time.

@@ -134,7 +134,7 @@ impl Voter {
             .of_round(round)
             .iter()
             .filter(move |signed| !self.judged.contains(&(round, signed.proposal.block)));
-        new.filter_map(|signed| Some((signed, blocks::wait_for(cx, &signed.proposal.block)?)))
+        new.filter_map(move |signed| Some((signed, blocks::wait_for(cx, round, &signed.proposal.block)?)))
     }
 
     fn proposal_to_judge(&self, cx: &Context) -> Option<SignedProposal> {
