@@ -232,6 +232,13 @@ impl SigningGuard {
             && self.record.span().is_some_and(|(first, last)| first <= height && height < last + SIGNING_HEIGHTS)
     }
 
+    /// The node follows its shard live. A key that has no seat there has lost no vote that could still count.
+    pub fn note_following(&mut self, state: &State) {
+        if self.seat(state).is_none() {
+            self.lost_record.take_if(|signed_at| *signed_at <= state.height());
+        }
+    }
+
     pub fn is_held(&self) -> bool {
         self.hold.is_some()
     }
@@ -272,6 +279,19 @@ mod tests {
         assert!(parts.guard.objection(1).is_some());
         parts.answer(&[3], &[]);
         assert_eq!(parts.guard.objection(1), None);
+    }
+
+    #[test]
+    fn a_node_that_joined_by_a_snapshot_and_follows_without_a_seat_has_lost_nothing() {
+        let parts = Parts::new();
+        for (keys, lost_record) in
+            [(parts.settings.keys.clone(), Some(0)), (vec![SecretKey::from_seed(&[1; 32])], None)]
+        {
+            let settings = Settings { keys, lost_record: Some(0), ..parts.settings.clone() };
+            let mut guard = SigningGuard::new(&settings, &[], Duration::ZERO);
+            guard.note_following(parts.chain.state());
+            assert_eq!(guard.lost_record, lost_record);
+        }
     }
 
     #[test]

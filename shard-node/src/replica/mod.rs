@@ -178,6 +178,9 @@ impl Replica {
             self.commit_if_synced();
         }
         if self.chain.stop().is_none() {
+            if self.chain.has_seen_progress() {
+                self.guard.note_following(self.chain.state());
+            }
             self.guard.advance(self.chain.state(), &self.peers, self.votes.current(), now.elapsed, &mut self.effects);
             let is_behind = self.sync.target(self.chain.next_height()).is_some();
             if !(is_behind && self.driver.follows_sync()) {
