@@ -107,7 +107,7 @@ impl LightClient {
             Err(TrustError::MissingSetChange { signed, trusted })
         } else if header.set != self.set.id() {
             Err(TrustError::ForeignSet)
-        } else if self.restarts.iter().any(|restart| restart.vouches_for(hash)) {
+        } else if certificate.signatures.is_empty() && self.restarts.iter().any(|restart| restart.vouches_for(hash)) {
             Ok(None)
         } else if let Some(restart) = self.restarts.iter().find(|restart| restart.supersedes(header)) {
             Err(TrustError::Superseded(restart.height()))

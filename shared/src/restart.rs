@@ -37,6 +37,8 @@ pub struct RestartPosition {
     pub counterparty: ShardId,
     /// The sequence of its last packet to the counterparty.
     pub sent: u64,
+    /// That packet's leaf hash, unless it was acknowledged.
+    pub last_packet: Option<Hash>,
     /// The last of the counterparty's packets that it had received.
     pub received: u64,
     /// The shard's restart before this one.
@@ -61,6 +63,8 @@ pub enum RestartError {
     OutOfOrder,
     #[error("the restart lacks a packet: it has sent {sent}, and this shard has received {received}")]
     LacksPacket { sent: u64, received: u64 },
+    #[error("the restart lacks a packet: its packet {0} is not the one that this shard has received")]
+    OtherPacket(u64),
     #[error("the restart lacks an acknowledgement: it has received {received}, and had acknowledged {acknowledged}")]
     LacksAcknowledgement { received: u64, acknowledged: u64 },
     #[error("the restart lacks the block that brought in validator set {0}, which this shard has followed")]
@@ -90,7 +94,9 @@ impl Restart {
     pub fn check(&self) -> Result<(), RestartError> {
         let Block { header, body } = &self.block;
         check_handover(header, body.restart.as_ref().ok_or(RestartError::Inconsistent)?)?;
-        let is_parent = |parent: &CertifiedBlock| parent.block.header.hash() == header.parent;
+        let is_parent = |parent: &CertifiedBlock| {
+            parent.block.header.hash() == header.parent && parent.certificate.signatures.is_empty()
+        };
         let is_whole = self.blocks().all(|CertifiedBlock { block, .. }| block.body.root() == block.header.tx_root);
         if header.shard != self.domain.shard || !self.precommitted.iter().all(is_parent) || !is_whole {
             return Err(RestartError::Inconsistent);

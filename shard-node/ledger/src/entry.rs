@@ -41,6 +41,8 @@ pub enum Key {
     Candidacy(Address),
     /// The block of this shard's last restart, or of the last one accepted of a counterparty.
     Restart(ShardId),
+    /// The leaf hash of the last packet from a counterparty.
+    LastReceived(ShardId),
 }
 
 /// Large values are boxed, because most entries are accounts.
@@ -61,6 +63,7 @@ pub enum Value {
     Protocol(Protocol),
     Attendance(Arc<Attendance>),
     Candidacy(Arc<Candidacy>),
+    Hash(Hash),
 }
 
 /// An entry's new value, or `None` if it is gone.

@@ -10,10 +10,8 @@ impl State {
     /// Whether a member has its share of the rewards of the epoch that ends with the next block.
     fn has_earned(&self, member: &Address) -> bool {
         let presence = self.presence(member);
-        let unseated_at = self.candidacy(member).and_then(|candidacy| candidacy.unseated_at);
-        let has_attended = presence.has_signed
-            && presence.missed < self.absence_blocks()
-            && unseated_at.is_none_or(|height| self.parameters().epoch_end(height) <= self.height());
+        let has_attended =
+            presence.has_signed && presence.missed < self.absence_blocks() && !self.was_unseated_this_epoch(member);
         !self.is_jailed(member) && (has_attended || self.version() == ProtocolVersion::V1)
     }
 

@@ -35,6 +35,8 @@ pub struct Announcement {
     /// The block that it named.
     pub height: u64,
     pub version: ProtocolVersion,
+    /// It took back a later version. The next note then waits, or a key could send one in every block.
+    is_withdrawal: bool,
 }
 
 impl State {
@@ -76,15 +78,18 @@ impl State {
             return Err(NoteError::NotRecent);
         }
         let seat = self.set().member(&note.validator).filter(|member| member.key.hash() == note.key_hash);
-        let is_new = match (self.announcement(&note.validator, &note.key_hash), seat) {
-            (Some(last), _) if last.height >= note.height => false,
-            // Its precommits show that it is live.
-            (_, Some(member)) => self.announced_version(member) != note.version,
-            (Some(last), None) if last.version == note.version => {
-                let pause = if self.is_seat_near(note) { RENEWAL_BLOCKS } else { self.absence_blocks() };
-                note.height - last.height >= pause
+        let last = self.announcement(&note.validator, &note.key_hash);
+        let has_paused = |blocks| last.is_none_or(|last| note.height >= last.height + blocks);
+        let is_new = match seat {
+            // Its precommits show that it is live, so all that it can add is whether it is ready.
+            Some(member) => {
+                let says_more =
+                    self.announced_version(member).cmp(&self.version()) != note.version.cmp(&self.version());
+                let has_withdrawn = last.is_some_and(|last| last.is_withdrawal);
+                says_more && has_paused(if has_withdrawn { self.absence_blocks() } else { 1 })
             }
-            (_, None) => true,
+            None if self.is_seat_near(note) => has_paused(RENEWAL_BLOCKS),
+            None => self.is_in_contention(&note.validator) && has_paused(self.absence_blocks()),
         };
         is_new.then_some(key).ok_or(NoteError::NothingNew)
     }
@@ -94,6 +99,12 @@ impl State {
         let Validator { key, epoch_key, .. } = self.validator(validator)?;
         let seated = self.set().member(validator).map(|member| &member.key);
         [key, epoch_key].into_iter().chain(seated).find(|key| key.hash() == *key_hash)
+    }
+
+    /// A record that is left with a trifle of stake gets no free notes.
+    fn is_in_contention(&self, address: &Address) -> bool {
+        let has_stake = |validator: &Validator| validator.stake >= self.parameters().min_stake;
+        self.set().member(address).is_some() || self.validator(address).is_some_and(has_stake)
     }
 
     /// Whether the note's key could take a seat within [`LIVE_BLOCKS`], if it is live by then.
@@ -123,9 +134,13 @@ impl Draft {
             self.put(Key::Protocol, Value::Protocol(Protocol::beginning(ProtocolVersion::V1, 0)));
         }
         let state = self.state.clone();
+        let is_withdrawal =
+            state.announcement(&note.validator, &note.key_hash).is_some_and(|last| last.version > note.version);
         self.update_candidacy(note.validator, |candidacy| {
             candidacy.announcements.retain(|key_hash, _| state.current_key(&note.validator, key_hash).is_some());
-            candidacy.announcements.insert(note.key_hash, Announcement { height: note.height, version: note.version });
+            candidacy
+                .announcements
+                .insert(note.key_hash, Announcement { height: note.height, version: note.version, is_withdrawal });
         });
         self.set_is_stale |= state.version() >= ProtocolVersion::V2;
     }

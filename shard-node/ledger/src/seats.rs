@@ -70,11 +70,25 @@ impl State {
         let missed = |member: &&Member| self.blocks_missed(&member.address);
         let mut absent: Vec<_> = self.set().members().iter().filter(|member| missed(member) >= records).collect();
         absent.sort_by_key(|member| Reverse(missed(member)));
+        let mut allowance = self.attendance().map_or(0, |attendance| attendance.allowance);
         // A set that has shrunk since the epoch began still keeps most of its power, and so is never emptied.
-        let allowance = self.attendance().map_or(0, |attendance| attendance.allowance);
-        let mut allowance = allowance.min(self.set().total_power() - self.set().quorum_power());
-        absent.retain(|member| allowance.checked_sub(member.power).inspect(|left| allowance = *left).is_some());
+        let mut spare = self.set().total_power() - self.set().quorum_power();
+        absent.retain(|member| {
+            let left = allowance.checked_sub(self.charge_for(member)).zip(spare.checked_sub(member.power));
+            left.inspect(|left| (allowance, spare) = *left).is_some()
+        });
         absent
+    }
+
+    /// A validator that comes and goes counts against an epoch's allowance once, or it could use all of it up.
+    fn charge_for(&self, member: &Member) -> u64 {
+        if self.was_unseated_this_epoch(&member.address) { 0 } else { member.power }
+    }
+
+    /// In the epoch of the next block.
+    pub(crate) fn was_unseated_this_epoch(&self, validator: &Address) -> bool {
+        let unseated_at = self.candidacy(validator).and_then(|candidacy| candidacy.unseated_at);
+        unseated_at.is_some_and(|height| self.parameters().epoch_end(height) > self.height())
     }
 
     fn is_in_force(&self, set: &ValidatorSet) -> bool {
@@ -106,7 +120,7 @@ impl Draft {
         let Some((next, absent)) = safe else { return };
         let height = self.height;
         for member in absent.into_iter().filter(|member| next.member(&member.address).is_none()) {
-            self.update_attendance(|attendance| attendance.allowance -= member.power);
+            self.update_attendance(|attendance| attendance.allowance -= state.charge_for(member));
             self.update_candidacy(member.address, |candidacy| candidacy.unseated_at = Some(height));
         }
         self.seat(next);

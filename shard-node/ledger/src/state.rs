@@ -206,6 +206,10 @@ impl State {
         read!(self, Key::Restart(shard), Tip).map(|tip| **tip)
     }
 
+    pub(crate) fn last_received(&self, counterparty: ShardId) -> Option<Hash> {
+        read!(self, Key::LastReceived(counterparty), Hash).copied()
+    }
+
     pub fn account(&self, address: &Address) -> Account {
         read!(self, Key::Account(*address), Account).copied().unwrap_or_default()
     }

@@ -1,7 +1,7 @@
 //! The destination's side: hold each lock, then credit or drop it on the source's verdict.
 
 use neurochain_shared::limits::MAX_MEMO_BYTES;
-use neurochain_shared::merkle::Hashed;
+use neurochain_shared::merkle::{Hashed, Leaf};
 use neurochain_shared::{Amount, DeliveryError, Event, Packet, ShardId, Total, Transfer, Verdict, encoded_len};
 
 use crate::draft::Draft;
@@ -70,6 +70,9 @@ impl Draft {
             self.carry_out(counterparty, *verdict);
         }
         self.update_channel(counterparty, |channel| channel.received = sequence);
+        if self.state.protocol().is_some() {
+            self.put(Key::LastReceived(counterparty), Value::Hash(packet.leaf_hash()));
+        }
         if packet.locks.is_empty() {
             return;
         }

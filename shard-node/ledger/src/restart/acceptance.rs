@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use neurochain_shared::merkle::Leaf;
 use neurochain_shared::{Address, Event, Hash, LightClient, RestartError, RestartProof, ShardId};
 
 use crate::draft::Draft;
@@ -14,6 +15,9 @@ impl State {
         let (shard, position) = (proof.header.shard, proof.verify()?);
         let (channel, trust) = self.channel(shard).zip(self.trust(shard)).ok_or(RestartError::WrongShard(shard))?;
         let (accepted, trusted) = (self.last_restart(shard).map(|restart| restart.hash), trust.set().id());
+        // A restart that keeps another block than the decided one may have another packet under the same number.
+        let held = self.packet(Key::Hold(shard, channel.received)).map(Leaf::leaf_hash);
+        let packets = position.last_packet.zip(self.last_received(shard).or(held));
         if position.counterparty != self.shard() {
             Err(RestartError::Inconsistent)
         } else if accepted == Some(proof.header.hash()) {
@@ -22,6 +26,8 @@ impl State {
             Err(RestartError::OutOfOrder)
         } else if position.sent < channel.received {
             Err(RestartError::LacksPacket { sent: position.sent, received: channel.received })
+        } else if position.sent == channel.received && packets.is_some_and(|(theirs, ours)| theirs != ours) {
+            Err(RestartError::OtherPacket(position.sent))
         } else if position.received < channel.acknowledged {
             Err(RestartError::LacksAcknowledgement { received: position.received, acknowledged: channel.acknowledged })
         } else if trusted.number >= proof.header.set.number && trusted != proof.header.set {

@@ -4,7 +4,7 @@ mod acceptance;
 
 use std::collections::BTreeSet;
 
-use neurochain_shared::merkle::Tree;
+use neurochain_shared::merkle::{Leaf, Tree};
 use neurochain_shared::{
     Address, Amount, Certificate, CertifiedBlock, Event, Hash, Header, Member, ProtocolVersion, PublicKey, Restart,
     RestartPosition, TrustError, ValidatorSet,
@@ -52,13 +52,11 @@ impl State {
         set: &ValidatorSet,
     ) -> Result<(), TrustError> {
         let (hash, height) = (header.hash(), header.height);
-        if self.adopted.iter().any(|restart| restart.vouches_for(hash)) {
-            Ok(())
-        } else if certificate.signatures.is_empty() {
-            Err(TrustError::UnadoptedRestart { shard: self.shard(), height })
-        } else {
-            Ok(certificate.verify(self.domain(), height, hash, set, self.network().scheme)?)
+        if !certificate.signatures.is_empty() {
+            return Ok(certificate.verify(self.domain(), height, hash, set, self.network().scheme)?);
         }
+        let is_vouched_for = self.adopted.iter().any(|restart| restart.vouches_for(hash));
+        is_vouched_for.then_some(()).ok_or(TrustError::UnadoptedRestart { shard: self.shard(), height })
     }
 
     pub(crate) fn run_restart(&self, header: &Header, set: &ValidatorSet) -> Result<Executed, BlockError> {
@@ -97,7 +95,9 @@ impl Draft {
         }
         let previous = state.last_restart(state.shard()).map(|restart| restart.hash);
         self.events.extend(state.channels().map(|(counterparty, channel)| {
-            Event::Restarted(RestartPosition { counterparty, sent: channel.sent, received: channel.received, previous })
+            let (sent, received) = (channel.sent, channel.received);
+            let last_packet = state.packet(Key::Packet(counterparty, sent)).map(Leaf::leaf_hash);
+            Event::Restarted(RestartPosition { counterparty, sent, last_packet, received, previous })
         }));
         Ok(set)
     }
@@ -108,8 +108,9 @@ impl Draft {
             let is_new_key = self.state.key_owner(&key.hash()).is_none();
             self.put(Key::KeyOwner(key.hash()), Value::KeyOwner(*address));
             self.update_validator(*address, |validator| {
+                validator.epoch_key = key.clone();
                 if is_new_key {
-                    (validator.key, validator.epoch_key) = (key.clone(), key.clone());
+                    validator.key = key.clone();
                 }
                 if signing.member(address).is_none() {
                     validator.epoch_stake = Amount(*power);

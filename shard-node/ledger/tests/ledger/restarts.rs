@@ -183,3 +183,53 @@ fn a_survivor_may_bring_a_new_key_and_the_lost_return_no_sooner_than_the_next_ep
     idle(&mut chain);
     assert_eq!((member(&chain, &owner(&fixture, 0)).key, chain.state().set().members().len()), (key, 5));
 }
+
+#[test]
+fn a_shard_refuses_a_restart_that_keeps_another_block_than_the_one_whose_packet_it_has() {
+    // Under version 1, it knows the packet by the locks that it holds.
+    for fixture in [network().build(), network().version_1().build()] {
+        let [mut decided, mut other] = two_chains(&fixture);
+        let (mut survivor, alice, bob) = (decided.clone(), fixture.user(0, 0), fixture.user(1, 0));
+        pay(&mut decided, &alice, bob.address, nro(1_000));
+        relay(&decided, &mut other);
+        fixture.validators(1).iter().for_each(|by| other.run(by.consensus_key.public_key(), ProtocolVersion::V2));
+        idle(&mut other);
+        let rival = pay(&mut survivor, &alice, bob.address, nro(1));
+        let precommitted = CertifiedBlock { block: rival.block, certificate: Certificate::new(0, []) };
+        let restart = rival.state.restart(Some(precommitted), &survivors(&fixture)).unwrap();
+        assert_eq!(refused_restart(&other, &fixture, &restart), RestartError::OtherPacket(1));
+    }
+}
+
+#[test]
+fn a_shard_refuses_a_restart_that_refunds_what_it_has_credited() {
+    let fixture = network().build();
+    let [mut decided, mut other] = two_chains(&fixture);
+    pay(&mut decided, &fixture.user(0, 0), fixture.user(1, 0).address, nro(5));
+    relay(&decided, &mut other);
+    advance_to(&mut decided, 10);
+    let refund = idle(&mut decided.clone());
+    relay(&other, &mut decided);
+    relay(&decided, &mut other);
+    let precommitted = CertifiedBlock { block: refund.block, certificate: Certificate::new(0, []) };
+    let restart = refund.state.restart(Some(precommitted), &survivors(&fixture)).unwrap();
+    assert_eq!(refused_restart(&other, &fixture, &restart), RestartError::OtherPacket(2));
+}
+
+#[test]
+fn a_restart_vouches_for_no_signature_and_its_key_stays_seated() {
+    let fixture = network().parameters(|rules| rules.epoch_blocks = 50).build();
+    let (mut chain, mover) = (fixture.chain(0), owner(&fixture, 0));
+    let action = replacement(&chain, &mover, "second");
+    act(&mut chain, &mover, action);
+    let (mut tip, mut listed) = (chain.tip().unwrap().clone(), survivors(&fixture));
+    listed[0].key = fixture::key("second").public_key().clone();
+    chain.adopt(&chain.state().restart(None, &listed).unwrap());
+    let founders = fixture.genesis.validator_set(0).unwrap();
+    assert_eq!(chain.state().check_decided(&tip.header, &Certificate::new(0, []), founders), Ok(()));
+    tip.certificate.round += 1;
+    assert!(chain.state().check_decided(&tip.header, &tip.certificate, founders).is_err());
+
+    let leaked = fixture.validators(0)[0].consensus_key.public_key().hash();
+    assert_eq!(chain.state().note_for(leaked, ProtocolVersion::V2), None);
+}

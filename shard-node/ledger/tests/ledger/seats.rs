@@ -256,3 +256,37 @@ fn a_validator_with_no_seat_in_sight_sends_few_notes() {
     let notes: usize = (0..100).map(|_| idle(&mut chain).block.body.notes.len()).sum();
     assert!((1..=7).contains(&notes), "{notes}");
 }
+
+#[test]
+fn free_notes_cannot_be_sent_in_every_block() {
+    let fixture = shard().parameters(|rules| rules.epoch_blocks = 1_000).build();
+    let (mut chain, carol, dave) = (fixture.chain(0), newcomer("carol"), newcomer("dave"));
+    register(&mut chain, &carol, 10_000);
+    register(&mut chain, &dave, 10_000);
+    act(&mut chain, &dave, Action::Unbond(nro(9_999)));
+    let senders = [owner(&fixture, 0), carol, dave];
+    let mut notes = [0; 3];
+    for version in [3, 2].repeat(ABSENCE as usize) {
+        senders.iter().for_each(|sender| chain.run(&key_of(&chain, sender), ProtocolVersion(version)));
+        for signed in idle(&mut chain).block.body.notes {
+            notes[senders.iter().position(|sender| sender.address == signed.note.validator).unwrap()] += 1;
+        }
+    }
+    assert_eq!(notes, [4, 2, 0]);
+}
+
+#[test]
+fn a_validator_that_comes_and_goes_does_not_use_up_the_epochs_allowance() {
+    let fixture = shard().validators(7).absence_blocks(10).parameters(|rules| rules.epoch_blocks = 1_000).build();
+    let (mut chain, restless, dead) = (fixture.chain(0), owner(&fixture, 0), owner(&fixture, 1));
+    for _ in 0..3 {
+        stop(&mut chain, &restless);
+        chain.advance(12);
+        assert_eq!(power(&chain, &restless), Amount::ZERO);
+        start(&mut chain, &restless);
+        chain.advance(2);
+    }
+    stop(&mut chain, &dead);
+    chain.advance(12);
+    assert_eq!((power(&chain, &restless), power(&chain, &dead)), (nro(20_000), Amount::ZERO));
+}
