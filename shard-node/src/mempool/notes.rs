@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use neurochain_ledger::{BlockBuilder, State};
 use neurochain_shared::merkle::Hashed;
-use neurochain_shared::{Hash, ReadyNote, SignedNote};
+use neurochain_shared::{Hash, ProtocolVersion, ReadyNote, SecretKey, SignedNote};
 
 #[derive(Default)]
 pub struct NotePool(BTreeMap<Hash, Hashed<SignedNote>>);
@@ -15,7 +15,7 @@ impl NotePool {
     }
 
     /// Whether the pool has nothing as recent from that key.
-    pub fn lacks(&self, note: &ReadyNote) -> bool {
+    fn lacks(&self, note: &ReadyNote) -> bool {
         self.0.get(&note.key_hash).is_none_or(|held| held.note.height < note.height)
     }
 
@@ -24,6 +24,22 @@ impl NotePool {
         if self.lacks(&signed.note) && state.check_note(&signed).is_ok() {
             self.0.insert(signed.note.key_hash, signed);
         }
+    }
+
+    /// Signs and pools the notes of our own keys that the next block could hold, and returns them for the peers.
+    pub fn sign_due<'a>(
+        &mut self,
+        state: &State,
+        keys: impl Iterator<Item = &'a SecretKey>,
+        version: ProtocolVersion,
+    ) -> Vec<Hashed<SignedNote>> {
+        let sign = |key: &SecretKey| {
+            let note = state.note_for(key.public_key().hash(), version).filter(|note| self.lacks(note))?;
+            Some(Hashed::new(note.sign(key, state.network().scheme)))
+        };
+        let signed: Vec<_> = keys.filter_map(sign).collect();
+        self.0.extend(signed.iter().map(|signed| (signed.note.key_hash, signed.clone())));
+        signed
     }
 
     /// The keys that the chain heard from longest ago go first, in case the room runs out.
@@ -43,7 +59,6 @@ impl NotePool {
 
 #[cfg(test)]
 mod tests {
-    use neurochain_shared::ProtocolVersion;
     use neurochain_testkit::fixture::{self, Fixture};
 
     use super::*;

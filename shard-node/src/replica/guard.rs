@@ -67,8 +67,20 @@ impl SigningGuard {
     }
 
     /// The keys that would sign if they had a seat. A ready note promises that.
-    pub fn ready_keys(&self) -> impl Iterator<Item = &SecretKey> {
-        self.keys.iter().filter(|_| self.watch.stopped().is_none() && self.hold.is_none())
+    pub fn ready_keys(&self, state: &State, peers: &Peers) -> impl Iterator<Item = &SecretKey> {
+        let is_free = self.watch.stopped().is_none() && self.hold.is_none();
+        // With too few peers it could not rule out a twin, and would sit on its seat in silence.
+        let reaches_quorum = move |key: &SecretKey| {
+            let Some(me) = state.key_owner(&key.public_key().hash()) else { return false };
+            let (set, linked) = (state.set(), peers.ids().filter_map(|peer| peers.validator(state, peer)));
+            let linked: BTreeSet<_> = linked.collect();
+            let others = set.power_of(|member| member.address != me);
+            let heard = set.power_of(|member| member.address != me && linked.contains(&member.address));
+            let stake = state.validator(&me).map_or(0, |validator| validator.stake.min(validator.epoch_stake).0);
+            let own = set.member(&me).map_or(stake, |member| member.power);
+            u128::from(heard + own) * 3 > u128::from(others + own) * 2
+        };
+        self.keys.iter().filter(move |key| is_free && reaches_quorum(key))
     }
 
     /// Why we may not sign at this height, if we may not.
@@ -300,6 +312,15 @@ mod tests {
             let mut parts = Parts::new();
             parts.answer(&[0, 1], &[parts.vote(signer, VoteKind::Prevote, 0, None)]);
             assert_eq!(parts.guard.objection(1).is_some(), is_closed);
+        }
+    }
+
+    #[test]
+    fn it_promises_to_sign_only_while_it_reaches_a_quorum() {
+        let mut parts = Parts::new();
+        for (gone, ready) in [(0, 1), (1, 0)] {
+            parts.peers.remove(PeerId(gone));
+            assert_eq!(parts.guard.ready_keys(parts.chain.state(), &parts.peers).count(), ready);
         }
     }
 }

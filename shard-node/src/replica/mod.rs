@@ -398,16 +398,10 @@ impl Replica {
         }
     }
 
-    /// Signs the ready notes that the next block could hold.
     fn announce_readiness(&mut self) {
-        let (state, notes) = (self.chain.state(), &mut self.mempool.notes);
-        for key in self.guard.ready_keys() {
-            let note = state.note_for(key.public_key().hash(), self.settings.newest_version);
-            if let Some(note) = note.filter(|note| notes.lacks(note)) {
-                let signed = Hashed::new(note.sign(key, state.network().scheme));
-                notes.add(state, signed.clone());
-                self.effects.send_to(self.peers.ids(), Message::Note(signed));
-            }
+        let (state, version) = (self.chain.state(), self.settings.newest_version);
+        for note in self.mempool.notes.sign_due(state, self.guard.ready_keys(state, &self.peers), version) {
+            self.broadcast(Message::Note(note));
         }
     }
 
