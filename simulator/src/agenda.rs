@@ -18,6 +18,10 @@ pub enum Event {
     Restake,
     Forge,
     Fault,
+    Loss,
+    Disaster,
+    Repair(NodeId),
+    Upgrade(NodeId),
     Heal,
     /// Wallets and operators look at their nodes.
     Patrol,

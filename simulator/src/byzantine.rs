@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use neurochain_node::message::{Message, ProposalMessage, Status};
-use neurochain_shared::{Address, Hash, Proposal, Scheme, SecretKey, SignedVote, Vote, VoteKind};
+use neurochain_shared::{
+    Address, Hash, Proposal, ProtocolVersion, Scheme, SecretKey, ShardId, SignedVote, Vote, VoteKind,
+};
 
 use super::dice::Dice;
-use super::node::NodeId;
+use super::node::{Node, NodeId};
 use super::world::World;
 
 const AN_HOUR_MS: u64 = 3_600_000;
@@ -35,6 +37,7 @@ impl Conduct {
 
 pub struct Adversary {
     conduct: Conduct,
+    pub has_reformed: bool,
     /// A bit for each node that it treats well.
     favoured: u64,
     /// The second block that it proposed beside each true one.
@@ -67,6 +70,7 @@ impl World {
             match message {
                 // It does not want to be kept from double signing.
                 Message::LastVotes(_) => return vec![Message::LastVotes(Vec::new())],
+                _ if receiver.has_reformed => {}
                 Message::Proof(proof) if proof.votes.iter().any(is_own) => return Vec::new(),
                 Message::Proposal(_) if receiver.conduct == Conduct::Twin && !receiver.favours(from) => return vec![],
                 _ => {}
@@ -77,13 +81,39 @@ impl World {
         let pen = Pen { address: owner.address, key: &node.keys[0], scheme: self.genesis.network().scheme };
         let is_consensus = matches!(message, Message::Vote(_) | Message::Proposal(_) | Message::Proof(_));
         match adversary.conduct {
+            _ if adversary.has_reformed => vec![message.clone()],
             Conduct::Twin if is_consensus && !adversary.favours(to) => Vec::new(),
             Conduct::Silent if adversary.favoured >> 63 == 0 || !adversary.favours(to) => Vec::new(),
             Conduct::Equivocate if !adversary.favours(to) => adversary.equivocate(message, &pen, &mut self.dice),
             Conduct::Deserter if self.healed.is_some() => Vec::new(),
             Conduct::Spoiler => adversary.split_locks(to, message, &pen).into_iter().collect(),
-            Conduct::BadBodies if self.dice.chance(60) => vec![spoil(message.clone(), &pen, &mut self.dice)],
+            Conduct::BadBodies if self.dice.chance(60) => {
+                // From version 2, the next set may be one in which it must no longer cheat.
+                let heights_ahead = u64::from(self.judge.state(node.shard).version() == ProtocolVersion::V1);
+                vec![spoil(message.clone(), heights_ahead, &pen, &mut self.dice)]
+            }
             _ => vec![message.clone()],
+        }
+    }
+
+    pub fn is_cheat(&self, validator: &Address) -> bool {
+        let has_reformed = |node: &Node| node.address() == Some(*validator) && !node.is_honest() && !node.cheats();
+        self.judge.is_byzantine(validator) && !self.nodes.iter().any(has_reformed)
+    }
+
+    /// From now on they follow the rules, each with one process.
+    pub fn reform_cheats(&mut self, shard: ShardId) {
+        for id in self.nodes_of(shard) {
+            let Some(adversary) = self.nodes[id].adversary.as_mut().filter(|cheat| !cheat.has_reformed) else {
+                continue;
+            };
+            tracing::info!("node {id} stops cheating");
+            adversary.has_reformed = true;
+            if self.nodes[..id].iter().any(|twin| twin.address() == self.nodes[id].address()) {
+                self.lose(id);
+            } else {
+                self.judge.tally.cheats_reformed += 1;
+            }
         }
     }
 }
@@ -91,7 +121,7 @@ impl World {
 impl Adversary {
     /// `None` for an honest validator.
     pub fn new(conduct: Conduct, favoured: u64) -> Option<Self> {
-        (conduct != Conduct::Honest).then(|| Self { conduct, favoured, doubles: BTreeMap::new() })
+        (conduct != Conduct::Honest).then(|| Self { conduct, has_reformed: false, favoured, doubles: BTreeMap::new() })
     }
 
     fn favours(&self, id: NodeId) -> bool {
@@ -140,7 +170,7 @@ impl Adversary {
     }
 }
 
-fn spoil(mut message: Message, pen: &Pen, dice: &mut Dice) -> Message {
+fn spoil(mut message: Message, heights_ahead: u64, pen: &Pen, dice: &mut Dice) -> Message {
     match &mut message {
         Message::Proposal(proposal) if dice.chance(50) => proposal.compact.transactions.push(dice.hash()),
         Message::Proposal(proposal) => {
@@ -168,7 +198,7 @@ fn spoil(mut message: Message, pen: &Pen, dice: &mut Dice) -> Message {
             *earliest = dice.pick(&[1, *height]);
         }
         Message::Vote(signed) if dice.chance(30) => {
-            let (height, round) = (signed.vote.height + dice.within(0..=1), dice.pick(&[1, 9, u32::MAX]));
+            let (height, round) = (signed.vote.height + dice.within(0..=heights_ahead), dice.pick(&[1, 9, u32::MAX]));
             return pen.vote(Vote { height, round, block: Some(dice.hash()), ..signed.vote });
         }
         _ => {}

@@ -76,7 +76,7 @@ impl World {
         outbox.certified.header.outbox_root = tree.root();
 
         let members = self.judge.state(source).set().members();
-        let traitors: Vec<_> = members.iter().filter(|member| self.judge.is_byzantine(&member.address)).collect();
+        let traitors: Vec<_> = members.iter().filter(|member| self.is_cheat(&member.address)).collect();
         if !traitors.is_empty() {
             let signers = traitors.iter().copied().cycle().take(self.dice.pick(&[traitors.len(), members.len()]));
             outbox.certified = certify(&self.genesis.network(), &outbox.certified.header, signers);

@@ -15,12 +15,14 @@ mod faults;
 mod forger;
 mod judge;
 mod links;
+mod losses;
 mod node;
 mod operator;
 mod owners;
 mod plan;
 mod relayers;
 mod report;
+mod restarts;
 mod settle;
 #[cfg(test)]
 mod tests;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use neurochain_keyring::Signer;
-use neurochain_ledger::State;
+use neurochain_ledger::{Committed, State};
 use neurochain_node::clock::Now;
 use neurochain_node::ingress::{AdmissionError, Ingress, Origin};
 use neurochain_node::message::Message;
@@ -14,7 +14,7 @@ use neurochain_node::peer::{PeerId, identity};
 use neurochain_node::replica::{self, BlockWrite, Decided, Effects, Replica, Settings};
 use neurochain_node::store::{Snapshot, Store, StoreError};
 use neurochain_shared::merkle::Hashed;
-use neurochain_shared::{Address, Delivery, Hash, SecretKey, ShardId, Transaction};
+use neurochain_shared::{Address, Delivery, Hash, ProtocolVersion, SecretKey, ShardId, Transaction};
 
 use super::agenda::Event;
 use super::byzantine::Adversary;
@@ -40,6 +40,10 @@ pub struct Node {
     /// The key that it shows to peers.
     pub identity: Hash,
     pub adversary: Option<Adversary>,
+    /// The newest that its release runs.
+    pub version: ProtocolVersion,
+    /// It does not start again unless it is repaired.
+    pub is_lost: bool,
     pub disk: SimDisk,
     pub clock: Clock,
     pub paused_until: Duration,
@@ -106,9 +110,10 @@ impl Node {
         keys: Vec<SecretKey>,
         identity: Hash,
         adversary: Option<Adversary>,
+        version: ProtocolVersion,
     ) -> Self {
-        let (disk, clock, paused_until) = Default::default();
-        Self { shard, owner, keys, identity, adversary, disk, clock, paused_until, process: None }
+        let (is_lost, disk, clock, paused_until) = Default::default();
+        Self { shard, owner, keys, identity, adversary, version, is_lost, disk, clock, paused_until, process: None }
     }
 
     /// Whether it now shows its peers another key.
@@ -119,6 +124,11 @@ impl Node {
 
     pub fn is_honest(&self) -> bool {
         self.adversary.is_none()
+    }
+
+    /// A Byzantine node does, until it has reformed.
+    pub fn cheats(&self) -> bool {
+        self.adversary.as_ref().is_some_and(|adversary| !adversary.has_reformed)
     }
 
     pub fn address(&self) -> Option<Address> {
@@ -153,16 +163,18 @@ impl World {
 
     pub fn start(&mut self, id: NodeId) -> Checked {
         let _span = tracing::error_span!("node", id).entered();
-        let outcome = if self.nodes[id].process.is_none() { self.boot(id) } else { Ok(()) };
+        let is_due = self.nodes[id].process.is_none() && !self.nodes[id].is_lost;
+        let outcome = if is_due { self.boot(id) } else { Ok(()) };
         self.survive(id, outcome)
     }
 
     fn boot(&mut self, id: NodeId) -> Result<(), Halt> {
         let (node, time) = (&mut self.nodes[id], self.agenda.now);
-        let settings = Settings { keys: node.keys.clone(), ..self.plan.settings.clone() };
+        let settings = Settings { keys: node.keys.clone(), newest_version: node.version, ..self.plan.settings.clone() };
         let (store, recovered) =
             Store::open(&node.disk.shared(), &self.genesis, node.shard, settings.sync_history_blocks)?;
         tracing::info!("starts on shard {} at height {} as {:?}", node.shard, recovered.state.height(), node.address());
+        self.judge.ran(&node.keys, recovered.state.height(), node.version);
         self.judge.restarted(id, &recovered)?;
         node.follow_keys(&recovered.state, None);
         let ingress = Ingress::default();
@@ -183,6 +195,7 @@ impl World {
         });
         self.wake_by(id, time);
         self.dial_all(id);
+        self.keep_faults_under_a_third(self.nodes[id].shard);
         Ok(())
     }
 
@@ -254,6 +267,9 @@ impl World {
         let effects = self.process(id).replica.advance(now);
         for write in &effects.blocks {
             if let BlockWrite::Decision(decided) = write {
+                let (node, Committed { parent, state, .. }) = (&self.nodes[id], &decided.committed);
+                require!(Agreement, parent.version() <= node.version, "node {id} applies a block of a later version");
+                self.judge.ran(&node.keys, state.height(), node.version);
                 self.judge.decided(id, decided.clone());
             }
         }
@@ -312,6 +328,10 @@ impl World {
             self.judge.reported(id, last.committed.state.height())?;
             let filed_at = time + self.dice.millis(0..=20);
             self.process(id).unfiled.get_or_insert((filed_at, Vec::new())).1.extend(decisions);
+            self.keep_faults_under_a_third(self.nodes[id].shard);
+            if self.nodes[id].is_lost {
+                return Ok(());
+            }
         }
         if let Some(address) = self.nodes[id].address() {
             self.judge.released(id, address, messages.iter().map(|(_, message)| message))?;

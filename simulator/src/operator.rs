@@ -2,6 +2,7 @@
 
 use neurochain_node::health::Condition;
 use neurochain_node::store::{Snapshot, Store, StoreError};
+use neurochain_shared::ProtocolVersion;
 
 use super::agenda::Event;
 use super::node::{Halt, NodeId};
@@ -18,8 +19,10 @@ impl World {
                 require!(FalseAlarm, cause.contains("waits for a quorum"), "node {id} does not sign: {cause}");
             }
             match health.condition {
-                Condition::Diverged(reason) | Condition::Outdated(reason) => {
-                    return Err(Check::Agreement.broken(format!("node {id}: {reason}")));
+                Condition::Diverged(reason) => return Err(Check::Agreement.broken(format!("node {id}: {reason}"))),
+                Condition::Outdated(reason) => self.tend_outdated(id, &reason)?,
+                Condition::Stalled(_) if self.awaits_restart(self.nodes[id].shard) => {
+                    self.restart_if_needed(self.nodes[id].shard)?
                 }
                 Condition::Stranded(_) => self.fetch_snapshot(id)?,
                 // A cheat's own node notices the double votes, and stops signing until it is restarted.
@@ -31,6 +34,28 @@ impl World {
             }
         }
         Ok(())
+    }
+
+    fn tend_outdated(&mut self, id: NodeId, reason: &str) -> Checked {
+        let needed = self.process(id).replica.state().version();
+        require!(Liveness, self.nodes[id].version < needed, "node {id} runs version {needed}, and says: {reason}");
+        if self.healed.is_some() || self.dice.chance(10) {
+            self.judge.tally.outdated_nodes += 1;
+            self.upgrade(id);
+        }
+        Ok(())
+    }
+
+    /// Installs the newest release.
+    pub fn upgrade(&mut self, id: NodeId) {
+        if std::mem::replace(&mut self.nodes[id].version, ProtocolVersion::NEWEST) == ProtocolVersion::NEWEST {
+            return;
+        }
+        tracing::info!("node {id} is upgraded");
+        if self.nodes[id].process.is_some() {
+            self.stop(id);
+            self.agenda.after(self.dice.millis(0..=400), Event::Start(id));
+        }
     }
 
     fn fetch_snapshot(&mut self, id: NodeId) -> Checked {

@@ -1,11 +1,13 @@
 //! What a seed decides before the run starts: the network, its settings, and which faults it meets.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use neurochain_keyring::{self as keyring, Signer};
 use neurochain_node::replica::Settings;
 use neurochain_shared::{
-    Amount, Genesis, GenesisAccount, GenesisSpec, GenesisValidator, Parameters, ProtocolVersion, SecretKey, ShardId,
+    Amount, Genesis, GenesisAccount, GenesisProtocol, GenesisSpec, GenesisValidator, Parameters, ProtocolVersion,
+    SecretKey, ShardId,
 };
 
 use super::byzantine::Conduct;
@@ -30,14 +32,18 @@ pub enum Theme {
     Quarrel,
     /// No relayer starts until the faults end, and by then the channels are full.
     FullChannels,
+    /// Enough blocks for validators to be lost, lose their seats and come back, while their owners change the set.
+    Turnover,
 }
 
 #[derive(Debug)]
 pub struct Plan {
     pub theme: Theme,
     pub is_real: bool,
+    /// `None` for a network that starts at version 1.
+    pub protocol: Option<GenesisProtocol>,
     pub shards: Vec<ShardPlan>,
-    /// Without keys.
+    /// Without keys, and with the version that the nodes run at first.
     pub settings: Settings,
     /// Links keep each lane's order and close on a loss, as QUIC does. Otherwise they promise nothing.
     pub ordered_links: bool,
@@ -51,6 +57,8 @@ pub struct Plan {
     pub fault_gap_ms: u64,
     pub payment_gap_ms: u64,
     pub restakes: bool,
+    pub loses_nodes: bool,
+    pub loses_a_third: bool,
     pub has_forger: bool,
 }
 
@@ -60,13 +68,16 @@ pub struct ShardPlan {
     /// A node that follows at first, and whose owner may register it.
     pub has_candidate: bool,
     pub has_observer: bool,
+    /// When its operators install the newest version, each at a moment of their own or never.
+    pub upgrades_ms: Option<RangeInclusive<u64>>,
 }
 
 impl Plan {
     pub fn draw(seed: u64, dice: &mut Dice) -> Self {
         let theme = match dice.index(100) {
             0..2 => Theme::FullChannels,
-            2..27 => Theme::Quarrel,
+            2..24 => Theme::Quarrel,
+            24..40 => Theme::Turnover,
             _ => Theme::Mixed,
         };
         let large = dice.pick(&[3, 4, 4, 4, 4, 4, 4, 4, 5, 6, 7]);
@@ -76,6 +87,9 @@ impl Plan {
                 [large].into_iter().chain((0..dice.pick(&[1, 1, 1, 1, 1, 2])).map(|_| dice.pick(&SMALL))).collect()
             }
             Theme::Quarrel => vec![large],
+            Theme::Turnover => {
+                [large.max(dice.pick(&[4, 5]))].into_iter().chain(dice.chance(20).then_some(1)).collect()
+            }
             Theme::FullChannels => vec![1, dice.pick(&[1, 2])],
         };
         let first = dice.index(sizes.len());
@@ -88,28 +102,45 @@ impl Plan {
             }
             Theme::Quarrel => (30_000..=120_000, dice.pick(&[3_000, 10_000, 30_000]), 10_000, block_ms),
             Theme::FullChannels => (40_000..=50_000, 15_000, 300, 200),
+            Theme::Turnover => (25_000..=60_000, dice.pick(&[4_000, 10_000, 30_000]), 5_000, block_ms),
         };
+        let empty_block_ms = if theme == Theme::Turnover { 700 } else { empty_block_ms };
+        let heal_at = dice.millis(heal_at_ms);
+        let protocol = GenesisProtocol { absence_blocks: dice.pick(&[10, 10, 10, 14, 1_000]), ..Default::default() };
+        let protocol = dice.chance(50).then_some(protocol);
+        let shards = sizes.into_iter().map(|size| {
+            let upgrades = protocol.is_none() && (theme == Theme::Turnover || dice.chance(70));
+            let upgrades_ms = upgrades.then(|| {
+                let half = heal_at.as_millis() as u64 / 2;
+                let first = dice.within(0..=half);
+                first..=first + dice.pick(&[100, half / 4, half])
+            });
+            ShardPlan { upgrades_ms, ..ShardPlan::draw(size, if theme == Theme::Turnover { 30 } else { 60 }, dice) }
+        });
         Self {
             theme,
             is_real: uses_real_signatures(seed),
-            shards: sizes.into_iter().map(|size| ShardPlan::draw(size, dice)).collect(),
+            protocol,
+            shards: shards.collect(),
             settings: Settings {
                 keys: Vec::new(),
                 block_wait: Duration::from_millis(block_ms),
                 empty_block_wait: Duration::from_millis(empty_block_ms),
                 sync_history_blocks: dice.pick(&[2, 5, 12, 1_000]),
                 halt_height: None,
-                newest_version: ProtocolVersion::V1,
+                newest_version: protocol.map_or(ProtocolVersion::V1, |protocol| protocol.version),
                 lost_record: None,
             },
             ordered_links: theme != Theme::Quarrel && dice.chance(60),
             relayers: dice.pick(&[1, 1, 1, 2]),
             faults: Fault::ALL.into_iter().filter(|_| dice.chance(60)).collect(),
-            heal_at: dice.millis(heal_at_ms),
+            heal_at,
             calm_blocks: dice.pick(&[1, 1, 16]),
             fault_gap_ms,
             payment_gap_ms,
-            restakes: dice.chance(60),
+            restakes: theme == Theme::Turnover || dice.chance(60),
+            loses_nodes: theme == Theme::Turnover || dice.chance(25),
+            loses_a_third: theme != Theme::FullChannels && dice.chance(20),
             has_forger: dice.chance(50),
         }
     }
@@ -130,10 +161,10 @@ impl Plan {
                 funded.push(address);
             }
             funded.extend((0..USERS_PER_SHARD).map(|index| self.user(shard, index).address));
-            funded.push(self.candidate(shard).address);
+            funded.extend([self.candidate(shard).address, self.outsider(shard).address]);
         }
         let spec = GenesisSpec {
-            protocol: None,
+            protocol: self.protocol,
             name: "simulation".into(),
             shards: self.shards.len() as u32,
             parameters,
@@ -158,14 +189,19 @@ impl Plan {
     pub fn candidate(&self, shard: ShardId) -> Signer {
         Signer::validator("candidate", shard, self.shards.len() as u32)
     }
+
+    /// An owner that has no node.
+    pub fn outsider(&self, shard: ShardId) -> Signer {
+        Signer::validator("outsider", shard, self.shards.len() as u32)
+    }
 }
 
 impl ShardPlan {
-    fn draw(size: usize, dice: &mut Dice) -> Self {
+    fn draw(size: usize, cheated_percent: u64, dice: &mut Dice) -> Self {
         let stakes: &[u32] = if dice.chance(60) { &[20_000] } else { &[10_000, 20_000, 20_000, 30_000] };
         let mut founders: Vec<_> = (0..size).map(|_| (Amount::from_nro(dice.pick(stakes)), Conduct::Honest)).collect();
         let (total, mut byzantine) = (founders.iter().map(|founder| founder.0.0).sum::<u64>(), 0);
-        if dice.chance(60) {
+        if dice.chance(cheated_percent) {
             for (stake, conduct) in &mut founders {
                 if 3 * (byzantine + stake.0) < total {
                     byzantine += stake.0;
@@ -173,6 +209,6 @@ impl ShardPlan {
                 }
             }
         }
-        Self { founders, has_candidate: dice.chance(25), has_observer: dice.chance(10) }
+        Self { founders, has_candidate: dice.chance(25), has_observer: dice.chance(10), upgrades_ms: None }
     }
 }

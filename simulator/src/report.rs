@@ -33,6 +33,8 @@ pub enum Check {
     Agreement,
     /// Distinct members with over two thirds of the power signed each decided block.
     Quorum,
+    /// From version 2, no change of set or version leaves the keys that run without a quorum.
+    LiveQuorum,
     /// An honest validator signs one value in each step.
     DoubleSigning,
     /// An honest validator gives up its lock only for a later quorum of prevotes.
@@ -124,6 +126,25 @@ tally! {
     set_changes,
     slashes,
     returns_from_jail,
+    versions_begun,
+    /// Nodes that stopped at a version that they did not run, until their operator upgraded them.
+    outdated_nodes,
+    /// Validators' nodes that were lost for good.
+    deaths,
+    /// For absence.
+    seats_lost,
+    seats_regained,
+    /// Changes of set that would have left the live keys without a quorum.
+    changes_that_waited,
+    /// Registered, or named to replace another.
+    keys_never_run,
+    min_stake_raises,
+    fee_raises,
+    /// Byzantine validators that stopped cheating, because the faulty had reached a third of a set.
+    cheats_reformed,
+    restarts,
+    /// By another shard.
+    restarts_accepted,
     real_signature_runs,
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use neurochain_node::health::Condition;
 use neurochain_node::store::verify;
-use neurochain_shared::{Action, Amount, Hash, Output, ShardId, TransferState};
+use neurochain_shared::{Action, Amount, Hash, Member, Output, ProtocolVersion, ShardId, TransferState};
 
 use super::node::NodeId;
 use super::report::{Check, Checked, require};
@@ -60,9 +60,11 @@ impl World {
     }
 
     fn is_at_rest(&self, shard: ShardId, goal: &Goal) -> Checked {
-        self.nodes_of(shard).filter(|id| self.nodes[*id].is_honest()).try_for_each(|id| self.takes_part(id, goal))?;
+        let mut honest = self.nodes_of(shard).filter(|id| self.nodes[*id].is_honest() && !self.nodes[*id].is_lost);
+        honest.try_for_each(|id| self.takes_part(id, goal))?;
+        self.has_nothing_due(shard)?;
         let state = self.judge.state(shard);
-        let is_cheated = self.nodes_of(shard).any(|id| !self.nodes[id].is_honest());
+        let is_cheated = self.nodes_of(shard).any(|id| self.nodes[id].cheats());
         let last = goal.height + if is_cheated { self.plan.calm_blocks } else { 1 };
         require!(Liveness, state.height() >= last, "shard {shard} stops at height {}", state.height());
         let waiting = self.wallets.waiting().filter(|waiting| waiting.domain.shard == shard).count();
@@ -80,6 +82,31 @@ impl World {
         let probe = goal.probe.and_then(|probe| self.judge.state_of(probe));
         require!(Liveness, probe == Some(TransferState::Credited), "no new transfer from shard {shard} is credited");
         self.judge.has_no_open_transfer(shard)
+    }
+
+    /// No version and no seat is held back without a reason.
+    fn has_nothing_due(&self, shard: ShardId) -> Checked {
+        let (state, nodes) = (self.judge.state(shard), &self.nodes[self.nodes_of(shard)]);
+        let (set, sound) = (state.set(), || nodes.iter().filter(|node| node.is_honest() && !node.is_lost));
+        if state.version() == ProtocolVersion::V1 {
+            let upgraded = || sound().filter(|node| node.version > ProtocolVersion::V1);
+            let ready = set.power_of(|member| upgraded().any(|node| node.address() == Some(member.address)));
+            require!(Liveness, ready < set.quorum_power(), "shard {shard} stays at version 1");
+        } else if state.set_change_waits() {
+            let is_sound = |member: &Member| sound().any(|node| node.address() == Some(member.address));
+            require!(Liveness, !set.members().iter().all(is_sound), "shard {shard} holds back a change of set");
+        } else {
+            for node in sound() {
+                let Some((address, record)) = node.address().and_then(|by| Some((by, state.validator(&by)?))) else {
+                    continue;
+                };
+                let is_due = record.epoch_stake >= state.parameters().min_stake
+                    && node.keys.iter().any(|key| *key.public_key() == record.epoch_key);
+                let is_seated = set.member(&address).is_some_and(|member| member.key == record.epoch_key);
+                require!(Liveness, is_seated || !is_due, "shard {shard} gives {address} no seat");
+            }
+        }
+        Ok(())
     }
 
     fn takes_part(&self, id: NodeId, goal: &Goal) -> Checked {
@@ -108,7 +135,8 @@ impl World {
 
     /// As `neurochain verify` would.
     fn verify_a_disk(&mut self) -> Checked {
-        let id = self.dice.index(self.nodes.len());
+        let kept: Vec<_> = (0..self.nodes.len()).filter(|id| !self.nodes[*id].is_lost).collect();
+        let id = self.dice.pick(&kept);
         let verified = verify(&self.nodes[id].disk.shared(), &self.genesis, self.nodes[id].shard);
         self.survive(id, verified.map(drop).map_err(Into::into))
     }

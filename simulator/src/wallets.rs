@@ -81,8 +81,11 @@ impl World {
             let shard = queue[0].domain.shard;
             let state = self.judge.state(shard);
             queue.retain(|transaction| transaction.nonce >= state.account(&sender).nonce);
-            // Those behind an expired one are given up too, though a node may still hold them.
-            let is_live = |next: &Transaction| next.last_valid_height.is_none_or(|last| last > state.height());
+            // Those behind one that has expired or pays too little are given up too, though a node may still hold them.
+            let is_live = |next: &Transaction| {
+                next.last_valid_height.is_none_or(|last| last > state.height())
+                    && next.fee >= state.parameters().min_fee(&next.action)
+            };
             if queue.first().is_some_and(is_live) {
                 if self.dice.chance(30) {
                     self.post(shard, queue.clone());

@@ -35,6 +35,8 @@ pub struct World {
     pub forger: Forger,
     pub wallets: Wallets,
     pub judge: Judge,
+    /// The shard that has lost a third of its power.
+    pub stricken: Option<ShardId>,
     pub healed: Option<Healed>,
     /// The time and serial number of every event so far, folded together.
     trace: u64,
@@ -53,7 +55,7 @@ impl World {
             let key = |name: &str| keyring::key(&format!("{name} of shard {shard}"));
             let mut add = |owner: Option<Signer>, keys: Vec<SecretKey>, adversary: Option<Adversary>| {
                 let identity = keys.first().cloned().unwrap_or_else(|| key("observer")).public_key().hash();
-                nodes.push(Node::new(shard, owner, keys, identity, adversary));
+                nodes.push(Node::new(shard, owner, keys, identity, adversary, plan.settings.newest_version));
             };
             for (index, &(_, conduct)) in shard_plan.founders.iter().enumerate() {
                 let (owner, consensus_key) = plan.founder(shard, index);
@@ -80,6 +82,7 @@ impl World {
             forger: Forger::default(),
             agenda: Agenda::default(),
             genesis,
+            stricken: None,
             healed: None,
             trace: seed,
             seed,
@@ -116,15 +119,20 @@ impl World {
                 Event::Relayer(caller, event) => self.tell_relayer(caller, event),
                 Event::TickRelayer(index) => self.tick_relayer(index),
                 Event::StartRelayer(index) => self.start_relayer(index),
-                Event::Pay | Event::Restake | Event::Fault if self.healed.is_some() => {}
+                Event::Pay | Event::Restake | Event::Fault | Event::Loss if self.healed.is_some() => {}
                 Event::Pay => self.pay(),
                 Event::Restake => self.restake(),
                 Event::Fault => self.strike(),
+                Event::Loss => self.lose_a_node(),
+                Event::Disaster => self.lose_a_third(),
+                Event::Repair(id) => self.repair(id),
+                Event::Upgrade(id) => self.upgrade(id),
                 Event::Forge => self.forge(),
                 Event::Heal => self.heal(),
                 Event::Patrol => {
                     self.tend_nodes()?;
                     self.tend_wallets()?;
+                    self.vote_for_restart();
                     if self.has_settled()? {
                         return Ok(());
                     }
@@ -144,12 +152,26 @@ impl World {
         for event in nodes.chain(relayers).chain(optional).chain([Event::Pay, Event::Patrol]) {
             agenda.at(dice.millis(0..=400), event);
         }
+        let heal_at_ms = plan.heal_at.as_millis() as u64;
+        if plan.loses_nodes {
+            agenda.at(dice.millis(0..=heal_at_ms / 2), Event::Loss);
+        }
+        if plan.loses_a_third {
+            agenda.at(dice.millis(heal_at_ms / 2..=heal_at_ms), Event::Disaster);
+        }
+        for (id, node) in self.nodes.iter().enumerate() {
+            if let Some(upgrades_ms) = plan.shards[node.shard as usize].upgrades_ms.clone().filter(|_| dice.chance(85))
+            {
+                agenda.at(dice.millis(upgrades_ms), Event::Upgrade(id));
+            }
+        }
         agenda.at(plan.heal_at, Event::Heal);
     }
 
     fn finish(self, violation: Option<Violation>) -> Run {
         let digest = Hash::of_parts(&[&self.trace.to_le_bytes(), &self.judge.digest().0]);
         let mut tally = self.judge.tally;
+        tally.deaths = self.nodes.iter().filter(|node| node.is_lost && node.is_honest()).count() as u64;
         tally.real_signature_runs = self.plan.is_real.into();
         let (seed, elapsed) = (self.seed, self.agenda.now);
         Run { seed, digest, elapsed, settling: elapsed.saturating_sub(self.plan.heal_at), violation, tally }

@@ -1,6 +1,7 @@
 //! The checks. The judge sees every decision, signature and restart, and keeps its own account of each.
 
 mod books;
+mod seats;
 mod signatures;
 mod slashing;
 #[cfg(test)]
@@ -12,8 +13,9 @@ use std::sync::Arc;
 
 use neurochain_ledger::State;
 use neurochain_node::replica::{Decided, Recovered};
-use neurochain_shared::{Address, Genesis, Hash, ShardId, ValidatorSet};
+use neurochain_shared::{Address, Genesis, Hash, Restart, ShardId, ValidatorSet};
 
+use self::seats::Seats;
 use self::signatures::Signatures;
 use self::transfers::Transfers;
 use super::node::NodeId;
@@ -28,7 +30,10 @@ pub struct Judge {
     unsynced: BTreeMap<NodeId, Vec<Arc<Decided>>>,
     reported: BTreeMap<NodeId, u64>,
     skipped: BTreeMap<NodeId, u64>,
+    /// The blocks of a restart, which need no quorum.
+    adopted: BTreeSet<Hash>,
     signatures: Signatures,
+    seats: Seats,
     transfers: Transfers,
     /// The last height at which each offender has no power.
     jailed: BTreeMap<Address, u64>,
@@ -38,8 +43,8 @@ impl Judge {
     pub fn new(genesis: &Genesis, byzantine: BTreeSet<Address>) -> Self {
         let chain = |shard| vec![State::genesis(genesis, shard).expect("the genesis has this shard")];
         let states = (0..genesis.network().shards).map(chain).collect();
-        let (tally, unsynced, reported, skipped, signatures, transfers, jailed) = Default::default();
-        Self { tally, byzantine, states, unsynced, reported, skipped, signatures, transfers, jailed }
+        let (tally, unsynced, reported, skipped, adopted, signatures, seats, transfers, jailed) = Default::default();
+        Self { tally, byzantine, states, unsynced, reported, skipped, adopted, signatures, seats, transfers, jailed }
     }
 
     pub fn is_byzantine(&self, address: &Address) -> bool {
@@ -64,13 +69,17 @@ impl Judge {
         self.unsynced.entry(id).or_default().push(decided);
     }
 
+    pub fn adopted(&mut self, restart: &Restart) {
+        self.adopted.extend(restart.blocks().map(|certified| certified.block.header.hash()));
+    }
+
     fn check_block(&mut self, id: NodeId, Decided { committed, certificate }: &Decided) -> Checked {
         let (state, header) = (&committed.state, &committed.block.header);
         let (shard, height, set) = (header.shard, header.height, committed.parent.set());
         let signed = set.power_of(|member| certificate.signatures.iter().any(|by| by.signer == member.address));
         require!(
             Quorum,
-            is_quorum(signed, set),
+            is_quorum(signed, set) || self.adopted.contains(&state.tip().hash),
             "node {id} decides block {height} of shard {shard} with a power of {signed} out of {}",
             set.total_power()
         );
@@ -83,7 +92,9 @@ impl Judge {
         self.tally.reproposed_blocks += u64::from(certificate.round > header.round);
         self.tally.set_changes += u64::from(header.changes_set());
         self.transfers.follow(committed, &mut self.tally)?;
+        self.check_live_quorum(committed)?;
         self.check_slashing(committed)?;
+        self.tally_seats(committed);
         self.check_books(committed)
     }
 

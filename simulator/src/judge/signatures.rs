@@ -144,6 +144,13 @@ impl Judge {
         Ok(())
     }
 
+    /// The latest round of that height in which it precommitted a block, and that block.
+    pub fn last_precommit(&self, address: Address, height: u64) -> Option<(u32, Hash)> {
+        let record = self.signatures.by_signer.get(&address)?;
+        let slots = record.range((height, 0, Step::Propose)..(height + 1, 0, Step::Propose)).rev();
+        slots.filter(|(slot, _)| slot.2 == Step::Precommit).find_map(|(slot, signed)| Some((slot.1, signed.block()?)))
+    }
+
     pub fn last_signed_height(&self, address: Address) -> u64 {
         self.signatures.by_signer.get(&address).and_then(BTreeMap::last_key_value).map_or(0, |(slot, _)| slot.0)
     }

@@ -1,15 +1,17 @@
 //! Each check can fire: one fault, planted in a network that passes without it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use neurochain_keyring::double_sign;
+use neurochain_keyring::{self as keyring, double_sign};
 use neurochain_ledger::{Committed, Key, Value};
 use neurochain_node::message::Message;
 use neurochain_node::peer::Lane;
 use neurochain_node::replica::Decided;
 use neurochain_node::store::Store;
-use neurochain_shared::{Action, Amount, Event, Hash, SignedVote, Vote, VoteKind};
+use neurochain_shared::merkle::Hashed;
+use neurochain_shared::{Action, Amount, Event, Hash, ProtocolVersion, SignedVote, ValidatorSet, Vote, VoteKind};
 
 use crate::byzantine::Conduct::{self, Honest, Twin};
 use crate::dice::Dice;
@@ -29,24 +31,32 @@ const FOUR_AND_ONE: &[&[Conduct]] = &[&[Honest; 4], &[Honest]];
 
 /// Payments for ten seconds, and no fault of the simulator's own.
 fn calm(shards: &[&[Conduct]]) -> World {
+    calm_at(ProtocolVersion::NEWEST, shards)
+}
+
+fn calm_at(version: ProtocolVersion, shards: &[&[Conduct]]) -> World {
     let shard = |conducts: &&[Conduct]| ShardPlan {
         founders: conducts.iter().map(|conduct| (Amount::from_nro(20_000), *conduct)).collect(),
         has_candidate: false,
         has_observer: false,
+        upgrades_ms: None,
     };
     let mut dice = Dice::new(SEED);
     let mut plan = Plan {
         theme: Theme::Mixed,
+        protocol: (version > ProtocolVersion::V1).then(Default::default),
         shards: shards.iter().map(shard).collect(),
         ordered_links: false,
         faults: Vec::new(),
         heal_at: Duration::from_secs(10),
         payment_gap_ms: 1_000,
         restakes: false,
+        loses_nodes: false,
+        loses_a_third: false,
         has_forger: false,
         ..Plan::draw(SEED, &mut dice)
     };
-    plan.settings.sync_history_blocks = 1_000;
+    (plan.settings.sync_history_blocks, plan.settings.newest_version) = (1_000, version);
     (plan.settings.block_wait, plan.settings.empty_block_wait) = (Duration::from_millis(200), Duration::from_secs(1));
     World::of(SEED, plan, dice)
 }
@@ -83,12 +93,24 @@ fn split_brain() -> World {
 /// Changes a decision on its way to the judge, as a wrong ledger would have made it. Says whether one suited.
 fn falsify(world: &mut World, change: impl Fn(&mut Decided) -> bool) -> bool {
     world.judge.unsynced.values_mut().flatten().any(|decided| {
-        let Committed { block, parent, state, events, .. } = &decided.committed;
-        let (block, parent, state, events) = (block.clone(), parent.clone(), state.clone(), events.clone());
-        let committed = Committed { block, parent, state, events, changes: Vec::new(), new_keys: Vec::new() };
-        let mut wrong = Decided { committed, certificate: decided.certificate.clone() };
+        let mut wrong = Decided { committed: copy(&decided.committed), certificate: decided.certificate.clone() };
         change(&mut wrong).then(|| *decided = Arc::new(wrong)).is_some()
     })
+}
+
+/// Shard 0's decisions that are on their way to the judge, as a wrong ledger with this next set would have made them.
+fn decisions_with(world: &World, set: &ValidatorSet) -> Vec<Committed> {
+    let decisions = world.judge.unsynced.values().flatten().map(|decided| &decided.committed);
+    let with_set = |committed: &Committed| Committed {
+        state: committed.state.altered([(Key::Set, Value::Set(set.clone()))]),
+        ..copy(committed)
+    };
+    decisions.filter(|committed| committed.state.shard() == 0).map(with_set).collect()
+}
+
+fn copy(Committed { block, parent, state, events, .. }: &Committed) -> Committed {
+    let (block, parent, state, events) = (block.clone(), parent.clone(), state.clone(), events.clone());
+    Committed { block, parent, state, events, changes: Vec::new(), new_keys: Vec::new() }
 }
 
 fn drop_events(decided: &mut Decided, is_dropped: fn(&Event) -> bool) -> bool {
@@ -133,6 +155,49 @@ fn quorum_fires_on_a_decision_with_half_of_the_power() {
     assert_fires(Check::Quorum, "decides block", calm(PAIR), |world| {
         falsify(world, |decided| decided.certificate.signatures.pop().is_some())
     });
+}
+
+/// The chain cannot tell that no node made the notes, and gives the key half of the power.
+#[test]
+fn live_quorum_fires_when_a_key_that_never_ran_is_seated_on_notes_signed_by_hand() {
+    let (mut world, key) = (calm(PAIR), keyring::key("on paper"));
+    let (owner, network, mut signed_at) = (world.plan.outsider(0), world.genesis.network(), 0);
+    let register = Action::Register { key: owner.consensus_key(&network, &key), stake: Amount::from_nro(40_000) };
+    world.submit(&owner, register, None);
+    world.plan.heal_at = Duration::from_secs(30);
+    assert_fires(Check::LiveQuorum, "a power of 40000000000 out of 80000000000", world, |world| {
+        let note = world.judge.state(0).note_for(key.public_key().hash(), ProtocolVersion::V2);
+        let (note, link) = (note.filter(|note| note.height > signed_at), world.links.connections_of(0).next());
+        if let Some((note, (peer, _))) = note.zip(link) {
+            signed_at = note.height;
+            let message = Message::Note(Hashed::new(note.sign(&key, network.scheme)));
+            (0..2).for_each(|id| world.send(id, peer, &message));
+        }
+        false
+    });
+}
+
+/// One of four is lost, and a wrong ledger drops another. That is nobody's fault only just after the loss.
+#[test]
+fn live_quorum_fires_when_a_member_leaves_beside_one_long_lost() {
+    let mut world = calm(FOUR_AND_ONE);
+    world.plan.heal_at = Duration::from_secs(20);
+    let mut staying = world.judge.state(0).set().members().to_vec();
+    staying.retain(|member| Some(member.address) != world.nodes[1].address());
+    let (set, mut lost_at, mut verdicts) = (ValidatorSet::new(9, false, staying).unwrap(), None, BTreeSet::new());
+    world.run(|world| {
+        let reached = world.nodes[0].process.as_ref().map_or(0, |process| process.replica.state().height());
+        if reached >= 2 {
+            lost_at = Some(reached);
+            world.lose(0);
+        }
+        let Some(lost_at) = lost_at else { return };
+        for wrong in decisions_with(world, &set) {
+            let broken = world.judge.check_live_quorum(&wrong).err().map(|violation| violation.check);
+            verdicts.insert((wrong.state.height() > lost_at + 2, broken == Some(Check::LiveQuorum)));
+        }
+    });
+    assert_eq!(verdicts, BTreeSet::from([(false, false), (true, true)]));
 }
 
 /// No input makes a replica break its lock, so the votes go straight to the judge.
@@ -225,6 +290,27 @@ fn slashing_fires_when_an_honest_validator_is_framed_with_its_key() {
         world.submit(&reporter, Action::Report(evidence.into()), None);
         true
     });
+}
+
+#[test]
+fn slashing_fires_in_either_version_when_an_offender_keeps_its_seat_for_no_reason() {
+    for version in [ProtocolVersion::V1, ProtocolVersion::V2] {
+        let mut world = calm_at(version, FOUR_AND_ONE);
+        let (set, mut verdicts) = (world.judge.state(0).set().clone(), BTreeSet::new());
+        let offender = &set.members()[0];
+        world.judge.byzantine.insert(offender.address);
+        let (reporter, evidence) = (world.any_user(0), double_sign(&world.genesis.network(), offender, 1));
+        world.submit(&reporter, Action::Report(evidence.into()), None);
+        world.run(|world| {
+            for wrong in decisions_with(world, &set) {
+                if wrong.state.validator(&offender.address).unwrap().jailed_until.is_some() {
+                    let verdict = world.judge.check_slashing(&wrong);
+                    verdicts.insert(verdict.is_err_and(|violation| violation.detail.contains("is jailed until")));
+                }
+            }
+        });
+        assert_eq!(verdicts, BTreeSet::from([true]), "version {version}");
+    }
 }
 
 #[test]
