@@ -2,7 +2,12 @@
 
 use protox::prost_reflect::{Kind, MessageDescriptor};
 
-const FILES: [&str; 3] = ["neurochain/v1/transaction.proto", "neurochain/v1/shard.proto", "neurochain/v1/relay.proto"];
+const FILES: [&str; 4] = [
+    "neurochain/v1/transaction.proto",
+    "neurochain/v1/shard.proto",
+    "neurochain/v1/relay.proto",
+    "neurochain/v1/restart.proto",
+];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=neurochain");

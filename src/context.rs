@@ -1,7 +1,7 @@
 //! The options that every command takes.
 
 use std::fmt::Display;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use neurochain_files::NetworkFile;
 use serde::Serialize;
@@ -23,8 +23,12 @@ pub struct Context {
 impl Context {
     /// Reads the network file, for a command that cannot do without one.
     pub fn network_file(&self) -> anyhow::Result<NetworkFile> {
+        Ok(NetworkFile::read(self.network_path()?)?)
+    }
+
+    pub fn network_path(&self) -> Result<&Path, Usage> {
         let missing = || Usage("no network is named: pass --network FILE or set NEUROCHAIN_NETWORK".into());
-        Ok(NetworkFile::read(self.network.as_ref().ok_or_else(missing)?)?)
+        self.network.as_deref().ok_or_else(missing)
     }
 
     /// Prints a command's result: `value` with `--json`, and `text` without.

@@ -198,7 +198,13 @@ impl Offer {
 
 fn join(context: &Context, home: &NewHome, settings: Settings) -> anyhow::Result<()> {
     let network = context.network_file()?;
-    let Joined { shard, entry } = home.join(&network, settings)?;
+    let Joined { shard, entry, unadopted } = home.join(&network, settings)?;
+    for hash in unadopted {
+        output::note(format_args!(
+            "warning: the network file lists restart {hash}. This node has run before, so it takes that only from \
+             `neurochain restart adopt`"
+        ));
+    }
     let (name, hash, dir) = (&network.genesis.spec().name, network.genesis.hash(), home.0.display().to_string());
     let role = match &entry {
         Some(entry) => format!("The genesis holds your entry: {} with a stake of {}", entry.address, entry.stake),

@@ -15,6 +15,7 @@ mod node;
 mod outcome;
 mod output;
 mod relayer;
+mod restart;
 mod resume_signing;
 mod shutdown;
 mod simulate;
@@ -69,6 +70,7 @@ enum Command {
     Validator(validator::Args),
     Snapshot(snapshot::Args),
     Verify(node::VerifyArgs),
+    Restart(restart::Args),
     ResumeSigning(resume_signing::Args),
     Simulate(simulate::Args),
     Bench(bench::Args),
@@ -91,6 +93,7 @@ impl Command {
             Self::Validator(args) => args.run(context).await,
             Self::Snapshot(args) => args.run(context).await,
             Self::Verify(args) => args.run(context),
+            Self::Restart(args) => args.run(context).await,
             Self::ResumeSigning(args) => args.run(context),
             Self::Simulate(args) => args.run(context),
             Self::Bench(args) => args.run(context).await,

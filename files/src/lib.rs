@@ -1,8 +1,9 @@
-//! The files that nodes, relayers and wallets all read: genesis, network file and plain keys.
+//! The files that nodes, relayers and wallets all read: genesis, network file, restarts and plain keys.
 
 mod key;
 pub mod limits;
 mod network;
+mod restart;
 
 use std::fs;
 use std::io::{IsTerminal, Read, Write};
@@ -14,6 +15,10 @@ use serde::{Deserialize, Serialize};
 
 pub use key::{read_key, read_secret, write_key};
 pub use network::{NetworkFile, ShardEndpoints, check_host_port};
+pub use restart::{
+    RestartMember, RestartSummary, keep_restart, read_public_key, read_restart, read_restarts, write_public_key,
+    write_restart,
+};
 
 use neurochain_shared::{Genesis, GenesisSpec};
 
@@ -131,6 +136,22 @@ pub fn write_new(path: &Path, bytes: &[u8], mode: u32) -> Result<(), FileError> 
         std::io::ErrorKind::AlreadyExists => FileError::new(path, "it already exists, and is never overwritten"),
         _ => FileError::new(path, cause),
     })
+}
+
+/// Makes or replaces a file by way of a rename, so that a crash or a full disk leaves no half of it.
+fn write_whole(path: &Path, text: &str) -> Result<(), FileError> {
+    let write = || {
+        // Through a link, which stays one.
+        let target = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+        let draft = target.with_added_extension("new");
+        let mut file = fs::File::create(&draft)?;
+        target.metadata().map_or(Ok(()), |old| file.set_permissions(old.permissions()))?;
+        file.write_all(text.as_bytes())?;
+        file.sync_all()?;
+        fs::rename(draft, &target)?;
+        fs::File::open(target.with_file_name(""))?.sync_all()
+    };
+    write().map_err(|cause| FileError::new(path, cause))
 }
 
 #[derive(Serialize, Deserialize)]

@@ -1,13 +1,14 @@
-//! The network file: the genesis and each shard's endpoints, which is all a wallet or relayer needs.
+//! The network file: the genesis, its restarts and each shard's endpoints, which is all a wallet or relayer needs.
 
 use std::net::SocketAddr;
 use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use toml::Spanned;
 
-use crate::{FileError, read_genesis, read_toml, write_new};
-use neurochain_shared::{Genesis, ShardId};
+use crate::{FileError, keep_restart, read_genesis, read_restart, read_text, read_toml, write_new, write_whole};
+use neurochain_shared::{Genesis, Restart, ShardId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -25,11 +26,15 @@ pub struct ShardEndpoints {
 struct Written {
     /// Relative to the network file.
     genesis: PathBuf,
+    /// Likewise.
+    #[serde(default, skip_serializing)]
+    restarts: Option<Spanned<Vec<String>>>,
     shards: Vec<ShardEndpoints>,
 }
 
 #[derive(Clone, Debug)]
 pub struct NetworkFile {
+    /// It has adopted the listed restarts.
     pub genesis: Genesis,
     pub genesis_path: PathBuf,
     /// One for each shard of the genesis, in order, each with a gRPC endpoint.
@@ -38,9 +43,12 @@ pub struct NetworkFile {
 
 impl NetworkFile {
     pub fn read(path: &Path) -> Result<Self, FileError> {
-        let Written { genesis, mut shards } = read_toml(path)?;
-        let genesis_path = path.parent().unwrap_or(path).join(genesis);
-        let genesis = read_genesis(&genesis_path)?;
+        let (Written { genesis, restarts, mut shards }, folder) = (read_toml(path)?, path.parent().unwrap_or(path));
+        let genesis_path = folder.join(genesis);
+        let mut genesis = read_genesis(&genesis_path)?;
+        for listed in restarts.iter().flat_map(Spanned::get_ref).map(|name| folder.join(name)) {
+            genesis.adopt(read_restart(&listed)?).map_err(|cause| FileError::new(&listed, cause))?;
+        }
         shards.sort_by_key(|shard| shard.id);
         check(&shards, genesis.spec().shards).map_err(|problem| FileError::new(path, problem))?;
         Ok(Self { genesis, genesis_path, shards })
@@ -48,8 +56,29 @@ impl NetworkFile {
 
     /// `genesis` is the genesis file's path as seen from the new file.
     pub fn write(path: &Path, genesis: &Path, shards: Vec<ShardEndpoints>) -> Result<(), FileError> {
-        let text = toml::to_string_pretty(&Written { genesis: genesis.into(), shards });
+        let text = toml::to_string_pretty(&Written { genesis: genesis.into(), restarts: None, shards });
         write_new(path, text.map_err(|cause| FileError::new(path, cause))?.as_bytes(), 0o644)
+    }
+
+    /// Puts a copy of the restart beside the network file and lists it, leaving the rest of the text as it is.
+    /// Returns the copy's name, or `None` if the restart was listed already.
+    pub fn add_restart(path: &Path, restart: &Restart) -> Result<Option<String>, FileError> {
+        let mut genesis = Self::read(path)?.genesis;
+        if genesis.restarts_of(restart.domain.shard).iter().any(|listed| listed.hash() == restart.hash()) {
+            return Ok(None);
+        }
+        genesis.adopt(restart.clone()).map_err(|cause| FileError::new(path, cause))?;
+        let mut text = read_text(path)?;
+        let Written { restarts, .. } = toml::from_str(&text).map_err(|cause| FileError::new(path, cause.message()))?;
+        let name = keep_restart(path.parent().unwrap_or(path), restart)?;
+        let quoted = toml::Value::from(name.as_str());
+        match restarts {
+            // Right after the bracket, where no comment or comma can be in the way.
+            Some(list) => text.insert_str(list.span().start + 1, &format!("{quoted}, ")),
+            None => text.insert_str(0, &format!("restarts = [{quoted}]\n")),
+        }
+        write_whole(path, &text)?;
+        Ok(Some(name))
     }
 }
 

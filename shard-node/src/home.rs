@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 
 use neurochain_ceremony::{Entry, SignedEntry, read_entry, write_entry};
 use neurochain_files::{
-    FileError, NetworkFile, read_genesis, read_key, read_text, read_toml, write_genesis, write_key,
+    FileError, NetworkFile, keep_restart, read_genesis, read_key, read_restarts, read_text, read_toml, write_genesis,
+    write_key,
 };
-use neurochain_shared::{Genesis, SecretKey, ShardId};
+use neurochain_shared::{Genesis, Hash, SecretKey, ShardId};
 
-use crate::config::{CONFIG_FILE, KEYS_DIR, Settings};
+use crate::config::{CONFIG_FILE, DATA_DIR, KEYS_DIR, RESTARTS_DIR, Settings};
 
 const CONSENSUS_KEY_FILE: &str = "consensus.key";
 const ENTRY_FILE: &str = "entry.json";
@@ -37,6 +38,8 @@ pub struct Joined {
     pub shard: ShardId,
     /// Its entry, which the genesis was found to hold.
     pub entry: Option<Entry>,
+    /// The shard's restarts that the network file lists, and that the home was not given since it has a chain.
+    pub unadopted: Vec<Hash>,
 }
 
 /// The shard that a node is to run. Only a network of one leaves no choice.
@@ -82,7 +85,7 @@ impl NewHome {
         write_entry(&self.entry_path(), entry)
     }
 
-    /// Gives the home the network's genesis, its shard's peers, and a key if it has none.
+    /// Gives the home the network's genesis, its shard's peers and restarts, and a key if it has none.
     pub fn join(&self, network: &NetworkFile, mut settings: Settings) -> Result<Joined, HomeError> {
         let (genesis, genesis_path, present) = (&network.genesis, self.genesis_path()?, self.settings()?);
         let held = genesis_path.exists().then(|| read_genesis(&genesis_path)).transpose()?.map(|held| held.hash());
@@ -107,7 +110,19 @@ impl NewHome {
         if held.is_none() {
             write_genesis(&genesis_path, genesis)?;
         }
-        Ok(Joined { shard, entry })
+        Ok(Joined { shard, entry, unadopted: self.take_restarts(genesis, shard)? })
+    }
+
+    /// A node that has run may know a block that a restart would undo, so it adopts one only by that command.
+    fn take_restarts(&self, genesis: &Genesis, shard: ShardId) -> Result<Vec<Hash>, FileError> {
+        let (folder, mut lacking) = (self.0.join(RESTARTS_DIR), genesis.restarts_of(shard));
+        let held = read_restarts(&folder)?;
+        lacking.retain(|restart| held.iter().all(|(_, held)| held.hash() != restart.hash()));
+        if ["journal", "blocks"].iter().any(|log| self.0.join(DATA_DIR).join(log).exists()) {
+            return Ok(lacking.iter().map(|restart| restart.hash()).collect());
+        }
+        lacking.iter().try_for_each(|restart| keep_restart(&folder, restart).map(drop))?;
+        Ok(Vec::new())
     }
 
     /// A coordinator could change or drop an entry, so its operator checks.

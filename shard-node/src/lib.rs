@@ -17,6 +17,7 @@ pub mod message;
 pub mod p2p;
 pub mod peer;
 pub mod replica;
+pub mod restart;
 mod runtime;
 pub mod snapshot;
 pub mod store;

@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 
 use anyhow::anyhow;
-use neurochain_shared::{Action, Address, Amount, Output, TransactionStatus, TransferState};
-use neurochain_wallet::{Error, signed};
+use neurochain_shared::{Action, Address, Amount, Output, Transaction, TransactionStatus, TransferState};
+use neurochain_wallet::{Client, Error, signed};
 
 use super::options::Patience;
 use super::signing::{Signing, warn_of_channels};
 use super::{amount, connect, show};
 use crate::outcome::Usage;
+use crate::restart::accept::if_late;
 use crate::{Context, Outcome, output};
 
 const SEND_HELP: &str = "\
@@ -59,7 +60,16 @@ impl Send {
 impl Submit {
     pub async fn run(self, context: &Context) -> anyhow::Result<Outcome> {
         let (client, transaction) = (connect(context)?, signed::read(&self.file)?);
-        warn_of_channels(&client, transaction.sender, transaction.action.outputs()).await;
+        match self.send(context, &client, transaction.clone()).await {
+            Err(failure) => {
+                if_late(context, &client, transaction.domain.shard, &transaction.action).await.unwrap_or(Err(failure))
+            }
+            sent => sent,
+        }
+    }
+
+    async fn send(&self, context: &Context, client: &Client, transaction: Transaction) -> anyhow::Result<Outcome> {
+        warn_of_channels(client, transaction.sender, transaction.action.outputs()).await;
         // Waiting sends it again.
         let offered = client.offer(&transaction).await?;
         offered.or_else(

@@ -23,6 +23,7 @@ mod monitoring;
 mod operations;
 mod refunds;
 mod relaying;
+mod restart;
 mod set_changes;
 mod shapes;
 mod signals;

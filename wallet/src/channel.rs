@@ -28,8 +28,12 @@ impl Client {
         let from = self.shard_of(sender);
         let destinations: BTreeSet<_> = outputs.iter().map(|output| self.shard_of(output.to)).collect();
         let check = |to| async move {
-            let (down, stuck) = tokio::join!(self.destination_symptom(to), self.backlog_symptom(from, to));
-            Some(ChannelWarning { from, to, symptom: down.or(stuck)? })
+            let (down, unaccepted, stuck) = tokio::join!(
+                self.destination_symptom(to),
+                self.restart_symptom(from, to),
+                self.backlog_symptom(from, to)
+            );
+            Some(ChannelWarning { from, to, symptom: down.or(unaccepted).or(stuck)? })
         };
         join_all(destinations.into_iter().filter(|to| *to != from).map(check)).await.into_iter().flatten().collect()
     }
@@ -43,6 +47,15 @@ impl Client {
             Ok(Ok(states)) => Some(format!("shard {to} is {:.20}", printable(states[0].as_str()))),
             _ => Some(format!("no node of shard {to} answers")),
         }
+    }
+
+    async fn restart_symptom(&self, from: ShardId, to: ShardId) -> Option<String> {
+        for (restarted, counterparty) in [(from, to), (to, from)] {
+            if timeout(WATCH_TIME, self.awaits_vote(restarted, counterparty)).await == Ok(true) {
+                return Some(format!("shard {counterparty} has not yet accepted the restart of shard {restarted}"));
+            }
+        }
+        None
     }
 
     async fn backlog_symptom(&self, from: ShardId, to: ShardId) -> Option<String> {

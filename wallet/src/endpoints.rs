@@ -38,6 +38,7 @@ pub(crate) struct Endpoints {
 #[derive(Clone)]
 pub(crate) struct Node {
     url: Arc<str>,
+    connection: Channel,
     grpc: ShardClient<Channel>,
     domain: Domain,
     identified: Arc<OnceCell<()>>,
@@ -59,6 +60,11 @@ impl Node {
         self.grpc.clone()
     }
 
+    /// For the node's other services.
+    pub fn connection(&self) -> Channel {
+        self.connection.clone()
+    }
+
     pub async fn status(&self) -> Result<pb::GetStatusResponse, Fault> {
         answer(self.grpc().get_status(pb::GetStatusRequest {})).await
     }
@@ -76,9 +82,16 @@ impl Endpoints {
     pub fn new(network: &Network, shard: ShardId, urls: &[String]) -> Result<Self, Error> {
         let node = |url: &String| {
             let unusable = |cause: pb::EndpointError| Error::Endpoint { url: url.clone(), problem: cause.to_string() };
-            let grpc = ShardClient::new(pb::connect(url).map_err(unusable)?);
+            let connection = pb::connect(url).map_err(unusable)?;
+            let grpc = ShardClient::new(connection.clone());
             let grpc = grpc.max_decoding_message_size(network.limits().message_bytes);
-            Ok(Node { url: url.as_str().into(), grpc, domain: network.domain(shard), identified: Arc::default() })
+            Ok(Node {
+                url: url.as_str().into(),
+                connection,
+                grpc,
+                domain: network.domain(shard),
+                identified: Arc::default(),
+            })
         };
         let nodes = urls.iter().map(node).collect::<Result<_, Error>>()?;
         Ok(Self { shard, nodes, failover: Failover::new(urls.len()).into(), started: Instant::now() })

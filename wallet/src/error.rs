@@ -54,7 +54,22 @@ pub(crate) enum Fault {
     #[error("its answer is malformed: {0}")]
     Malformed(#[from] DecodeError),
     #[error("its answer is false: {0}")]
-    False(#[from] ProofError),
+    False(ProofError),
+    /// Its answer may well be true.
+    #[error(transparent)]
+    UnlistedRestart(ProofError),
+    #[error("its release knows no restarts, so it must be upgraded")]
+    KnowsNoRestarts,
     #[error("it does not prove its answer")]
     Unproven,
+}
+
+impl From<ProofError> for Fault {
+    fn from(cause: ProofError) -> Self {
+        if matches!(cause, ProofError::UnlistedRestart { .. }) {
+            Self::UnlistedRestart(cause)
+        } else {
+            Self::False(cause)
+        }
+    }
 }

@@ -120,6 +120,11 @@ pub enum Fault {
     Lying(String),
     #[error("blocks pass without the delivery that it was given")]
     Unmoving,
+    #[error(
+        "it shows a restart near height {0}, which the network file does not list; if the shard's operators confirm \
+         it, get its file, run `neurochain restart add` and start the relayer again"
+    )]
+    UnlistedRestart(u64),
 }
 
 impl Fault {
@@ -135,6 +140,7 @@ impl Fault {
             Self::Behind => "behind",
             Self::Lying(_) => "lying",
             Self::Unmoving => "unmoving",
+            Self::UnlistedRestart(_) => "unlisted_restart",
         }
     }
 }

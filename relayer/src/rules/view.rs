@@ -77,6 +77,7 @@ impl View {
         if let Some(delivery) = self.delivery.as_ref().filter(|_| !self.verified) {
             sets.follow_delivery(&self.request.start, delivery).map_err(|error| match error {
                 DeliveryError::Trust(TrustError::RetiredSet { .. }) => Fault::Behind,
+                DeliveryError::Trust(TrustError::UnadoptedRestart { height, .. }) => Fault::UnlistedRestart(height),
                 error => Fault::lie(error),
             })?;
         }

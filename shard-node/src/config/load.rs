@@ -8,13 +8,13 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
-use neurochain_files::{FileError, check_host_port, line_at, read_genesis, read_key, read_text};
+use neurochain_files::{FileError, check_host_port, line_at, read_genesis, read_key, read_restarts, read_text};
 use neurochain_shared::{SecretKey, ShardId};
 use serde::de::IgnoredAny;
 use serde::{Serialize, Serializer};
 use toml::Spanned;
 
-use super::{CONFIG_FILE, ChainRules, Config, ConfigError, Environment, KEYS_DIR, Settings, Tls};
+use super::{CONFIG_FILE, ChainRules, Config, ConfigError, Environment, KEYS_DIR, RESTARTS_DIR, Settings, Tls};
 
 const GENESIS_FILE: &str = "genesis.json";
 const BLOCK_MS: u32 = 200;
@@ -48,13 +48,16 @@ pub struct InForce {
 }
 
 impl Config {
-    /// Reads the home's `config.toml`, keys and genesis. Also tells each setting's value and origin.
+    /// Reads the home's `config.toml`, keys, genesis and restarts. Also tells each setting's value and origin.
     pub fn load(home: &Path, flags: Settings, environment: &Environment) -> Result<(Self, Vec<InForce>), ConfigError> {
         let file = Settings::read(home)?;
         let mut layers = Layers::new(home.join(CONFIG_FILE), environment)?;
 
         let genesis_path = layers.pick("genesis", flags.genesis, file.genesis).or(GENESIS_FILE.into());
-        let genesis = read_genesis(&home.join(genesis_path))?;
+        let mut genesis = read_genesis(&home.join(genesis_path))?;
+        for (path, restart) in read_restarts(&home.join(RESTARTS_DIR))? {
+            genesis.adopt(restart).map_err(|cause| FileError::new(&path, cause))?;
+        }
         ChainRules::read(environment)?.check(&genesis)?;
         let shard_id = layers.number("shard_id", flags.shard_id, file.shard_id)?;
         let milliseconds = |wait: u32| Duration::from_millis(wait.into());

@@ -21,12 +21,15 @@ pub use tls::Tls;
 
 pub const CONFIG_FILE: &str = "config.toml";
 pub const KEYS_DIR: &str = "keys";
+pub const RESTARTS_DIR: &str = "restarts";
+pub const DATA_DIR: &str = "data";
 
 /// The settings in force, checked against the genesis.
 #[derive(Clone, Debug)]
 pub struct Config {
     /// Holds `config.toml`, `keys/` and `data/`.
     pub home: PathBuf,
+    /// It has adopted every `restarts/*.json`.
     pub genesis: Genesis,
     pub shard: ShardId,
     /// Every `keys/*.key`, never none. The node signs with whichever the validator set names.
@@ -75,6 +78,10 @@ pub enum ConfigError {
 
 impl Config {
     pub fn data_dir(&self) -> PathBuf {
-        self.home.join("data")
+        self.home.join(DATA_DIR)
+    }
+
+    pub fn restarts_dir(&self) -> PathBuf {
+        self.home.join(RESTARTS_DIR)
     }
 }

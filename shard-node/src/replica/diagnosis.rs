@@ -12,6 +12,7 @@ use super::votes::Votes;
 use crate::clock::Now;
 use crate::health::{Condition, Health, NORMAL_LAG};
 use crate::mempool::Mempool;
+use crate::peer::PeerId;
 use crate::sync::BlockSync;
 
 pub(super) struct Diagnosis<'a> {
@@ -75,6 +76,12 @@ impl Diagnosis<'_> {
                  stop the node and run `neurochain snapshot fetch --home` on its home",
                 height + 1
             ))
+        } else if self.lacks_restart(is_stalled) {
+            Condition::Stalled(format!(
+                "peers claim a restart after height {height}, which this node has not adopted; if the shard's \
+                 operators confirm it, stop the node and run `neurochain restart adopt`; {}",
+                self.holdup()
+            ))
         } else if let Some(cause) = self.not_signing().filter(|_| self.guard.is_held() && !self.chain.has_grown()) {
             Condition::Stalled(format!("this node is not signing: {cause}"))
         } else if is_stalled {
@@ -120,15 +127,24 @@ impl Diagnosis<'_> {
     /// The oldest block on offer, if that is past the one we need. A few peers could make that up,
     /// so it takes an honest validator's word, or most peers' word once nothing moves.
     fn stranded_before(&self, is_stalled: bool) -> Option<u64> {
-        let (state, next) = (self.chain.state(), self.chain.next_height());
+        let next = self.chain.next_height();
         let beyond: Vec<_> = self.sync.statuses().filter(|(_, status)| status.earliest > next).collect();
-        let validators: BTreeSet<_> =
-            beyond.iter().filter_map(|(peer, _)| self.peers.validator(state, *peer)).collect();
-        let is_credible = state.set().power_of(|member| validators.contains(&member.address))
-            >= state.set().honest_power()
+        let is_credible = self.has_honest_validator(beyond.iter().map(|(peer, _)| *peer))
             || (is_stalled && beyond.len() * 2 > self.sync.statuses().count());
         let is_offered = self.sync.target(next).is_some();
         beyond.iter().map(|(_, status)| status.earliest).min().filter(|_| is_credible && !is_offered)
+    }
+
+    /// Anyone can claim a restart, so one peer's word counts only once nothing moves.
+    fn lacks_restart(&self, is_stalled: bool) -> bool {
+        let claimants = || self.peers.claiming_restart_at(self.chain.next_height());
+        claimants().next().is_some() && (is_stalled || self.has_honest_validator(claimants()))
+    }
+
+    fn has_honest_validator(&self, peers: impl Iterator<Item = PeerId>) -> bool {
+        let state = self.chain.state();
+        let validators: BTreeSet<_> = peers.filter_map(|peer| self.peers.validator(state, peer)).collect();
+        state.set().power_of(|member| validators.contains(&member.address)) >= state.set().honest_power()
     }
 
     fn holdup(&self) -> String {

@@ -419,8 +419,9 @@ impl Replica {
         }
         if let Err(fault) = self.chain.check_next(&certified) {
             let height = self.chain.next_height();
+            let is_repeat = certified.certificate.signatures.is_empty() && !self.peers.note_restart_claim(peer, height);
             // A stranger could fill the log.
-            match self.peers.validator(self.state(), peer) {
+            match self.peers.validator(self.state(), peer).filter(|_| !is_repeat) {
                 Some(validator) => tracing::warn!("{validator} sent a bad block for height {height}: {fault}"),
                 None => tracing::debug!("peer {peer} sent a bad block for height {height}: {fault}"),
             }

@@ -20,12 +20,14 @@ struct Peer {
     key_hash: Hash,
     /// Its state has differed from ours, and the log has said so.
     has_diverged: bool,
+    /// The last height for which it sent a block without a certificate, as a restart has them.
+    restart_claim: Option<u64>,
     early: BTreeMap<Lane, VecDeque<(Message, usize)>>,
 }
 
 impl Peers {
     pub fn insert(&mut self, id: PeerId, key_hash: Hash) {
-        self.0.insert(id, Peer { key_hash, has_diverged: false, early: BTreeMap::new() });
+        self.0.insert(id, Peer { key_hash, has_diverged: false, restart_claim: None, early: BTreeMap::new() });
     }
 
     pub fn remove(&mut self, id: PeerId) {
@@ -60,6 +62,15 @@ impl Peers {
                 None => tracing::debug!("peer {id} {difference}"),
             }
         }
+    }
+
+    /// True the first time that the peer claims so.
+    pub fn note_restart_claim(&mut self, id: PeerId, height: u64) -> bool {
+        self.0.get_mut(&id).is_some_and(|peer| peer.restart_claim.replace(height) != Some(height))
+    }
+
+    pub fn claiming_restart_at(&self, height: u64) -> impl Iterator<Item = PeerId> {
+        self.0.iter().filter(move |(_, peer)| peer.restart_claim == Some(height)).map(|(id, _)| *id)
     }
 
     pub fn ids(&self) -> impl Iterator<Item = PeerId> {

@@ -29,6 +29,7 @@ use crate::ingress::Ingress;
 use crate::mark::SigningMark;
 use crate::p2p::{self, P2pError, Transport};
 use crate::replica::{Replica, Settings};
+use crate::restart::{self, RestartRefusal};
 use crate::store::{DataDir, Disk, Store, StoreError};
 use crate::workers::Workers;
 
@@ -42,6 +43,8 @@ pub enum NodeError {
     Listen(#[from] api::ListenError),
     #[error(transparent)]
     File(#[from] neurochain_files::FileError),
+    #[error(transparent)]
+    Restart(#[from] RestartRefusal),
     #[error("the node stopped on a fault of its own: {0}")]
     Panicked(#[from] tokio::task::JoinError),
 }
@@ -57,6 +60,7 @@ pub async fn run(
     let listeners = api::Listeners::bind(&config, Workers::count()).await?;
     let (Store { writer, archive, history, snapshots }, recovered) =
         tokio::task::block_in_place(|| Store::open(&disk, &config.genesis, config.shard, config.sync_history_blocks))?;
+    restart::check_home(&config, &recovered)?;
 
     let mut mark = SigningMark::read(&config)?;
     let settings = replica_settings(&config, mark.lost_record(&recovered.journal));

@@ -26,7 +26,7 @@ use std::io;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use neurochain_ledger::BlockError;
-use neurochain_shared::{Domain, decode, encode};
+use neurochain_shared::{Domain, Hash, decode, encode};
 
 pub use self::archive::Archive;
 pub use self::data_dir::DataDir;
@@ -69,6 +69,11 @@ pub enum StoreError {
     Table(String),
     #[error("stored block {height} does not run: {cause}; run `neurochain snapshot fetch --home` on this home")]
     Replay { height: u64, cause: Box<BlockError> },
+    #[error(
+        "this node has run restart {0}, and its home no longer holds that: put the file back with \
+         `neurochain restart adopt`"
+    )]
+    MissingRestart(Hash),
     #[error(
         "the stored blocks start at height {0}, and no snapshot leads up to them; \
          run `neurochain snapshot fetch --home` on this home"

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use neurochain_ledger::{State, replay};
+use neurochain_ledger::{BlockError, State, replay};
 use neurochain_shared::{CertifiedBlock, Genesis, SetChange, ShardId};
 
 use super::blocks::Blocks;
@@ -15,7 +15,10 @@ pub(super) fn genesis_state(genesis: &Genesis, shard: ShardId) -> State {
 
 pub(super) fn run_next(state: &State, blocks: &Blocks) -> Result<Option<Decided>, StoreError> {
     let Some(CertifiedBlock { block, certificate }) = blocks.block(state.height() + 1)? else { return Ok(None) };
-    let failed = |cause| StoreError::Replay { height: block.header.height, cause: Box::new(cause) };
+    let failed = |cause| match cause {
+        BlockError::UnadoptedRestart(restart) => StoreError::MissingRestart(restart),
+        cause => StoreError::Replay { height: block.header.height, cause: Box::new(cause) },
+    };
     Ok(Some(Decided { committed: replay(state, &block).map_err(failed)?.commit(), certificate }))
 }
 

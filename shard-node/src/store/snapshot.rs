@@ -59,9 +59,23 @@ pub enum SnapshotError {
     #[error("it is altered: {0}")]
     Inconsistent(&'static str),
     #[error("its signatures do not lead to it from the genesis: {0}")]
-    Trust(#[from] TrustError),
+    Trust(TrustError),
+    #[error(
+        "it rests on a restart at or just after height {0}, which this node has not adopted; get its file from the \
+         shard's operators, and run `neurochain restart adopt`"
+    )]
+    UnadoptedRestart(u64),
     #[error("it is altered: {0}")]
     State(#[from] StateError),
+}
+
+impl From<TrustError> for SnapshotError {
+    fn from(cause: TrustError) -> Self {
+        match cause {
+            TrustError::UnadoptedRestart { height, .. } => Self::UnadoptedRestart(height),
+            cause => Self::Trust(cause),
+        }
+    }
 }
 
 impl Snapshot {

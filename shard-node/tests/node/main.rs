@@ -8,6 +8,7 @@ mod hostile;
 mod late;
 mod mempool;
 mod pace;
+mod restart;
 mod restored;
 mod rig;
 mod rooms;

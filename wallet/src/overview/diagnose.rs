@@ -6,7 +6,10 @@ use std::time::Duration;
 use neurochain_shared::limits::MAX_BACKLOG_PACKETS;
 use neurochain_shared::{NodeStatus, ShardId};
 
-use super::{ChannelLoad, ChannelStatus, ChannelView, EndpointStatus, NodeView, Overview, Problem, ShardView};
+use super::{
+    ChannelLoad, ChannelStatus, ChannelView, EndpointStatus, NodeView, Overview, Problem, ShardView, restarts,
+};
+use crate::restart::LastRestarts;
 
 /// A channel is stuck once it has stood for this long, while each of its shards decided this many blocks.
 const STUCK_AFTER: Duration = Duration::from_secs(3);
@@ -20,6 +23,7 @@ pub struct ShardSample {
     pub block_age_ms: Option<u64>,
     pub loads: BTreeMap<ShardId, ChannelLoad>,
     pub positions: BTreeMap<ShardId, Position>,
+    pub restarts: Option<LastRestarts>,
 }
 
 /// How far a shard has followed a counterparty.
@@ -101,11 +105,12 @@ fn cure(status: &EndpointStatus, shard_is_live: bool) -> &'static str {
         Answers(NodeStatus::WrongClock) => "synchronise its host's clock",
         Answers(NodeStatus::Syncing) => "wait for it to catch up",
         Answers(NodeStatus::Stalled) if shard_is_live => {
-            "the shard goes on without it: check its peers, its UDP port and its halt_height"
+            "the shard goes on without it: do what its reason says, or check its peers, its UDP port and its halt_height"
         }
         Answers(NodeStatus::Stalled) => {
             "validators with over 2/3 of the stake must run and reach each other over UDP: start those that are \
-             down, mend the network, or lift a halt_height"
+             down, mend the network, or lift a halt_height. If a third of the stake is lost for good, follow \
+             docs/restarting.md"
         }
         Answers(NodeStatus::Stranded) => "stop it, and run `neurochain snapshot fetch` on its home",
         Answers(NodeStatus::Outdated) => "install the release that its reason names, and start it again",
@@ -122,6 +127,11 @@ fn judge(source: Watched, destination: Watched, watched_for: Duration) -> (Chann
     let (Some(before), Some(load)) = (source.first.loads.get(&to), source.last.loads.get(&to)) else {
         return (ChannelStatus::Unknown, None);
     };
+    // Also while nothing is outstanding, since the next transfer would not get through.
+    let vote = restarts::awaited_vote((from, source.last), (to, destination.last));
+    if let Some(trouble) = vote.or_else(|| restarts::awaited_vote((to, destination.last), (from, source.last))) {
+        return (ChannelStatus::Stuck, Some(trouble));
+    }
     if load.outstanding_packets == 0 {
         return (ChannelStatus::Idle, None);
     }
@@ -165,5 +175,10 @@ fn judge(source: Watched, destination: Watched, watched_for: Duration) -> (Chann
         true => format!("both shards are live, but no relayer brings shard {to}'s answers back to shard {from}"),
         false => format!("both shards are live, but no relayer brings shard {from}'s packets to shard {to}"),
     };
-    stuck(cause, "start `neurochain relayer`, or read the log of the one that runs".into())
+    let restarted = [source, destination].into_iter().find(|shard| restarts::last_of(shard.id, shard.last).is_some());
+    let needs = restarted.map(|shard| format!("; its network file must list the restart of shard {}", shard.id));
+    stuck(
+        cause,
+        format!("start `neurochain relayer`, or read the log of the one that runs{}", needs.unwrap_or_default()),
+    )
 }

@@ -3,6 +3,7 @@
 
 mod diagnose;
 mod observe;
+mod restarts;
 #[cfg(test)]
 mod tests;
 

@@ -12,9 +12,10 @@ use neurochain_shared::{Amount, Domain, Hash, ShardId, wire};
 use tokio::time::{sleep, timeout};
 
 use super::diagnose::{self, Position, ShardSample};
-use super::{ChannelLoad, ChannelStatus, EndpointStatus, NodeView, Overview};
+use super::{ChannelLoad, ChannelStatus, EndpointStatus, NodeView, Overview, restarts};
 use crate::error::Fault;
 use crate::printable;
+use crate::restart::{LastRestarts, last_restarts};
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(4);
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
@@ -52,9 +53,10 @@ impl Overview {
         let first = sample(&mut shards, &mut watched).await;
         let (start, mut last) = (Instant::now(), first.clone());
         loop {
-            let overview = diagnose::overview(&first, &last, start.elapsed());
+            let mut overview = diagnose::overview(&first, &last, start.elapsed());
             let undecided = overview.channels.iter().any(|channel| channel.status == ChannelStatus::Waiting);
             if !undecided || start.elapsed() >= LONGEST_WATCH {
+                overview.problems.extend(restarts::unlisted(&network.genesis, &last));
                 return overview;
             }
             sleep(POLL_INTERVAL).await;
@@ -83,12 +85,14 @@ async fn sample(shards: &mut [Vec<Probe>], watched: &mut Option<BTreeSet<(ShardI
             counterparties
                 .map(|&(_, counterparty)| async move { Some((counterparty, probe.position(counterparty).await?)) }),
         );
+        let (positions, restarts) = tokio::join!(positions, probe.restarts());
         ShardSample {
             nodes,
             best: Some(probe.view()),
             block_age_ms: probe.answer.block_age_ms,
             loads: probe.answer.loads.clone(),
-            positions: positions.await.into_iter().flatten().collect(),
+            positions: positions.into_iter().flatten().collect(),
+            restarts,
         }
     });
     join_all(samples).await
@@ -157,6 +161,10 @@ impl Probe {
         let mut relay = RelayClient::new(self.connection.clone().ok()?);
         let position = promptly(relay.get_channel(pb::GetChannelRequest { peer: counterparty })).await.ok()?.position?;
         Some(Position { received: position.received, acknowledged: position.acknowledged })
+    }
+
+    async fn restarts(&self) -> Option<LastRestarts> {
+        timeout(ANSWER_TIMEOUT, last_restarts(self.connection.clone().ok()?)).await.ok()?.ok()
     }
 
     fn view(&self) -> NodeView {

@@ -1,10 +1,11 @@
 use std::time::Duration;
 
-use neurochain_shared::{Amount, NodeStatus, Total};
+use neurochain_shared::{Amount, Hash, NodeStatus, Total};
 
 use super::ChannelStatus::{self, *};
 use super::diagnose::{Position, ShardSample, overview};
 use super::{ChannelLoad, EndpointStatus, NodeView, Overview};
+use crate::restart::LastRestart;
 
 const OK: EndpointStatus = EndpointStatus::Answers(NodeStatus::Ok);
 
@@ -29,6 +30,7 @@ fn network(height: u64, outstanding: u64, acknowledged: u64, received: u64) -> [
             block_age_ms: Some(0),
             loads: [(counterparty, load)].into(),
             positions: [(counterparty, position)].into(),
+            restarts: Some([].into()),
         }
     };
     [shard(1, outstanding, Position { received: 0, acknowledged }), shard(0, 0, Position { received, acknowledged: 0 })]
@@ -80,4 +82,26 @@ fn a_dead_shard_is_blamed_for_its_channels_and_a_dead_node_only_for_itself() {
     let (_, overview) = after(0, &shards, &shards);
     assert!(overview.ok);
     assert!(overview.problems[0].next_step.starts_with("the shard goes on without it"));
+}
+
+#[test]
+fn both_channels_of_a_restarted_shard_wait_for_the_vote_and_only_then_for_the_relayer() {
+    let (first, mut last) = (network(10, 2, 5, 5), network(30, 2, 5, 5));
+    last[1].restarts = Some([(1, LastRestart { height: 20, hash: Hash::of(b"restart") })].into());
+    let (_, overview) = after(9, &first, &last);
+    assert_eq!([0, 1].map(|index| overview.channels[index].status), [Stuck; 2]);
+    for problem in &overview.problems {
+        assert!(problem.cause.contains("waits for shard 0") && problem.next_step.contains("restart accept"));
+    }
+    last[0].restarts = last[1].restarts.clone();
+    let (_, overview) = after(9, &first, &last);
+    assert_eq!(overview.channels[1].status, Idle);
+    assert!(overview.problems[0].next_step.ends_with("must list the restart of shard 1"));
+}
+
+#[test]
+fn a_shard_without_a_quorum_is_told_of_the_runbook() {
+    let (mut shards, stalled) = (network(10, 0, 5, 5), node(EndpointStatus::Answers(NodeStatus::Stalled), 10));
+    (shards[1].nodes, shards[1].best) = (vec![stalled.clone()], Some(stalled));
+    assert!(after(0, &shards, &shards).1.problems[0].next_step.contains("docs/restarting.md"));
 }

@@ -7,7 +7,7 @@ mod outcome;
 mod receipt;
 mod trust;
 
-use neurochain_shared::{Hash, TrustError, merkle};
+use neurochain_shared::{Hash, ShardId, TrustError, merkle};
 
 pub use balance::Balance;
 pub use receipt::Receipt;
@@ -17,7 +17,12 @@ pub(crate) use trust::Trust;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ProofError {
     #[error(transparent)]
-    Header(#[from] TrustError),
+    Header(TrustError),
+    #[error(
+        "it rests on a restart of shard {shard} near height {height}, which the network file does not list; if that \
+         shard's operators confirm it, get its file and run `neurochain restart add`"
+    )]
+    UnlistedRestart { shard: ShardId, height: u64 },
     #[error(transparent)]
     Event(#[from] merkle::ProofError),
     #[error("the headers do not lead from the certified one to the block of the events")]
@@ -30,4 +35,13 @@ pub enum ProofError {
     Incomplete,
     #[error("it is for another network (genesis {0:.12})")]
     Network(Hash),
+}
+
+impl From<TrustError> for ProofError {
+    fn from(cause: TrustError) -> Self {
+        match cause {
+            TrustError::UnadoptedRestart { shard, height } => Self::UnlistedRestart { shard, height },
+            cause => Self::Header(cause),
+        }
+    }
 }

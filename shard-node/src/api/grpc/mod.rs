@@ -1,7 +1,8 @@
-//! The gRPC server: the `Shard` and `Relay` services, reflection, and the standard health service.
+//! The gRPC server: the `Shard`, `Relay` and `Restarts` services, reflection, and the standard health service.
 
 mod relay;
 mod request;
+mod restarts;
 mod service;
 mod shard;
 
@@ -11,6 +12,7 @@ use std::time::Duration;
 use axum::Router;
 use neurochain_proto as pb;
 use neurochain_proto::relay_server::RelayServer;
+use neurochain_proto::restarts_server::RestartsServer;
 use neurochain_proto::shard_server::ShardServer;
 use tonic::service::Routes;
 use tonic_health::ServingStatus;
@@ -34,6 +36,7 @@ pub(super) fn routes(backend: Arc<Backend>) -> (Router, impl Future<Output = ()>
     };
     let (v1, v1alpha) = (reflection().build_v1(), reflection().build_v1alpha());
     let routes = Routes::new(ShardServer::new(service.clone()).max_decoding_message_size(limit))
+        .add_service(RestartsServer::new(service.clone()))
         .add_service(RelayServer::new(service).max_decoding_message_size(limit))
         .add_service(health)
         .add_service(v1.expect("the descriptors are built in").max_decoding_message_size(MAX_SMALL_REQUEST_BYTES))

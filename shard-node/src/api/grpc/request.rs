@@ -11,6 +11,7 @@ use axum::response::Response;
 use bytes::Buf;
 use futures::StreamExt;
 use neurochain_server::Call;
+use neurochain_shared::limits::MAX_SET_CHANGE_BYTES;
 use tonic::Status;
 
 /// For a request that has no list and no delivery.
@@ -37,6 +38,7 @@ pub async fn within_limits(
             }
             Some("SubmitTransactions") => (message_bytes, true),
             Some("SubmitDelivery") => (message_bytes, false),
+            Some("CheckRestart") => (MAX_SET_CHANGE_BYTES, false),
             Some("WatchEvents") => (MAX_FILTER_REQUEST_BYTES, false),
             _ => (MAX_SMALL_REQUEST_BYTES, false),
         };

@@ -1,4 +1,4 @@
-//! What the methods of both services share.
+//! What the methods of the services share.
 
 use std::future::ready;
 use std::pin::Pin;
