@@ -133,7 +133,6 @@ async fn survivors_bring_a_shard_back_and_the_transfers_that_waited_end_once() {
     for name in [&a, &b] {
         network.stop(name).await;
     }
-    assert_says(desk_a.follow("1. Be sure, and stop", &[]).await.exited(1), "shard 0 at");
 
     // A home that lacks the blocks on which the others have acted makes no restart.
     let early = format!("restart make --home node --out early.json --survivor {}", addresses[0]);
@@ -144,6 +143,7 @@ async fn survivors_bring_a_shard_back_and_the_transfers_that_waited_end_once() {
     desk_newcomer.run(&early).await.refused("shard 1 would refuse it, since the restart lacks a packet");
     assert!(!desk_newcomer.0.join("early.json").exists());
 
+    assert_says(desk_a.follow("1. Be sure, and stop", &[]).await.exited(1), "shard 0 at");
     for desk in [&desk_a, &desk_b] {
         assert_says(desk.follow("2. Make the restart", &survivors).await.ok(), "Shard 1 has nothing against it");
     }
@@ -221,7 +221,9 @@ async fn survivors_bring_a_shard_back_and_the_transfers_that_waited_end_once() {
     desk_b.run("wallet verify new.json --network network.toml").await.refused("neurochain restart add");
 
     let settings = lose_home(&network, &newcomer);
-    desk_newcomer.follow("A new node", &[]).await.refused("neurochain restart adopt");
+    desk_newcomer.run(&commands("A new node")[0]).await.ok();
+    let fetch = format!("snapshot fetch --home node --peers {}", network.node(&a).quic);
+    desk_newcomer.run(&fetch).await.refused("neurochain restart adopt");
     lose_home(&network, &newcomer);
     desk_newcomer.follow("4. Add it to the network file", &hash).await.ok();
     desk_newcomer.follow("A new node", &[]).await.ok();
