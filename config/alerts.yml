@@ -16,6 +16,19 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot reproduce a certified block. Check its version, then run neurochain snapshot fetch."
 
+      - alert: NeurochainNodeOutdated
+        expr: neurochain_status{status="outdated"} == 1
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} does not run shard {{ $labels.shard }}'s protocol version. Install a newer release."
+
+      - alert: NeurochainNodeNeedsUpgrade
+        expr: neurochain_announced_protocol_version > neurochain_newest_protocol_version
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} stops when shard {{ $labels.shard }} begins protocol version {{ $value }}. Install a release that runs it."
+
       - alert: NeurochainNodeStranded
         expr: neurochain_status{status="stranded"} == 1
         for: 1m
@@ -77,6 +90,29 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.validator }} is missing from most blocks of shard {{ $labels.shard }}. Tell its operator."
+
+      # With no delay: on a busy shard, the default 1,000 blocks pass in a few minutes.
+      - alert: NeurochainValidatorLosingSeat
+        expr: >-
+          max by (shard, validator) (
+            neurochain_blocks_missed_in_a_row / ignoring (validator) group_left () neurochain_absence_blocks
+          ) > 0.25
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.validator }} has stopped signing, and will lose its seat on shard {{ $labels.shard }}. Start its node."
+
+      - alert: NeurochainValidatorLostSeat
+        expr: max by (shard, validator) (neurochain_absent) == 1
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.validator }} lost its seat on shard {{ $labels.shard }} for absence. It returns once its node runs."
+
+      - alert: NeurochainValidatorNotReady
+        expr: max by (shard, validator) (neurochain_not_ready) == 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.validator }} is not ready for the newest protocol version of shard {{ $labels.shard }}. Run neurochain status."
 
       - alert: NeurochainValidatorJailed
         expr: max by (shard, validator) (neurochain_jailed) == 1

@@ -1,19 +1,33 @@
 //! `neurochain status`.
 
+use std::collections::BTreeSet;
+
 use neurochain_wallet::overview::{ChannelView, Overview, Problem, ShardView};
 
 use crate::{Context, Outcome};
 
 const EXAMPLES: &str = "\
 It exits with 1 if a shard or a channel is stuck. A channel with packets outstanding is watched
-for up to ten seconds, to see whether it moves.
+for up to ten seconds, to see whether it moves. VERSION is the protocol version in force, and
+NODES RUN the newest that each node runs.
 
 Examples:
   neurochain status --network devnet/network.toml
   neurochain status --network devnet/network.toml --json";
 
-const HEADINGS: [&str; 9] =
-    ["", "STATUS", "HEIGHT", "LAST BLOCK", "NODES OK", "PACKETS OUT", "LOCKED", "COMMITTED", "REFUNDED"];
+const HEADINGS: [&str; 11] = [
+    "",
+    "STATUS",
+    "HEIGHT",
+    "LAST BLOCK",
+    "NODES OK",
+    "VERSION",
+    "NODES RUN",
+    "PACKETS OUT",
+    "LOCKED",
+    "COMMITTED",
+    "REFUNDED",
+];
 
 type Row = [String; HEADINGS.len()];
 
@@ -40,13 +54,16 @@ impl Args {
 
 fn shard_row(shard: &ShardView) -> Row {
     let healthy = shard.nodes.iter().filter(|node| node.status.is_ok()).count();
+    let newest: BTreeSet<_> = shard.nodes.iter().filter_map(|node| node.newest_protocol_version).collect();
     let mut row = Row::default();
-    row[..5].clone_from_slice(&[
+    row[..7].clone_from_slice(&[
         format!("shard {}", shard.shard),
         shard.status.to_string(),
         shard.height.map(|height| height.to_string()).unwrap_or_default(),
         shard.block_age_ms.map(|age| format!("{:.1} s ago", age as f64 / 1000.0)).unwrap_or_default(),
         format!("{healthy} of {}", shard.nodes.len()),
+        shard.versions.as_ref().map(|versions| versions.protocol_version.to_string()).unwrap_or_default(),
+        newest.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "),
     ]);
     row
 }
@@ -56,7 +73,7 @@ fn channel_row(channel: &ChannelView) -> Row {
     row[..2]
         .clone_from_slice(&[format!("  {} -> {}", channel.source, channel.destination), channel.status.to_string()]);
     if let Some(load) = channel.load {
-        row[5..].clone_from_slice(&[
+        row[7..].clone_from_slice(&[
             load.outstanding_packets.to_string(),
             load.locked.to_string(),
             load.committed_total.to_string(),

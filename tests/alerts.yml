@@ -15,6 +15,13 @@ tests:
       - { series: 'neurochain_refunds_total{shard="0", instance="a", peer="1", reason="timeout"}', values: 7+0x30 }
       - { series: 'neurochain_delivery_blocks_left_sum{shard="0", instance="a"}', values: 0+0x30 }
       - { series: 'neurochain_delivery_blocks_left_count{shard="0", instance="a"}', values: 0+0x30 }
+      - { series: 'neurochain_newest_protocol_version{shard="0", instance="a"}', values: 2+0x30 }
+      - { series: 'neurochain_announced_protocol_version{shard="0", instance="a"}', values: 2+0x30 }
+      - { series: 'neurochain_not_ready{shard="0", instance="a", validator="v"}', values: 0+0x30 }
+      - { series: 'neurochain_absence_blocks{shard="0", instance="a"}', values: 1000+0x30 }
+      - { series: 'neurochain_blocks_missed_in_a_row{shard="0", instance="a", validator="v"}', values: 20+0x30 }
+      - { series: 'neurochain_absent{shard="0", instance="a", validator="w"}', values: 0+0x30 }
+      - { series: 'neurochain_status{shard="0", instance="a", status="outdated"}', values: 0+0x30 }
     promql_expr_test:
       - { expr: ALERTS, eval_time: 30m, exp_samples: [] }
 
@@ -30,6 +37,13 @@ tests:
       - { series: 'neurochain_refunds_total{shard="0", instance="a", peer="1", reason="timeout"}', values: 0+1x30 }
       - { series: 'neurochain_delivery_blocks_left_sum{shard="0", instance="a"}', values: 0+10x30 }
       - { series: 'neurochain_delivery_blocks_left_count{shard="0", instance="a"}', values: 0+10x30 }
+      - { series: 'neurochain_newest_protocol_version{shard="0", instance="a"}', values: 2+0x30 }
+      - { series: 'neurochain_announced_protocol_version{shard="0", instance="a"}', values: 3+0x30 }
+      - { series: 'neurochain_not_ready{shard="0", instance="a", validator="v"}', values: 1+0x30 }
+      - { series: 'neurochain_absence_blocks{shard="0", instance="a"}', values: 1000+0x30 }
+      - { series: 'neurochain_blocks_missed_in_a_row{shard="0", instance="a", validator="v"}', values: 0+10x30 }
+      - { series: 'neurochain_absent{shard="0", instance="a", validator="w"}', values: 1+0x30 }
+      - { series: 'neurochain_status{shard="0", instance="a", status="outdated"}', values: 1+0x30 }
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 30m
@@ -39,3 +53,8 @@ tests:
           - { labels: '{alertname="NeurochainValidatorMissesVotes"}', value: 1 }
           - { labels: '{alertname="NeurochainTransfersRefunded"}', value: 1 }
           - { labels: '{alertname="NeurochainTransfersNearDeadline"}', value: 1 }
+          - { labels: '{alertname="NeurochainNodeOutdated"}', value: 1 }
+          - { labels: '{alertname="NeurochainNodeNeedsUpgrade"}', value: 1 }
+          - { labels: '{alertname="NeurochainValidatorNotReady"}', value: 1 }
+          - { labels: '{alertname="NeurochainValidatorLosingSeat"}', value: 1 }
+          - { labels: '{alertname="NeurochainValidatorLostSeat"}', value: 1 }

@@ -83,9 +83,10 @@ class Network:
         node = self.nodes[shard]
         genesis_hash = node.GetStatus(shard_pb2.GetStatusRequest(), timeout=ANSWER_SECONDS).genesis_hash
         nonce = node.GetAccount(shard_pb2.GetAccountRequest(address=sender.address), timeout=ANSWER_SECONDS).next_nonce
-        base, per_output, per_byte = (
-            int(self.parameters[f"fee_{part}"]) for part in ("base", "per_output", "per_byte")
-        )
+        # The validators can vote on the fees. Nodes of release 0.1.0 list none, and there the genesis's hold.
+        governed = node.GetValidators(shard_pb2.GetValidatorsRequest(), timeout=ANSWER_SECONDS).parameters
+        names = ("fee_base", "fee_per_output", "fee_per_byte")
+        base, per_output, per_byte = (governed.get(name, int(self.parameters[name])) for name in names)
         fee = base + per_output + per_byte * len(memo_bytes)
 
         domain = genesis_hash + struct.pack("<I", shard)
@@ -114,7 +115,8 @@ class Network:
             sys.exit(f"refused: {result.refusal.message}")
         deadline = time.monotonic() + PATIENCE_SECONDS
         while time.monotonic() < deadline:
-            state = node.GetTransaction(shard_pb2.GetTransactionRequest(id=result.id), timeout=ANSWER_SECONDS).status.state
+            reply = node.GetTransaction(shard_pb2.GetTransactionRequest(id=result.id), timeout=ANSWER_SECONDS)
+            state = reply.status.state
             if state == shard_pb2.TRANSFER_STATE_CREDITED:
                 return bytes(result.id)
             if state == shard_pb2.TRANSFER_STATE_REFUNDED:

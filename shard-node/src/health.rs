@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use neurochain_shared::{Address, NodeStatus};
+use neurochain_shared::{Address, NodeStatus, ProtocolVersion};
 
 /// Being this few blocks behind a peer is part of keeping up.
 pub(crate) const NORMAL_LAG: u64 = 2;
@@ -16,6 +16,8 @@ pub struct Health {
     pub height: u64,
     pub round: u32,
     pub peers: usize,
+    /// The newest protocol version that this node runs.
+    pub newest_version: ProtocolVersion,
     /// The height that catching up aims for.
     pub sync_target: Option<u64>,
     /// Our address, if one of our keys is in the set.
@@ -100,6 +102,7 @@ mod tests {
             height: 9,
             round: 0,
             peers: 3,
+            newest_version: ProtocolVersion::NEWEST,
             sync_target: None,
             validator: None,
             not_signing: None,

@@ -8,8 +8,11 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use serde::{Deserialize, Serialize};
 
 use crate::limits::{MAX_RELAY_TIMEOUT_BLOCKS, MAX_VALIDATORS};
-use crate::{Action, Amount, DecodeError, ProtocolVersion, encoded_len};
+use crate::state_tree::StateProof;
+use crate::{Action, Amount, DecodeError, Hash, ProtocolVersion, encode, encoded_len};
 
+/// The whole key of the state's entry for the parameters, and the first byte of its value.
+const STATE_TAG: u8 = 2;
 const BASIS_POINTS: RangeInclusive<u64> = 0..=10_000;
 pub(crate) const MAX_BLOCKS: u64 = 100_000_000;
 const MAX_FEE_PART: u64 = Amount::from_nro(1_000).0;
@@ -98,6 +101,15 @@ impl Parameters {
         };
         let outputs = action.outputs().len() as u64;
         Amount(self.fee_base.0 + self.fee_per_output.0 * outputs + self.fee_per_byte.0 * bytes as u64)
+    }
+
+    pub fn state_path() -> Hash {
+        Hash::of(&[STATE_TAG])
+    }
+
+    /// Whether `proof` shows these to be the parameters in force.
+    pub fn is_proven(&self, proof: &StateProof, state_root: &Hash) -> bool {
+        proof.proves(state_root, &Self::state_path(), Some(Hash::of(&encode(&(STATE_TAG, self)))))
     }
 
     /// The last height of the epoch that holds `height`.

@@ -13,12 +13,13 @@ use crate::wallet::signing::Signing;
 use crate::wallet::{amount, connect};
 use crate::{Context, Outcome};
 
-/// What `withdraw` leaves, so that the validator can still pay for its next transactions.
+/// `withdraw` leaves this, or as many fees if that is more, so that the validator can pay for its next transactions.
 const FEE_RESERVE: Amount = Amount::from_nro(1);
+const RESERVED_FEES: u64 = 3;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Register a consensus key and bond a stake. The validator joins with the next epoch
+    /// Register a consensus key and bond a stake. The validator joins with the next epoch, if its node runs
     Register {
         /// The node's key, from its keys/ folder
         #[arg(long, value_name = "FILE")]
@@ -50,7 +51,7 @@ pub enum Command {
     },
     /// Move rewards and returned stake out of the ".node" account
     Withdraw {
-        /// How much to move [default: all but 1 NRO, which is left for fees]
+        /// How much to move [default: all but 1 NRO, or three fees if that is more]
         #[arg(long, value_name = "NRO", value_parser = amount)]
         amount: Option<Amount>,
         /// The recipient [default: the owner key's plain address]
@@ -76,9 +77,10 @@ pub enum Command {
     },
     /// Vote for a governed parameter's value. With over 2/3 of the stake it holds from the next epoch
     Vote {
-        /// min_stake, slash_fraction_double_sign_bps, slash_reward_fraction_bps or jail_blocks
+        /// min_stake, slash_fraction_double_sign_bps, slash_reward_fraction_bps, jail_blocks, fee_base,
+        /// fee_per_output or fee_per_byte
         parameter: Governed,
-        /// In NRO for min_stake, and otherwise a whole number
+        /// In NRO for min_stake and the fees, and otherwise a whole number
         value: String,
         #[command(flatten)]
         signing: Signing,
@@ -128,16 +130,12 @@ impl Command {
                 Action::Unbond(stake.with_context(|| format!("{validator} has no stake"))?)
             }
             Self::Withdraw { amount, to, signing } => {
-                let amount = match amount {
+                let pay = |amount| Action::Pay(vec![Output::new(to.unwrap_or(validator.owner()), amount)]);
+                pay(match amount {
                     Some(amount) => *amount,
                     None if signing.sign_to.is_some() => Err(Usage("offline, withdraw needs --amount".into()))?,
-                    None => client.balance(validator).await?.account.balance.saturating_sub(FEE_RESERVE),
-                };
-                ensure!(
-                    amount > Amount::ZERO,
-                    "{validator} holds no more than the {FEE_RESERVE} that is left for fees"
-                );
-                Action::Pay(vec![Output::new(to.unwrap_or(validator.owner()), amount)])
+                    None => spare(client, validator, signing.fee(client, validator, &pay(FEE_RESERVE)).await?).await?,
+                })
             }
             Self::ReplaceKey { consensus_key, .. } => Action::ReplaceKey(prove(client, validator, consensus_key)?),
             Self::Report { evidence, .. } => Action::Report(signed::read_evidence(evidence, client.genesis())?.into()),
@@ -147,6 +145,13 @@ impl Command {
             },
         })
     }
+}
+
+async fn spare(client: &Client, validator: Address, fee: Amount) -> anyhow::Result<Amount> {
+    let reserve = FEE_RESERVE.max(Amount(fee.0.saturating_mul(RESERVED_FEES)));
+    let spare = client.balance(validator).await?.account.balance.saturating_sub(reserve);
+    ensure!(spare > Amount::ZERO, "{validator} holds no more than the {reserve} that is left for fees");
+    Ok(spare)
 }
 
 fn prove(client: &Client, validator: Address, path: &Path) -> anyhow::Result<ConsensusKey> {
@@ -169,13 +174,13 @@ async fn reporter(client: &Client, validator: Address, offender: Address) -> any
 }
 
 fn parameter_value(parameter: Governed, text: &str) -> anyhow::Result<u64> {
-    if parameter == Governed::MinStake {
-        let stake = Amount::parse_nro(text)?;
-        let bounds = parameter.check(stake.0).err().map(|error| error.bounds.into_inner());
+    if parameter.is_amount() {
+        let amount = Amount::parse_nro(text)?;
+        let bounds = parameter.check(amount.0).err().map(|error| error.bounds.into_inner());
         if let Some((least, most)) = bounds {
-            anyhow::bail!("min_stake must be from {} to {}, not {stake}", Amount(least), Amount(most));
+            anyhow::bail!("{parameter} must be from {} to {}, not {amount}", Amount(least), Amount(most));
         }
-        return Ok(stake.0);
+        return Ok(amount.0);
     }
     let value = text.trim().parse().with_context(|| format!("{parameter} is a whole number, not {text:?}"))?;
     parameter.check(value)?;

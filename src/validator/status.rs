@@ -43,10 +43,13 @@ impl Status {
             ("standing", standing),
             ("balance", balance.to_string()),
         ];
+        rows.splice(3..3, record.into_iter().flat_map(waits).map(|text| ("waiting", text)));
         rows.extend(record.into_iter().flat_map(details));
         let mut value = match record {
             Some(record) => serde_json::to_value(record)?,
-            None => json!({ "address": address, "active": false, "stake": Amount::ZERO, "standing": NOT_REGISTERED }),
+            None => {
+                json!({ "address": address, "active": false, "stake": Amount::ZERO, "standing": NOT_REGISTERED, "waits": [] })
+            }
         };
         let more = json!({ "registered": record.is_some(), "shard": shard, "height": height, "epoch_end": epoch_end, "balance": balance });
         more.as_object().into_iter().flatten().for_each(|(name, field)| value[name] = field.clone());
@@ -97,6 +100,7 @@ pub async fn tell_standing(client: &Client, address: Address, height: u64) {
             record.stake,
             printable(&record.standing.to_string())
         ));
+        waits(record).for_each(|text| output::note(format_args!("Waiting: {text}")));
         next_key(record).into_iter().for_each(|text| output::note(format_args!("The key {text}")));
     }
 }
@@ -122,12 +126,18 @@ fn details(record: &ValidatorReport) -> Vec<(&'static str, String)> {
     rows
 }
 
+fn waits(record: &ValidatorReport) -> impl Iterator<Item = String> {
+    record.waits.iter().map(|wait| printable(wait))
+}
+
 fn next_key(record: &ValidatorReport) -> Option<String> {
     let next = Address::from_key_hash(record.next_consensus_key_hash?);
-    Some(format!("{next} is not in force before the next epoch; keep both key files until it is"))
+    Some(format!(
+        "{next} is not in force before the next epoch, nor before a node runs with it; keep both key files until it is"
+    ))
 }
 
 fn setting(name: &str, value: u64) -> String {
-    let value = if name == Governed::MinStake.name() { Amount(value).to_string() } else { value.to_string() };
+    let value = if name.parse().is_ok_and(Governed::is_amount) { Amount(value).to_string() } else { value.to_string() };
     format!("{} = {value}", printable(name))
 }

@@ -32,7 +32,7 @@ fn way_on(declined: &Declined) -> &'static str {
         Declined::BeingSent { .. } => "stop that command first",
         Declined::FeeTooLow { .. } => "pass that as --fee",
         Declined::FeeTooHigh { .. } => "--fee is in NRO; if you mean it, add --allow-high-fee",
-        Declined::NodesAskTooMuch { .. } => "they may be lying; if the fees have risen so far, pass --allow-high-fee",
+        Declined::NodesAskTooMuch { .. } => "they may be lying or behind; to pay it anyway, pass --allow-high-fee",
         Declined::PastValidity { .. } => "pass a later --valid-until, or none",
     }
 }

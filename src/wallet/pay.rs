@@ -71,9 +71,15 @@ impl Pay {
         };
         let plan = Plan::new(&list, order.parts());
         let (due, terms) = (plan.due.len(), self.choices.terms());
-        let fees = match self.dry_run || due == 0 {
-            true => Fees::of_genesis(client.genesis()),
-            false => Fees::ask(&client, client.shard_of(sender)).await?,
+        let fees = match due {
+            0 => Fees::of_genesis(client.genesis()),
+            _ => match Fees::ask(&client, client.shard_of(sender)).await {
+                Err(Error::Unavailable { .. }) if self.dry_run => {
+                    output::note("No node answers, so the fees are those of the genesis.");
+                    Fees::of_genesis(client.genesis())
+                }
+                fees => fees?,
+            },
         };
         let fees = plan.fees(&fees, &terms).map_err(with_advice)?;
         if due < list.outputs.len() {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use neurochain_shared::{Action, Address, Genesis, Intent, Output, TransactionStatus, TransferState};
+use neurochain_shared::{Action, Address, Amount, Genesis, Intent, Output, TransactionStatus, TransferState};
 use neurochain_wallet::{Client, Fees, PartState, Payer, intent, signed};
 use serde_json::json;
 
@@ -22,7 +22,7 @@ pub struct Signing {
     /// Return once a node has taken the transaction
     #[arg(long)]
     no_wait: bool,
-    /// Do not ask when a channel is not moving
+    /// Do not ask after a warning
     #[arg(long, short)]
     yes: bool,
     #[command(flatten)]
@@ -38,6 +38,11 @@ pub struct Signing {
 }
 
 impl Signing {
+    /// What a transaction with this action would pay now.
+    pub async fn fee(&self, client: &Client, sender: Address, action: &Action) -> anyhow::Result<Amount> {
+        Fees::ask(client, client.shard_of(sender)).await?.of(action, &self.choices.terms()).map_err(with_advice)
+    }
+
     /// Prints the transaction. Also returns the height that included it, if it waited for one.
     pub async fn run(
         &self,
@@ -63,7 +68,7 @@ impl Signing {
         let unsigned = earlier.is_none().then(|| action.clone());
         if resumed {
             output::note("An earlier run signed this already. Following that transaction, with its fee and expiry.");
-        } else if warn_of_channels(client, sender, action.outputs()).await && !self.yes && prompt::is_interactive() {
+        } else if warn(client, sender, &action).await && !self.yes && prompt::is_interactive() {
             prompt::confirm("Send it anyway?")?;
         }
         let payer = Payer::new(client.clone(), prompt::unlock(&self.spender.key)?, journal);
@@ -116,6 +121,12 @@ impl Signing {
         context.print(&json!({ "id": id, "nonce": transaction.nonce, "fee": transaction.fee, "file": file }), text)?;
         Ok(Outcome::Done)
     }
+}
+
+async fn warn(client: &Client, sender: Address, action: &Action) -> bool {
+    let intolerance = client.tolerance_warning(sender, action).await;
+    intolerance.iter().for_each(|warning| output::note(format_args!("warning: {warning}.")));
+    warn_of_channels(client, sender, action.outputs()).await || intolerance.is_some()
 }
 
 /// Returns whether there was anything to warn of.

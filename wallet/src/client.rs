@@ -29,7 +29,7 @@ struct Shared {
     trust: Vec<Trust>,
 }
 
-/// A transaction from `sender`, one of the key's two accounts, with the least fee and no last valid height.
+/// A transaction from `sender`, one of the key's two accounts, with the genesis's least fee and no last valid height.
 pub fn intent(genesis: &Genesis, sender: Address, nonce: u64, action: Action) -> Intent {
     let domain = genesis.network().domain(sender.shard(genesis.spec().shards));
     let fee = genesis.spec().parameters.min_fee(&action);
@@ -82,7 +82,7 @@ impl Client {
     /// The shard's validators, on one node's word.
     pub async fn validators(&self, shard: ShardId) -> Result<ValidatorsReport, Error> {
         let question = |node: Node| async move {
-            let response = answer(node.grpc().get_validators(pb::GetValidatorsRequest {})).await?;
+            let response = answer(node.grpc().get_validators(pb::GetValidatorsRequest::default())).await?;
             let validators = response.validators.into_iter().map(TryInto::try_into).collect::<Result<_, _>>()?;
             let parameters = response.parameters.into_iter().collect();
             Ok(ValidatorsReport { shard, height: response.height, validators, parameters })
@@ -90,7 +90,7 @@ impl Client {
         self.endpoints(shard)?.ask(question).await
     }
 
-    /// Signs with the least fee. `sender` is the key's plain address or its `.node` address.
+    /// Signs with the genesis's least fee; [`crate::Fees`] has the one in force. `sender` is either address of the key.
     pub fn sign(&self, key: &SecretKey, sender: Address, nonce: u64, action: Action) -> Result<Transaction, Error> {
         Ok(intent(self.genesis(), sender, nonce, action).sign(key, self.genesis().network().scheme)?)
     }

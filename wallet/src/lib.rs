@@ -17,6 +17,7 @@ mod reports;
 mod restart;
 pub mod signed;
 mod text;
+mod tolerance;
 mod verify;
 mod wait;
 
@@ -29,5 +30,6 @@ pub use neurochain_shared::{IncludedTransaction, NodeStatus, Refusal, RefusalCod
 pub use pay::{Cancellation, Declined, Fees, Journal, JournalPlaces, Notice, Order, Part, PartState, Payer, Terms};
 pub use reports::{AccountReport, ChannelReport, Outcome, ShardReport, ValidatorReport, ValidatorsReport};
 pub use restart::{Acceptance, RestartProgress};
+pub use tolerance::ToleranceWarning;
 pub use verify::{Balance, ProofError, Receipt};
 pub use wait::Progress;

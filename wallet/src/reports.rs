@@ -70,6 +70,8 @@ pub struct ValidatorReport {
     /// Of a key that is registered and waits for the next epoch.
     pub next_consensus_key_hash: Option<Hash>,
     pub standing: Standing,
+    /// What else is due for it and held back. This is a node's own text, so escape it for a terminal.
+    pub waits: Vec<String>,
     pub parameter_votes: BTreeMap<String, u64>,
 }
 
@@ -132,6 +134,7 @@ impl TryFrom<pb::Validator> for ValidatorReport {
             consensus_key_hash: validator.consensus_key_hash.as_slice().try_into()?,
             next_consensus_key_hash: next_key.map(Hash::try_from).transpose()?,
             standing: validator.standing.as_str().into(),
+            waits: validator.waits,
             parameter_votes: validator.parameter_votes.into_iter().collect(),
         })
     }

@@ -17,6 +17,7 @@ pub enum Key {
     /// First here and in `Value`, as wallets expect when they check a proof. Absent while empty.
     Account(Address),
     Tip,
+    /// Third here and in `Value`, for the same reason.
     Parameters,
     Treasury,
     /// The set that signs the next block.

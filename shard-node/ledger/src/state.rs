@@ -226,6 +226,10 @@ impl State {
         self.tree.prove(&Account::state_path(address)).expect("a state is never empty")
     }
 
+    pub fn prove_parameters(&self) -> StateProof {
+        self.tree.prove(&Key::Parameters.path()).expect("a state is never empty")
+    }
+
     pub fn channel(&self, counterparty: ShardId) -> Option<&Channel> {
         read!(self, Key::Channel(counterparty), Channel).map(AsRef::as_ref)
     }

@@ -66,6 +66,12 @@ impl State {
         })
     }
 
+    /// The members that have not announced the version in force.
+    pub fn left_behind(&self) -> Vec<Address> {
+        let behind = self.set().members().iter().filter(|member| self.announced_version(member) < self.version());
+        behind.map(|member| member.address).collect()
+    }
+
     fn is_ready(&self, member: &Member) -> bool {
         self.announced_version(member) > self.version()
     }

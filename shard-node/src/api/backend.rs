@@ -101,6 +101,7 @@ pub(crate) fn validator_messages(state: &State) -> Vec<neurochain_proto::Validat
             consensus_key_hash: state.key_in_force(&address).map(|key| key.hash().0.into()).unwrap_or_default(),
             next_consensus_key_hash: state.next_key(&address).map(|key| key.hash().0.into()).unwrap_or_default(),
             standing: standing(&address).to_string(),
+            waits: state.waits(&address).iter().map(ToString::to_string).collect(),
             parameter_votes: validator.votes.iter().map(|(name, value)| (name.to_string(), *value)).collect(),
         }
     });

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::AtomicU64;
 
 use neurochain_ledger::{Committed, State};
-use neurochain_shared::{Event, NodeStatus, ShardId};
+use neurochain_shared::{Address, Event, NodeStatus, ShardId, Standing};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -98,12 +98,21 @@ fn labelled(registry: &mut Registry, name: &str, help: &str, values: impl IntoIt
 
 fn node_gauges(registry: &mut Registry, health: &Health, state: &State, min_validators: usize) {
     let validators = state.set().members().len();
+    let announced = state.upgrade().map_or(state.version(), |upgrade| upgrade.version);
     let not_signing = health.not_signing.is_some();
     for (name, help, value) in [
         ("height", "The last committed height", state.height()),
         ("round", "The round of the height being decided", health.round.into()),
         ("last_block_timestamp_seconds", "The time in the last header", state.tip().time_ms / 1_000),
         ("peers", "Connected peers", health.peers as u64),
+        ("protocol_version", "The version by which the next block runs", state.version().0.into()),
+        ("newest_protocol_version", "The newest version that this node runs", health.newest_version.0.into()),
+        (
+            "announced_protocol_version",
+            "The next version once a member is ready, or the one in force",
+            announced.0.into(),
+        ),
+        ("absence_blocks", "A member that misses this many blocks in a row loses its seat", state.absence_blocks()),
         ("validators", "Validators in the set", validators as u64),
         ("bft_ready", "1 if the set has at least min_validators", (validators >= min_validators).into()),
         ("in_set", "1 if this node has a key of the set", health.validator.is_some().into()),
@@ -129,15 +138,31 @@ fn node_gauges(registry: &mut Registry, health: &Health, state: &State, min_vali
 
 fn validator_gauges(registry: &mut Registry, state: &State) {
     let missed = Family::<Labels, Counter>::default();
-    let of = |address: neurochain_shared::Address| vec![("validator", address.to_string())];
+    let of = |address: Address| vec![("validator", address.to_string())];
     for member in state.set().members() {
         missed.get_or_create(&of(member.address)).inc_by(state.participation_of(&member.address).missed);
     }
     registry.register("missed_votes", "Blocks that record no precommit of a validator in the set", missed);
-    let in_set = state.set().members().iter().map(|member| (of(member.address), 0));
+    let members = || state.set().members().iter().map(|member| member.address);
+    let in_set = || members().map(|address| (of(address), 0));
     let jailed = state.validators().filter(|(_, validator)| validator.jailed_until.is_some());
-    let jailed = in_set.chain(jailed.map(|(address, _)| (of(address), 1)));
+    let jailed = in_set().chain(jailed.map(|(address, _)| (of(address), 1)));
     labelled(registry, "jailed", "1 for each validator in jail, and 0 for each in the set", jailed);
+
+    let in_a_row = members().map(|address| (of(address), state.blocks_missed(&address)));
+    labelled(registry, "blocks_missed_in_a_row", "The latest blocks that all lack a member's precommit", in_a_row);
+    let standing = state.standings();
+    let absent = state.validators().filter(|(address, _)| standing(address) == Standing::Absent);
+    let absent = in_set().chain(absent.map(|(address, _)| (of(address), 1)));
+    labelled(
+        registry,
+        "absent",
+        "1 for each validator that lost its seat for absence, and 0 for each in the set",
+        absent,
+    );
+    let not_ready = state.upgrade().map_or_else(|| state.left_behind(), |upgrade| upgrade.not_ready);
+    let not_ready = members().map(|address| (of(address), not_ready.contains(&address).into()));
+    labelled(registry, "not_ready", "1 for each member that has not announced announced_protocol_version", not_ready);
 }
 
 fn channel_gauges(registry: &mut Registry, state: &State) {

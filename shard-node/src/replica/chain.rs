@@ -58,6 +58,10 @@ impl Chain {
         chain
     }
 
+    pub fn newest_version(&self) -> ProtocolVersion {
+        self.newest_version
+    }
+
     pub fn state(&self) -> &State {
         &self.state
     }

@@ -37,6 +37,7 @@ impl Diagnosis<'_> {
             height: state.height(),
             round: self.driver.round(self.votes.current()),
             peers: self.peers.count(),
+            newest_version: self.chain.newest_version(),
             sync_target: self.sync_target(),
             validator: self.guard.seat(state).map(|(address, _)| address),
             not_signing: self.not_signing().map(Into::into),

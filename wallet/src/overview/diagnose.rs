@@ -20,6 +20,7 @@ pub struct ShardSample {
     pub nodes: Vec<NodeView>,
     /// The node from which the rest comes, if any answered.
     pub best: Option<NodeView>,
+    pub versions: Option<super::Versions>,
     pub block_age_ms: Option<u64>,
     pub loads: BTreeMap<ShardId, ChannelLoad>,
     pub positions: BTreeMap<ShardId, Position>,
@@ -72,8 +73,15 @@ impl Watched<'_> {
     }
 
     fn view(&self) -> ShardView {
-        let ShardSample { nodes, block_age_ms, .. } = self.last.clone();
-        ShardView { shard: self.id, status: self.status().clone(), height: self.last.height(), block_age_ms, nodes }
+        let ShardSample { nodes, block_age_ms, versions, .. } = self.last.clone();
+        ShardView {
+            shard: self.id,
+            status: self.status().clone(),
+            height: self.last.height(),
+            block_age_ms,
+            versions,
+            nodes,
+        }
     }
 
     /// Nodes that say the same are one problem.
@@ -87,7 +95,8 @@ impl Watched<'_> {
             cause: reason.map_or_else(|| status.to_string(), |reason| format!("{status}: {reason}")),
             next_step: cure(status, self.status().is_ok()).into(),
         };
-        alike.into_iter().map(problem).collect()
+        let of_versions = self.last.versions.iter().flat_map(|versions| versions.problems(self.id, &self.last.nodes));
+        alike.into_iter().map(problem).chain(of_versions).collect()
     }
 }
 

@@ -6,9 +6,12 @@ mod observe;
 mod restarts;
 #[cfg(test)]
 mod tests;
+mod versions;
 
-use neurochain_shared::{Amount, NodeStatus, ShardId, Total};
+use neurochain_shared::{Amount, NodeStatus, ProtocolVersion, ShardId, Total};
 use serde::{Serialize, Serializer};
+
+pub use versions::{Upgrade, Versions};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Overview {
@@ -26,6 +29,9 @@ pub struct ShardView {
     pub status: EndpointStatus,
     pub height: Option<u64>,
     pub block_age_ms: Option<u64>,
+    /// Absent when no node answers.
+    #[serde(flatten)]
+    pub versions: Option<Versions>,
     pub nodes: Vec<NodeView>,
 }
 
@@ -35,6 +41,7 @@ pub struct NodeView {
     pub status: EndpointStatus,
     pub height: Option<u64>,
     pub reason: Option<String>,
+    pub newest_protocol_version: Option<ProtocolVersion>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

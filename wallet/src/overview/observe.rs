@@ -12,6 +12,7 @@ use neurochain_shared::{Amount, Domain, Hash, ShardId, wire};
 use tokio::time::{sleep, timeout};
 
 use super::diagnose::{self, Position, ShardSample};
+use super::versions::{Versions, version};
 use super::{ChannelLoad, ChannelStatus, EndpointStatus, NodeView, Overview, restarts};
 use crate::error::Fault;
 use crate::printable;
@@ -38,6 +39,7 @@ struct Failure {
 #[derive(Default)]
 struct Answer {
     status: pb::GetStatusResponse,
+    versions: Option<Versions>,
     loads: BTreeMap<ShardId, ChannelLoad>,
     /// When it answered, since a dead endpoint can hold up the rest.
     block_age_ms: Option<u64>,
@@ -89,6 +91,7 @@ async fn sample(shards: &mut [Vec<Probe>], watched: &mut Option<BTreeSet<(ShardI
         ShardSample {
             nodes,
             best: Some(probe.view()),
+            versions: probe.answer.versions.clone(),
             block_age_ms: probe.answer.block_age_ms,
             loads: probe.answer.loads.clone(),
             positions: positions.into_iter().flatten().collect(),
@@ -154,7 +157,7 @@ impl Probe {
             Ok::<_, Fault>((channel.peer, load))
         };
         let loads = status.channels.iter().map(load).collect::<Result<_, _>>()?;
-        Ok(Answer { loads, block_age_ms: block_age_ms(&status), status })
+        Ok(Answer { loads, versions: Some((&status).try_into()?), block_age_ms: block_age_ms(&status), status })
     }
 
     async fn position(&self, counterparty: ShardId) -> Option<Position> {
@@ -170,12 +173,15 @@ impl Probe {
     fn view(&self) -> NodeView {
         let (url, said) = (self.url.clone(), &self.answer.status);
         match self.connection.clone() {
-            Err(Failure { status, reason }) => NodeView { url, status, height: None, reason: Some(reason) },
+            Err(Failure { status, reason }) => {
+                NodeView { url, status, height: None, reason: Some(reason), newest_protocol_version: None }
+            }
             Ok(_) => NodeView {
                 url,
                 status: EndpointStatus::Answers(quoted(&said.status).as_str().into()),
                 height: Some(said.height),
                 reason: (!said.reason.is_empty()).then(|| quoted(&said.reason)),
+                newest_protocol_version: Some(version(said.newest_protocol_version)),
             },
         }
     }

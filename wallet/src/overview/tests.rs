@@ -10,7 +10,13 @@ use crate::restart::LastRestart;
 const OK: EndpointStatus = EndpointStatus::Answers(NodeStatus::Ok);
 
 fn node(status: EndpointStatus, height: u64) -> NodeView {
-    NodeView { url: format!("http://{status}"), status, height: Some(height), reason: None }
+    NodeView {
+        url: format!("http://{status}"),
+        status,
+        height: Some(height),
+        reason: None,
+        newest_protocol_version: None,
+    }
 }
 
 /// Two live shards, of which shard 0 has `outstanding` packets out.
@@ -27,6 +33,7 @@ fn network(height: u64, outstanding: u64, acknowledged: u64, received: u64) -> [
         ShardSample {
             nodes: vec![node(OK, height)],
             best: Some(node(OK, height)),
+            versions: None,
             block_age_ms: Some(0),
             loads: [(counterparty, load)].into(),
             positions: [(counterparty, position)].into(),

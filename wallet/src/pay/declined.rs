@@ -27,9 +27,9 @@ pub enum Declined {
     BeingSent { id: Hash },
     #[error("a fee of {fee} is too low: it must be at least {least}")]
     FeeTooLow { fee: Amount, least: Amount },
-    #[error("a fee of {fee} is far above the {usual} that the genesis asks for")]
+    #[error("a fee of {fee} is far above the usual {usual}")]
     FeeTooHigh { fee: Amount, usual: Amount },
-    #[error("the nodes ask for a fee of {fee}, far above the {usual} that the genesis asks for")]
+    #[error("the nodes ask for a fee of {fee}, far above the {usual} that the genesis asks for, and none proves it")]
     NodesAskTooMuch { fee: Amount, usual: Amount },
     #[error("it can be in no block up to height {valid_until}, as the shard is past it")]
     PastValidity { valid_until: u64 },

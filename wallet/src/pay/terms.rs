@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use neurochain_proto as pb;
-use neurochain_shared::{Action, Amount, DecodeError, Genesis, Parameters, ShardId};
+use neurochain_shared::{Action, Amount, DecodeError, Genesis, Governed, Parameters, ShardId};
 
 use super::Declined;
 use crate::endpoints::{Node, answer};
@@ -12,7 +12,7 @@ use crate::{Client, Error};
 /// The blocks for which a transaction is valid. The number is drawn at random, so that two machines which sign an
 /// equal payment make different transactions, and neither takes the other's for its own.
 const VALID_BLOCKS: Range<u64> = 2_000..12_000;
-/// Nobody proves the fee that nodes ask for, so this bounds what a lie can cost, in times the genesis's fee.
+/// Up to this many times the genesis's fee, the nodes' word is taken. A higher fee needs a proof.
 const MAX_ASKED_FACTOR: u64 = 10;
 /// A chosen fee above both of these is taken for a slip, such as uNRO typed for NRO.
 const MAX_CHOSEN_FACTOR: u64 = 100;
@@ -35,6 +35,8 @@ pub struct Terms {
 pub struct Fees {
     genesis: Parameters,
     reported: Vec<Parameters>,
+    /// Only if a node reports more than its word is taken for.
+    proven: Option<Parameters>,
 }
 
 impl Terms {
@@ -53,34 +55,43 @@ impl Terms {
 impl Fees {
     /// For a machine that is offline.
     pub fn of_genesis(genesis: &Genesis) -> Self {
-        Self { genesis: genesis.spec().parameters, reported: Vec::new() }
+        Self { genesis: genesis.spec().parameters, reported: Vec::new(), proven: None }
     }
 
     pub async fn ask(client: &Client, shard: ShardId) -> Result<Self, Error> {
         let genesis = client.genesis().spec().parameters;
         let question = |node: Node| async move {
-            let governed = answer(node.grpc().get_validators(pb::GetValidatorsRequest {})).await?.parameters;
-            let value = |name: &str, fixed| governed.get(name).copied().map_or(fixed, Amount);
-            let parameters = Parameters {
-                fee_base: value("fee_base", genesis.fee_base),
-                fee_per_output: value("fee_per_output", genesis.fee_per_output),
-                fee_per_byte: value("fee_per_byte", genesis.fee_per_byte),
-                ..genesis
-            };
+            let governed = answer(node.grpc().get_validators(pb::GetValidatorsRequest::default())).await?.parameters;
+            let mut parameters = genesis;
+            // The first release's nodes list no fees.
+            for part in fee_parts() {
+                *parameters.get_mut(part) = governed.get(part.name()).copied().unwrap_or(genesis.get(part));
+            }
             parameters.check().map_err(DecodeError::new)?;
             Ok(parameters)
         };
-        Ok(Self { genesis, reported: client.endpoints(shard)?.ask_all(question, |_| true).await? })
+        let reported = client.endpoints(shard)?.ask_all(question, |_| true).await?;
+        let is_within = |asked: &Parameters, factor: u64, known: &Parameters| {
+            fee_parts().all(|part| asked.get(part) <= known.get(part).saturating_mul(factor))
+        };
+        let is_modest = |asked: &Parameters| is_within(asked, MAX_ASKED_FACTOR, &genesis);
+        let suffices =
+            |proven: &Parameters| reported.iter().any(|asked| is_modest(asked) || is_within(asked, 1, proven));
+        let proven = if reported.iter().all(is_modest) { None } else { client.await_parameters(shard, suffices).await };
+        Ok(Self { genesis, reported, proven })
     }
 
     pub fn of(&self, action: &Action, terms: &Terms) -> Result<Amount, Declined> {
         let usual = self.genesis.min_fee(action);
         let mut asked: Vec<_> = self.reported.iter().map(|parameters| parameters.min_fee(action)).collect();
         asked.sort();
-        let plausible = &asked[..asked.partition_point(|fee| fee.0 <= usual.0 * MAX_ASKED_FACTOR)];
+        let most = Amount(usual.0 * MAX_ASKED_FACTOR).max(self.known(action));
+        let plausible = &asked[..asked.partition_point(|fee| *fee <= most)];
         match (terms.fee, asked.first().copied()) {
             (Some(fee), Some(least)) if fee < least => Err(Declined::FeeTooLow { fee, least }),
-            (Some(fee), _) if self.is_absurd(fee, action, terms) => Err(Declined::FeeTooHigh { fee, usual }),
+            (Some(fee), _) if self.is_absurd(fee, action, terms) => {
+                Err(Declined::FeeTooHigh { fee, usual: self.known(action) })
+            }
             (Some(fee), _) => Ok(fee),
             (None, None) => Ok(usual),
             // The middle one, so that one node of three can neither raise it nor get the payment refused.
@@ -91,8 +102,17 @@ impl Fees {
     }
 
     pub(super) fn is_absurd(&self, fee: Amount, action: &Action, terms: &Terms) -> bool {
-        !terms.allows_high_fee && fee > MAX_CHOSEN_FEE && fee.0 > self.genesis.min_fee(action).0 * MAX_CHOSEN_FACTOR
+        !terms.allows_high_fee && fee > MAX_CHOSEN_FEE && fee.0 > self.known(action).0 * MAX_CHOSEN_FACTOR
     }
+
+    /// The least fee, on no node's word.
+    fn known(&self, action: &Action) -> Amount {
+        self.proven.unwrap_or(self.genesis).min_fee(action)
+    }
+}
+
+fn fee_parts() -> impl Iterator<Item = Governed> {
+    Governed::ALL.into_iter().filter(|parameter| parameter.is_fee())
 }
 
 /// What a mempool asks for replacing a transaction with this fee.
@@ -108,11 +128,21 @@ mod tests {
 
     /// The fee of a payment whose usual one is 1,000, where nodes ask for these.
     fn fee(asked: &[u64], fee: Option<u64>, allows_high_fee: bool) -> Result<u64, Declined> {
+        fee_with_proof(None, asked, fee, allows_high_fee)
+    }
+
+    fn fee_with_proof(
+        proven: Option<u64>,
+        asked: &[u64],
+        fee: Option<u64>,
+        allows_high_fee: bool,
+    ) -> Result<u64, Declined> {
         let genesis = Parameters::default();
-        let reported = asked.iter().map(|fee| Parameters { fee_base: Amount(fee - 100), ..genesis }).collect();
+        let asking = |fee: u64| Parameters { fee_base: Amount(fee - 100), ..genesis };
+        let (reported, proven) = (asked.iter().copied().map(asking).collect(), proven.map(asking));
         let action = Action::Pay(vec![Output::new(Address::from_key_hash(Hash([1; 32])), Amount(1))]);
         let terms = Terms { fee: fee.map(Amount), allows_high_fee, ..Terms::default() };
-        Fees { genesis, reported }.of(&action, &terms).map(|fee| fee.0)
+        Fees { genesis, reported, proven }.of(&action, &terms).map(|fee| fee.0)
     }
 
     #[test]
@@ -124,6 +154,14 @@ mod tests {
         assert_eq!(fee(&[10_001, 1_000], None, false), Ok(1_000));
         assert!(matches!(fee(&[10_001], None, false), Err(Declined::NodesAskTooMuch { .. })));
         assert_eq!(fee(&[10_001], None, true), Ok(10_001));
+    }
+
+    #[test]
+    fn a_proven_fee_is_paid_however_high_and_vouches_for_no_higher_one() {
+        let voted = Some(5_000_000);
+        assert_eq!(fee_with_proof(voted, &[5_000_000, 9_000_000], None, false), Ok(5_000_000));
+        assert!(matches!(fee_with_proof(voted, &[5_000_001], None, false), Err(Declined::NodesAskTooMuch { .. })));
+        assert_eq!(fee_with_proof(voted, &[5_000_000], Some(6_000_000), false), Ok(6_000_000));
     }
 
     #[test]

@@ -12,10 +12,10 @@ use crate::error::Fault;
 use crate::{AccountReport, Client, Error};
 
 /// A newest block older than this means that the nodes are behind, or that the shard has stopped.
-const STALE_AFTER: Duration = Duration::from_secs(60);
+pub(super) const STALE_AFTER: Duration = Duration::from_secs(60);
 /// A change is certified by the block after its own, which on an idle shard is an empty one.
-const CERTIFICATE_WAIT: Duration = Duration::from_secs(6);
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
+pub(super) const CERTIFICATE_WAIT: Duration = Duration::from_secs(6);
+pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Balance {
@@ -33,14 +33,18 @@ pub struct Balance {
 impl Balance {
     /// The age of the certifying block by this machine's clock. `None` before the shard's first block.
     pub fn age(&self) -> Option<Duration> {
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        self.header.as_ref().map(|header| now.saturating_sub(Duration::from_millis(header.time_ms)))
+        self.header.as_ref().map(age_of)
     }
 
     /// Whether it may have changed since: a proof shows what was true, never that nothing came after.
     pub fn is_stale(&self) -> bool {
         self.age().is_none_or(|age| age > STALE_AFTER)
     }
+}
+
+pub(super) fn age_of(header: &Header) -> Duration {
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    now.saturating_sub(Duration::from_millis(header.time_ms))
 }
 
 impl Client {

@@ -4,6 +4,7 @@ mod balance;
 mod events;
 mod links;
 mod outcome;
+mod parameters;
 mod receipt;
 mod trust;
 

@@ -16,6 +16,7 @@ use super::service::{Answer, Messages, Service, with_call};
 use crate::api::backend::{ApiError, Backend, validator_messages};
 use crate::api::feed::MAX_PAGE_EVENTS;
 use crate::handle::{Found, Unavailable};
+use crate::health::Health;
 use crate::store::{EventProof, History, View};
 
 const MAX_TRANSACTIONS_PER_REQUEST: usize = 1_024;
@@ -31,8 +32,9 @@ impl pb::shard_server::Shard for Service {
     type ListHoldingsStream = Messages<pb::ListHoldingsResponse>;
 
     async fn get_status(&self, _: Request<pb::GetStatusRequest>) -> Answer<pb::GetStatusResponse> {
-        let (condition, view) = (self.backend.health().condition, self.backend.view());
+        let (Health { condition, newest_version, .. }, view) = (self.backend.health(), self.backend.view());
         let state = &view.state;
+        let texts = |addresses: Vec<Address>| addresses.iter().map(Address::to_string).collect();
         Ok(Response::new(pb::GetStatusResponse {
             genesis_hash: state.network().genesis_hash.0.into(),
             shard: state.shard(),
@@ -42,6 +44,16 @@ impl pb::shard_server::Shard for Service {
             reason: condition.reason().unwrap_or_default().into(),
             block_time_ms: state.tip().time_ms,
             channels: channel_messages(state),
+            protocol_version: state.version().0,
+            newest_protocol_version: newest_version.0,
+            left_behind: texts(state.left_behind()),
+            upgrade: state.upgrade().map(|upgrade| pb::Upgrade {
+                version: upgrade.version.0,
+                ready_power: upgrade.ready_power,
+                total_power: state.set().total_power(),
+                not_ready: texts(upgrade.not_ready),
+                first_height: upgrade.first_height,
+            }),
         }))
     }
 
@@ -139,10 +151,22 @@ impl pb::shard_server::Shard for Service {
         Ok(Response::new(Box::pin(pages)))
     }
 
-    async fn get_validators(&self, _: Request<pb::GetValidatorsRequest>) -> Answer<pb::GetValidatorsResponse> {
-        let describe = |_: &History, View { state, .. }: &View| {
+    async fn get_validators(&self, request: Request<pb::GetValidatorsRequest>) -> Answer<pb::GetValidatorsResponse> {
+        let prove = request.into_inner().prove;
+        let describe = move |_: &History, View { state, parent, tip, .. }: &View| {
+            let certified = parent.as_ref().zip(tip.as_ref()).filter(|_| prove);
+            let parameters_proof = certified.map(|(state, tip)| pb::ParametersProof {
+                certified_header: encode(tip),
+                parameters: encode(state.parameters()),
+                state_proof: encode(&state.prove_parameters()),
+            });
             let parameters = Governed::ALL.map(|name| (name.to_string(), state.parameters().get(name))).into();
-            Ok(pb::GetValidatorsResponse { height: state.height(), validators: validator_messages(state), parameters })
+            Ok(pb::GetValidatorsResponse {
+                height: state.height(),
+                validators: validator_messages(state),
+                parameters,
+                parameters_proof,
+            })
         };
         Ok(Response::new(self.backend.read(&self.backend.view(), describe).await?))
     }

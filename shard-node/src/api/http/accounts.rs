@@ -54,8 +54,8 @@ pub struct Fees {
 }
 
 /// The parts of the minimum fee
-#[utoipa::path(get, path = "/api/v1/fees", tag = "accounts", responses((status = 200, description = "The genesis fixes them", body = Fees)))]
+#[utoipa::path(get, path = "/api/v1/fees", tag = "accounts", responses((status = 200, description = "Those in force, which a vote can change at an epoch's end", body = Fees)))]
 pub async fn fees(State(backend): Node) -> Json<Fees> {
-    let parameters = backend.genesis.spec().parameters;
+    let parameters = *backend.view().state.parameters();
     Json(Fees { base: parameters.fee_base, per_output: parameters.fee_per_output, per_byte: parameters.fee_per_byte })
 }

@@ -43,6 +43,8 @@ struct Validator {
     votes: u64,
     /// Why it is not in the set, and when it will be.
     standing: String,
+    /// What else is due for it and held back, and why.
+    waits: Vec<String>,
     /// Of the key in force.
     #[schema(value_type = String)]
     consensus_key_hash: Option<Hash>,
@@ -67,6 +69,7 @@ pub async fn validators(State(backend): Node) -> Answer<Validators> {
         blocks_proposed: message.blocks_proposed,
         votes: message.votes,
         standing: message.standing,
+        waits: message.waits,
         consensus_key_hash: message.consensus_key_hash.as_slice().try_into().ok(),
         next_consensus_key_hash: message.next_consensus_key_hash.as_slice().try_into().ok(),
     });

@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use neurochain_shared::{Address, Amount};
+use neurochain_shared::{Address, Amount, Hash};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -12,13 +12,25 @@ use crate::health::Condition;
 
 #[derive(Serialize, ToSchema)]
 pub struct Health {
-    /// `ok`, `wrong_clock`, `syncing`, `stalled`, `stranded` or `diverged`.
+    /// `ok`, `wrong_clock`, `syncing`, `stalled`, `stranded`, `diverged` or `outdated`.
     status: String,
     /// What is wrong, unless the status is `ok`.
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<String>,
     /// The network's name.
     network: String,
+    #[schema(value_type = String)]
+    genesis_hash: Hash,
+    /// The version by which the next block runs.
+    protocol_version: u32,
+    /// The newest that this node runs.
+    newest_protocol_version: u32,
+    /// The members that have not announced the version in force.
+    #[schema(value_type = Vec<String>)]
+    left_behind: Vec<Address>,
+    /// Once a member has announced the next version.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    upgrade: Option<Upgrade>,
     shard: u32,
     shards: u32,
     /// The last committed height.
@@ -46,6 +58,20 @@ pub struct Health {
     clock: Option<String>,
 }
 
+#[derive(Serialize, ToSchema)]
+struct Upgrade {
+    version: u32,
+    #[schema(value_type = String)]
+    ready_power: Amount,
+    #[schema(value_type = String)]
+    total_power: Amount,
+    /// The members that have not announced it.
+    #[schema(value_type = Vec<String>)]
+    not_ready: Vec<Address>,
+    /// Its first block if no more members get ready. Null while those that are have no quorum.
+    first_height: Option<u64>,
+}
+
 /// How the node is doing
 #[utoipa::path(get, path = "/health", tag = "monitoring", responses(
     (status = 200, description = "The status is `ok`", body = Health),
@@ -59,6 +85,17 @@ pub async fn health(State(backend): Node) -> (StatusCode, Json<Health>) {
         status: health.condition.status().to_string(),
         reason: health.condition.reason().map(Into::into),
         network: backend.genesis.spec().name.clone(),
+        genesis_hash: backend.genesis.hash(),
+        protocol_version: view.state.version().0,
+        newest_protocol_version: health.newest_version.0,
+        left_behind: view.state.left_behind(),
+        upgrade: view.state.upgrade().map(|upgrade| Upgrade {
+            version: upgrade.version.0,
+            ready_power: Amount(upgrade.ready_power),
+            total_power: Amount(view.state.set().total_power()),
+            not_ready: upgrade.not_ready,
+            first_height: upgrade.first_height,
+        }),
         shard: view.state.shard(),
         shards: view.state.network().shards,
         height: view.height(),
