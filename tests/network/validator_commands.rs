@@ -1,12 +1,13 @@
 //! Each `neurochain validator` command, as an operator runs it.
 
 use std::fs;
+use std::io::Write;
 use std::sync::Arc;
 
 use neurochain_shared::{Amount, Evidence, Hash, Header, MlDsa65, Vote, VoteKind, encode};
 use serde_json::Value;
 
-use crate::harness::{Network, Plan, Ran, wait_for};
+use crate::harness::{Network, Plan, Ran, run, terminal, wait_for};
 use crate::wallet::proxy::{Conduct, Proxy};
 
 const FOUNDER: &str = "shard-0-node-0";
@@ -48,6 +49,7 @@ async fn a_validator_joins_votes_changes_its_key_is_reported_and_leaves() {
     owner(&register("9999")).await.refused("below min_stake");
     let registered = owner(&register("10000")).await;
     assert!(registered.ok().stderr.contains("the set"));
+    assert!(registered.stderr.contains("warning: this leaves shard 0 with no tolerance"), "{registered:?}");
     assert_provable(&network, &registered).await;
     owner(&["stake", "--amount", "2000"]).await.ok();
     status_when(&network, "the stake to count", |status| status["voting_power"] == "12000000000").await;
@@ -82,6 +84,12 @@ async fn a_validator_joins_votes_changes_its_key_is_reported_and_leaves() {
     status_when(&network, "votes under its new key", |status| status["votes"].as_u64() > back["votes"].as_u64()).await;
 
     owner(&["unbond", "--amount", "20000"]).await.refused("cannot be unbonded");
+    let mut asked = network.command(&["validator", "unbond", "--all", "--key", "owner.key"]);
+    let (mut keyboard, terminal) = terminal();
+    keyboard.write_all(b"n\n").unwrap();
+    let declined = run(asked.stdin(terminal)).await;
+    declined.refused("nothing new was signed");
+    assert!(declined.stderr.contains("no tolerance for a fault"), "{declined:?}");
     owner(&["unbond", "--all"]).await.ok();
     let out = status_when(&network, "it to leave", |status| status["active"] == false).await;
     assert!(out["standing"].as_str().unwrap().contains("below min_stake"), "{out}");

@@ -2,19 +2,24 @@
 //!
 //! `1/` is shard 0 of a throwaway network after 24 blocks, with one change of its validator set. alice has
 //! one transfer credited, one refunded and one locked. Its keys are public, and guard nothing.
-//! `receipts-1/` has the receipts of the first two.
+//! `receipts-1/` has the receipts of the first two. `files-1/` has a snapshot exported at height 23, and alice's next
+//! payment, signed offline.
+
+mod boundary;
 
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use neurochain_files::{NetworkFile, ShardEndpoints};
+use rustix::process::Signal;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::process::Command;
 
 use crate::harness::{Background, copy_folder, http_get, neurochain, run, scratch, turn, wait_for};
 
+const FORMATS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/network/formats");
 const STATE_ROOT: &str = "b6376386729c2af3da3286b83ba8b8bb62eaa267e62142e9913a14da482b871f";
 const BOB: &str = "nro1z6xls3frhfr7mgdgpmk3sz7t5d8q9jdd7nq030s3ez247s5salksfhc7g6";
 const CREDITED: &str = "495ae35c3d6c8af97993d268aa2ff00ffafcff12ccb0b8b99678555fe250af5b";
@@ -23,7 +28,7 @@ const LOCKED: &str = "c03cf0e5159240576d46a08dc44070d526dbc15d2782e2eb90755c94de
 
 fn copy_of_format_1() -> TempDir {
     let dir = scratch();
-    copy_folder(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/network/formats/1/."), dir.path());
+    copy_folder(&Path::new(FORMATS).join("1/."), dir.path());
     // Git does not keep these.
     for key in ["home/keys/consensus.key", "alice.key", "encrypted.key"] {
         fs::set_permissions(dir.path().join(key), Permissions::from_mode(0o600)).unwrap();
@@ -37,12 +42,36 @@ fn command(dir: &TempDir, line: &str) -> Command {
     command
 }
 
+struct Node {
+    process: Background,
+    quic: String,
+    grpc: String,
+    http: String,
+}
+
+impl Node {
+    fn write_network_file(&self, dir: &TempDir) {
+        let shards = (0..2).map(|id| ShardEndpoints { id, grpc: vec![self.grpc.clone()], peers: Vec::new() });
+        NetworkFile::write(&dir.path().join("network.toml"), "home/genesis.json".as_ref(), shards.collect()).unwrap();
+    }
+
+    async fn stop(self) {
+        assert!(self.process.end_with(Signal::TERM).await.success());
+    }
+}
+
 /// Also writes `network.toml`, and returns the HTTP address.
 async fn start_node(dir: &TempDir) -> (Background, String) {
-    let (log, free) = (dir.path().join("log"), "127.0.0.1:0");
+    let node = start_home(dir, "home").await;
+    node.write_network_file(dir);
+    (node.process, node.http)
+}
+
+async fn start_home(dir: &TempDir, home: &str) -> Node {
+    let (log, free) = (dir.path().join(format!("{home}.log")), "127.0.0.1:0");
     let listen = format!("--quic-listen {free} --grpc-listen {free} --http-listen {free}");
-    let mut node = command(dir, &format!("node --home home --empty-block-ms 20 --log-format json {listen}"));
-    let node = Background::spawn(node.stderr(File::create(&log).unwrap()));
+    let mut node = command(dir, &format!("node --home {home} --empty-block-ms 20 --log-format json {listen}"));
+    let process = Background::spawn(node.stderr(File::create(&log).unwrap()));
     let started = async || {
         let text = fs::read_to_string(&log).unwrap();
         let mut lines = text.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
@@ -50,9 +79,7 @@ async fn start_node(dir: &TempDir) -> (Background, String) {
     };
     let line = wait_for("the node to start", started).await;
     let [grpc, http] = ["grpc", "http"].map(|api| format!("http://{}", line["fields"][api].as_str().unwrap()));
-    let shards = (0..2).map(|id| ShardEndpoints { id, grpc: vec![grpc.clone()], peers: Vec::new() });
-    NetworkFile::write(&dir.path().join("network.toml"), "home/genesis.json".as_ref(), shards.collect()).unwrap();
-    (node, http)
+    Node { process, quic: line["fields"]["quic"].as_str().unwrap().into(), grpc, http }
 }
 
 #[tokio::test]
@@ -107,7 +134,7 @@ async fn an_encrypted_key_of_format_1_opens() {
 
 #[tokio::test]
 async fn receipts_of_format_1_hold() {
-    let (dir, formats) = (scratch(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/network/formats"));
+    let (dir, formats) = (scratch(), Path::new(FORMATS));
     let shards = (0..2).map(|id| ShardEndpoints { id, grpc: vec!["http://127.0.0.1:1".into()], peers: Vec::new() });
     NetworkFile::write(&dir.path().join("network.toml"), &formats.join("1/home/genesis.json"), shards.collect())
         .unwrap();

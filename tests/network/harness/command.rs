@@ -1,11 +1,14 @@
 //! Running the built binary.
 
+use std::fs::File;
 use std::io::{PipeReader, Read};
 use std::process::{ExitStatus, Stdio};
 
 use neurochain_testkit::devnet::Program;
+use rustix::fs::{Mode, OFlags};
 use rustix::io::{FdFlags, fcntl_setfd, ioctl_fionbio};
 use rustix::process::{Pid, Signal, kill_process};
+use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdout, Command};
@@ -23,6 +26,14 @@ pub fn neurochain(arguments: &[&str]) -> Command {
     command.args(arguments).stdin(Stdio::null()).kill_on_drop(true);
     command.env("XDG_STATE_HOME", concat!(env!("CARGO_TARGET_TMPDIR"), "/state"));
     command
+}
+
+/// The user's end of a new terminal, and the end for a command.
+pub fn terminal() -> (File, File) {
+    let user = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
+    grantpt(&user).and_then(|()| unlockpt(&user)).unwrap();
+    let (name, flags) = (ptsname(&user, Vec::new()).unwrap(), OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC);
+    (user.into(), rustix::fs::open(name, flags, Mode::empty()).unwrap().into())
 }
 
 /// Runs a command to its end.

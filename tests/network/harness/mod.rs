@@ -15,14 +15,14 @@ use std::process::ExitStatus;
 
 use neurochain_node::config::Settings;
 use neurochain_shared::{Genesis, SecretKey, ShardId};
-use neurochain_testkit::devnet::{ALL, Devnet, Layout, NodeEntry};
+use neurochain_testkit::devnet::{ALL, Devnet, Layout, NodeEntry, Program};
 use neurochain_testkit::fixture::Signer;
 use neurochain_wallet::Client;
 use tempfile::TempDir;
 use tokio::sync::{Mutex, MutexGuard};
 
 pub use api::{Reply, http_get};
-pub use command::{Background, Family, Ran, neurochain, program, run};
+pub use command::{Background, Family, Ran, neurochain, program, run, terminal};
 pub use neurochain_testkit::devnet::{Plan, STARTING_BALANCE};
 pub use nodes::{NEVER_MS, copy_folder};
 pub use traffic::{Tally, Traffic};
@@ -62,6 +62,14 @@ impl Network {
     pub async fn prepare(plan: Plan) -> Self {
         let (turn, dir) = (turn().await, scratch());
         let devnet = Devnet::create(dir.path(), &plan, program()).unwrap();
+        let client = Client::new(&devnet.layout().network_file().unwrap()).unwrap();
+        Self { devnet, client, dir, _turn: turn }
+    }
+
+    /// Waits for its turn and takes charge of a folder that `devnet init` wrote, but starts nothing.
+    pub async fn open(dir: TempDir, program: Program) -> Self {
+        let turn = turn().await;
+        let devnet = Devnet::open(Layout::read(dir.path()).unwrap(), program).await.unwrap();
         let client = Client::new(&devnet.layout().network_file().unwrap()).unwrap();
         Self { devnet, client, dir, _turn: turn }
     }

@@ -47,6 +47,13 @@ impl Network {
         entry.cloned().unwrap_or_default()
     }
 
+    /// The sample for `subject` of a metric that `name` serves.
+    pub async fn validator_metric(&self, name: &str, metric: &str, subject: &str) -> Option<u64> {
+        let (text, address) = (self.try_get(name, "/metrics").await?.text, self.node(subject).address.to_string());
+        let line = text.lines().find(|line| line.starts_with(&format!("{metric}{{")) && line.contains(&address))?;
+        line.rsplit(' ').next()?.parse().ok()
+    }
+
     /// Waits until the chain records precommits of the node that it must have cast after this call.
     pub async fn wait_until_voting(&self, name: &str) {
         let votes = async || self.validator_entry(name, name).await["votes"].as_u64().unwrap();

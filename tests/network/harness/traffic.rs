@@ -38,7 +38,8 @@ impl<'a> Traffic<'a> {
             return self.network.submit(batch).await;
         }
         let attempt = async || {
-            let results = self.network.client.submit(batch).await.unwrap();
+            // A whole shard may be down.
+            let Ok(results) = self.network.client.submit(batch).await else { return false };
             assert!(results.iter().filter_map(|result| result.as_ref().err()).all(|no| no.retryable), "{results:?}");
             let included = join_all(batch.iter().map(|transaction| self.network.included(transaction)));
             timeout(RESEND_INTERVAL, included).await.is_ok()

@@ -2,12 +2,10 @@
 
 use std::fs::{self, File};
 use std::io::Read;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
-
-use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
+use std::os::unix::fs::PermissionsExt;
 
 use super::plan;
-use crate::harness::{Network, neurochain, run, scratch};
+use crate::harness::{Network, neurochain, run, scratch, terminal};
 
 #[tokio::test]
 async fn a_key_is_encrypted_by_default_and_comes_back_from_its_phrase() {
@@ -52,15 +50,12 @@ async fn a_new_phrase_goes_unasked_only_to_a_terminal() {
         let mut new = command(&format!("wallet new --no-passphrase --out {key}{format}"));
         let mut said = String::new();
         if is_terminal {
-            let terminal = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
-            grantpt(&terminal).and_then(|()| unlockpt(&terminal)).unwrap();
-            let name = ptsname(&terminal, Vec::new()).unwrap().into_string().unwrap();
-            let no_control = rustix::fs::OFlags::NOCTTY.bits() as i32;
-            new.stdout(File::options().write(true).custom_flags(no_control).open(name).unwrap());
+            let (mut screen, terminal) = terminal();
+            new.stdout(terminal);
             assert!(new.stderr(std::process::Stdio::null()).status().await.unwrap().success());
             drop(new);
             // A terminal whose other end is closed ends with an error.
-            File::from(terminal).read_to_string(&mut said).unwrap_err();
+            screen.read_to_string(&mut said).unwrap_err();
         } else {
             let ran = run(&mut new).await;
             assert!(ran.ok().stderr.contains("--phrase"), "{ran:?}");

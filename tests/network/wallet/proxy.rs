@@ -11,8 +11,8 @@ use neurochain_proto::shard_client::ShardClient;
 use neurochain_proto::shard_server::{Shard, ShardServer};
 use neurochain_shared::merkle::Proven;
 use neurochain_shared::{
-    Certificate, CertifiedHeader, Domain, Event, Header, MlDsa65, SecretKey, Transaction, TransactionStatus,
-    TransferState, Vote, VoteKind, decode, encode,
+    Certificate, CertifiedHeader, Domain, Event, Header, MlDsa65, Parameters, SecretKey, Transaction,
+    TransactionStatus, TransferState, Vote, VoteKind, decode, encode,
 };
 use tokio::task::JoinHandle;
 use tonic::transport::Server;
@@ -29,6 +29,8 @@ pub enum Conduct {
     Honest,
     /// Adds to every balance and to every proven payment.
     Inflates,
+    /// Doubles `fee_base`, in its proof too.
+    RaisesFees,
     /// Calls every account absent, and hides deposits.
     Denies,
     /// Leaves out a transaction's last output.
@@ -261,7 +263,16 @@ impl Shard for Service {
     }
 
     async fn get_validators(&self, request: Request<pb::GetValidatorsRequest>) -> Reply<pb::GetValidatorsResponse> {
-        self.node.clone().get_validators(request.into_inner()).await
+        let mut response = self.node.clone().get_validators(request.into_inner()).await?.into_inner();
+        if matches!(self.conduct(), Conduct::RaisesFees) {
+            *response.parameters.get_mut("fee_base").unwrap() *= 2;
+            if let Some(proof) = &mut response.parameters_proof {
+                let mut parameters: Parameters = decode(&proof.parameters).unwrap();
+                parameters.fee_base.0 *= 2;
+                proof.parameters = encode(&parameters);
+            }
+        }
+        Ok(Response::new(response))
     }
 
     async fn list_holdings(&self, request: Request<pb::ListHoldingsRequest>) -> Reply<Self::ListHoldingsStream> {
