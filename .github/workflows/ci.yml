@@ -14,5 +14,8 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
+        with:
+          # .ci/upgrade builds the first release.
+          fetch-depth: 0
       - run: rustup update stable && rustup default stable
       - run: .ci/run
