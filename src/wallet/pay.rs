@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::anyhow;
 use neurochain_shared::{Total, TransferState};
 use neurochain_wallet::list::{ListError, PaymentList, Plan, Row, report};
-use neurochain_wallet::{Declined, Error, Fees, PartState, Payer, Progress, printable};
+use neurochain_wallet::{Declined, Error, Fees, Part, Payer, Progress, printable};
 use serde_json::json;
 
 use super::advice::with_advice;
@@ -58,7 +58,13 @@ impl Pay {
         }
         let client = connect(context)?;
         let journal = self.spender.journal(context, client.genesis(), sender)?.resuming(self.choices.resume);
-        let order = journal.list_order(&list.outputs, self.reference.as_deref()).await;
+        let claim = async || journal.list_order(&list.outputs, self.reference.as_deref()).await;
+        let order = match claim().await {
+            Err(Error::Declined(Declined::UnsettledInOtherList { .. })) if journal.settle(&client).await.is_ok() => {
+                claim().await
+            }
+            order => order,
+        };
         if let Err(Error::Declined(Declined::PaidInOtherList { payments, .. })) = &order {
             payments.iter().for_each(|index| output::note(format_args!("row {}: paid before", list.rows[*index])));
         }
@@ -70,7 +76,7 @@ impl Pay {
             order => order.map_err(with_advice)?,
         };
         let plan = Plan::new(&list, order.parts());
-        let (due, terms) = (plan.due.len(), self.choices.terms());
+        let (due, terms) = (plan.due.len() + plan.renewed.len(), self.choices.terms());
         let fees = match due {
             0 => Fees::of_genesis(client.genesis()),
             _ => match Fees::ask(&client, client.shard_of(sender)).await {
@@ -82,20 +88,26 @@ impl Pay {
             },
         };
         let fees = plan.fees(&fees, &terms).map_err(with_advice)?;
-        if due < list.outputs.len() {
-            let earlier = list.outputs.len() - due;
+        let outputs: Vec<_> = plan.outputs().cloned().collect();
+        if outputs.len() < list.outputs.len() {
+            let earlier = list.outputs.len() - outputs.len();
             output::note(format_args!(
-                "An earlier run signed {earlier} of these payments, and they are not paid again. \
+                "An earlier run made {earlier} of these payments, and they are not paid again. \
                  To pay the whole list a second time, give it a new --reference."
             ));
         }
-        output::note(format_args!("To pay: {} in {}, and {fees} in fees.", plan.total(), payments(due)));
+        output::note(format_args!("To pay: {} in {}, and {fees} in fees.", plan.total(), payments(outputs.len())));
+        let resent: usize = plan.resent.iter().map(|transaction| transaction.action.outputs().len()).sum();
+        if resent > 0 {
+            output::note(format_args!(
+                "An earlier run signed {resent} of them. Those keep their fee, and any that has paid is not paid again."
+            ));
+        }
         if self.dry_run {
             return print(context, &list, &report(&list, &[]), Some(fees));
         }
-        let is_retried = order.parts().iter().any(|part| part.ended.is_none() && part.state != PartState::Signed);
-        if due > 0 || is_retried {
-            warn_of_channels(&client, sender, &plan.due).await;
+        if due > 0 || !order.parts().iter().all(Part::holds_nonce) {
+            warn_of_channels(&client, sender, &outputs).await;
             match (self.yes, prompt::is_interactive()) {
                 (true, _) => {}
                 (false, true) => prompt::confirm("Pay?")?,

@@ -41,15 +41,14 @@ impl Pending {
 }
 
 async fn pending(client: &Client, journal: &Journal) -> anyhow::Result<Vec<Part>> {
-    let parts = journal.pending(None).await?;
-    let Some(open) = parts.iter().find(|part| part.ended.is_none()) else { return Ok(parts) };
-    match client.balance(open.transaction.sender).await {
-        Ok(balance) => Ok(journal.pending(Some(&balance)).await?),
-        Err(cause) => {
-            output::note(format_args!("warning: some of these may be in a block by now, as {cause}"));
-            Ok(parts)
-        }
+    let parts = journal.pending().await?;
+    if parts.iter().all(|part| part.ended.is_some() || part.is_dead()) {
+        return Ok(parts);
     }
+    if let Err(cause) = journal.settle(client).await {
+        output::note(format_args!("warning: some of these may be in a block by now, as {cause}"));
+    }
+    Ok(journal.pending().await?)
 }
 
 fn state(part: &Part) -> String {
@@ -59,6 +58,8 @@ fn state(part: &Part) -> String {
         (None, PartState::Refused) => "refused".into(),
         (None, PartState::Forgotten) => "forgotten".into(),
         (None, PartState::Expired) => "expired".into(),
+        (None, PartState::Replaced) => "replaced".into(),
+        (None, PartState::Included) => "included".into(),
     }
 }
 
@@ -75,5 +76,6 @@ fn line(part: &Part) -> String {
     let transaction = &part.transaction;
     let until = transaction.last_valid_height.filter(|_| part.ended.is_none());
     let until = until.map(|height| format!(", valid until height {height}")).unwrap_or_default();
+    let until = if part.is_dead() { ", NOT PAID".into() } else { until };
     format!("{}  {:<8}  nonce {}  {}{until}", transaction.id(), state(part), transaction.nonce, show::purpose(part))
 }

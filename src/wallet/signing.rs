@@ -61,7 +61,7 @@ impl Signing {
         let journal = self.spender.journal(context, client.genesis(), sender)?.resuming(self.choices.resume);
         let mut order = journal.order(&action, self.reference.as_deref()).await.map_err(with_advice)?;
         let earlier = order.parts().first();
-        let may_have_paid = |state| matches!(state, PartState::Signed | PartState::Forgotten);
+        let may_have_paid = |state| matches!(state, PartState::Signed | PartState::Forgotten | PartState::Included);
         let followed = earlier.filter(|part| part.ended.is_some() || may_have_paid(part.state));
         let followed = followed.map(|part| part.transaction.id());
         let resumed = followed.is_some();

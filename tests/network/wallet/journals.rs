@@ -43,6 +43,9 @@ async fn no_name_or_place_of_a_key_repeats_a_reference_or_a_list() {
     let recovered = async |arguments: &[&str]| run(&mut on(&network, "b", "b/pay.key", arguments)).await;
     proxy.set(Conduct::Forgets);
     recovered(&[&rent("2", "new")[..], &["--network", &proxy.alone]].concat()).await.refused("cannot read back");
+    proxy.set(Conduct::HoldsAnother);
+    recovered(&[&rent("2", "new")[..], &["--network", &proxy.alone]].concat()).await.refused("wait for a block");
+    assert!(proxy.submitted().is_empty());
     recovered(&rent("1", "rent")).await.refused(&format!("{paid} made an equal payment"));
     recovered(&list).await.refused("--trust-journal");
     assert_eq!(id(&recovered(&[&rent("1", "rent")[..], &["--journal", "a/pay.key.journal"]].concat()).await), paid);

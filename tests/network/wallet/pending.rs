@@ -1,5 +1,7 @@
 //! Payments that wait: listing, expiring and cancelling them, and their fees.
 
+use std::fs;
+
 use neurochain_shared::{Address, Amount, Transaction};
 use serde_json::{Value, json};
 
@@ -100,5 +102,47 @@ async fn an_expired_payment_is_signed_again_only_on_proof() {
         run(send(&network, to("fee"), 1, more).args(["--fee", "2"])).await.refused("--allow-high-fee");
         let dear = run(send(&network, to("fee"), 1, more).args(["--fee", "2", "--allow-high-fee"])).await.ok().json();
         assert_eq!(dear["fee"], json!(Amount::from_nro(2)));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn what_did_not_pay_is_never_taken_for_paid() {
+    let network = Network::launch(plan(1)).await;
+    let proxy = Proxy::start(&network).await;
+    let to = |label| network.stranger(label, 0);
+
+    let lost = lose(&network, &proxy, to("beaten"), &[]).await;
+    let rival = network.send(&network.user(0, 0), to("rival"), Amount(1)).await;
+    network.ended(&rival).await;
+    run(&mut send(&network, to("next"), 1, &[])).await.ok();
+    assert_eq!(pending(&network).await, json!([[lost.id(), "replaced"]]));
+    wallet(&network, &["pending", "--forget", &lost.id().to_string()]).await.ok();
+
+    // The advice after a rise of the fees.
+    proxy.set(Conduct::Refuses("fee_too_low"));
+    let cheap = ["--reference", "cheap", "--fee", "0.001", "--network", &proxy.alone];
+    run(&mut send(&network, to("cheap"), 1, &cheap)).await.refused("give it up with `wallet cancel`");
+    wallet(&network, &["cancel", &proxy.submitted()[0].id().to_string()]).await.ok();
+    let dear = run(&mut send(&network, to("cheap"), 1, &["--reference", "cheap", "--fee", "1"])).await.ok().json();
+    assert_eq!(dear["fee"], json!(Amount::from_nro(1)));
+
+    let list = format!("address,amount\n{},1\n", to("row"));
+    fs::write(network.dir().join("edited.csv"), format!("{list}{},1\n", to("added"))).unwrap();
+    fs::write(network.dir().join("list.csv"), list).unwrap();
+    proxy.set(Conduct::Refuses("fee_too_low"));
+    wallet(&network, &["pay", "list.csv", "--yes", "--network", &proxy.alone]).await.refused("fee_too_low");
+    let refused = proxy.submitted()[0].id().to_string();
+    wallet(&network, &["pending", "--forget", &refused]).await.ok();
+    let dry = wallet(&network, &["pay", "list.csv", "--dry-run"]).await;
+    assert!(dry.ok().stderr.contains("To pay: 1 NRO in 1 payment,"), "{dry:?}");
+    let edited = ["pay", "edited.csv", "--yes"];
+    wallet(&network, &edited).await.refused(&format!("{refused} may have paid or may yet"));
+    wallet(&network, &["cancel", &refused]).await.ok();
+    wallet(&network, &edited).await.ok();
+    wallet(&network, &["pay", "list.csv", "--yes"]).await.refused("row 2: paid before");
+
+    assert_eq!(pending(&network).await, json!([]));
+    for (label, nro) in [("beaten", 0), ("cheap", 1), ("row", 1)] {
+        assert_balance(&network, to(label), nro).await;
     }
 }

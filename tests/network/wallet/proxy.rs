@@ -49,6 +49,8 @@ pub enum Conduct {
     Passes(usize),
     /// Passes transactions on, and then fails the call.
     LosesReplies,
+    /// Counts one more waiting transaction for each account, as a stalled shard's node would.
+    HoldsAnother,
     /// Refuses transactions with this code, and passes none on.
     Refuses(&'static str),
 }
@@ -234,6 +236,7 @@ impl Shard for Service {
             (Conduct::Forges(key, change), Some(proof)) => {
                 proof.certified_header = self.forge(&proof.certified_header, &key, &*change);
             }
+            (Conduct::HoldsAnother, _) => response.next_nonce += 1,
             (Conduct::Lags, Some(_)) => response = self.memory().accounts.entry(address).or_insert(response).clone(),
             _ => {}
         }

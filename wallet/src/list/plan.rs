@@ -3,16 +3,21 @@
 use std::collections::BTreeMap;
 
 use neurochain_shared::limits::MAX_OUTPUTS;
-use neurochain_shared::{Action, Address, Amount, Hash, Output, RefundReason, Total, TransferState};
+use neurochain_shared::{Action, Address, Amount, Hash, Output, RefundReason, Total, Transaction, TransferState};
 use serde::Serialize;
 
 use super::PaymentList;
+use crate::pay::uncovered;
 use crate::{Declined, Fees, Outcome, Part, Terms};
 
-/// What a run has left to sign.
+/// What a run has left to pay.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Plan {
     pub due: Vec<Output>,
+    /// Of an earlier run's parts that can never pay. The payer signs these again by itself.
+    pub renewed: Vec<Action>,
+    /// An earlier run's parts that are not known to be in a block. The payer sends them as they are.
+    pub resent: Vec<Transaction>,
 }
 
 /// One row, and its fate once it has one.
@@ -41,30 +46,33 @@ fn key(output: &Output) -> (Address, Amount, &str) {
 impl Plan {
     /// A row is due unless an earlier run signed it and no refund of it is proven.
     pub fn new(list: &PaymentList, signed: &[Part]) -> Self {
-        let mut covered = BTreeMap::<_, usize>::new();
-        for output in signed.iter().flat_map(Part::live_outputs) {
-            *covered.entry(key(output)).or_default() += 1;
+        let due = uncovered(&list.outputs, signed.iter()).into_iter().map(|position| list.outputs[position].clone());
+        let (dead, live): (Vec<_>, _) =
+            signed.iter().filter(|part| !part.is_included()).partition(|part| part.is_dead());
+        Self {
+            due: due.collect(),
+            renewed: dead.iter().map(|part| part.transaction.action.clone()).collect(),
+            resent: live.iter().map(|part| part.transaction.clone()).collect(),
         }
-        let mut due = Vec::new();
-        for output in &list.outputs {
-            match covered.get_mut(&key(output)) {
-                Some(count @ 1..) => *count -= 1,
-                _ => due.push(output.clone()),
-            }
-        }
-        Self { due }
     }
 
     pub fn actions(&self) -> Vec<Action> {
         self.due.chunks(MAX_OUTPUTS).map(|outputs| Action::Pay(outputs.into())).collect()
     }
 
+    /// All that the run would pay.
+    pub fn outputs(&self) -> impl Iterator<Item = &Output> {
+        let earlier = self.renewed.iter().chain(self.resent.iter().map(|transaction| &transaction.action));
+        self.due.iter().chain(earlier.flat_map(Action::outputs))
+    }
+
     pub fn total(&self) -> Total {
-        self.due.iter().map(|output| output.amount).sum()
+        self.outputs().map(|output| output.amount).sum()
     }
 
     pub fn fees(&self, fees: &Fees, terms: &Terms) -> Result<Total, Declined> {
-        self.actions().iter().map(|action| fees.of(action, terms)).sum()
+        let stored = self.resent.iter().map(|transaction| Ok(transaction.fee));
+        self.actions().iter().chain(&self.renewed).map(|action| fees.of(action, terms)).chain(stored).sum()
     }
 }
 

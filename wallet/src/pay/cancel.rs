@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::nonces::users_of;
 use super::terms::outbidding;
 use super::turn::Turn;
-use super::{Declined, Part, PartState, Payer};
+use super::{Declined, Part, Payer};
 use crate::{Balance, Error};
 
 /// Proven either way.
@@ -30,7 +30,7 @@ pub(super) async fn cancel(payer: &Payer, id: Hash, patience: Duration) -> Resul
 
     let mut turn = Turn::begin(payer, lock, &order).await?;
     let checkpoint = turn.checkpoint;
-    let is_dead = |part: &Part| part.state == PartState::Expired || checkpoint.outlives(&part.transaction);
+    let is_dead = |part: &Part| part.is_dead() || checkpoint.outlives(&part.transaction);
     let mut dead: Vec<_> = targets.iter().filter(|part| is_dead(part)).map(|part| part.transaction.id()).collect();
     let racing: Vec<_> = targets.iter().filter(|part| part.ended.is_none() && !is_dead(part)).collect();
     if let (Some(first), Some(last)) = (racing.first(), racing.last()) {

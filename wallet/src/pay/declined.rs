@@ -12,13 +12,15 @@ pub enum Declined {
     /// So long ago that this run may mean a new payment.
     #[error("a run on {} signed the same (transaction {id}), and this may be a retry or a new payment", date(at))]
     OldRun { id: Hash, at: SystemTime },
-    /// `payments` are positions in the list, from 0.
+    /// Proven. `payments` are positions in the list, from 0.
     #[error("{} of these payments are also in a list of {} (transaction {id})", payments.len(), date(at))]
     PaidInOtherList { id: Hash, at: SystemTime, payments: Vec<usize> },
+    #[error("{payments} of these payments are in another list, whose transaction {id} may have paid or may yet")]
+    UnsettledInOtherList { id: Hash, payments: usize },
     #[error("transaction {id} made an equal payment, and this journal does not know it, so it may have been this one")]
     PaidElsewhere { id: Hash },
     #[error("the account has sent {count} transactions that this journal does not know and cannot read back ({cause})")]
-    UnknownPast { count: u64, cause: String },
+    UnknownPast { count: u64, cause: String, are_waiting: bool },
     #[error("another journal of this account has signed this already: {}", root.display())]
     OtherJournal { root: PathBuf },
     #[error("transaction {id} is not pending in this journal")]

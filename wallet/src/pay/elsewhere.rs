@@ -100,7 +100,7 @@ impl Elsewhere {
             match reading.unwrap_or_else(|_| Err("the nodes take too long".into())) {
                 Ok(payments) => elsewhere.payments = payments,
                 Err(_) if trusts => {}
-                Err(cause) => return Err(Declined::UnknownPast { count, cause }.into()),
+                Err(cause) => return Err(Declined::UnknownPast { count, cause, are_waiting: false }.into()),
             }
             (elsewhere.unread, elsewhere.overflow) = (Vec::new(), 0);
             disk::write(&dir.join(FILE), &elsewhere)?;

@@ -1,7 +1,7 @@
 //! One account's orders on disk, shared by every command that pays from it.
 //!
-//! `open/` holds the orders that are unfinished or whose nonces are not yet proven used. Finished ones with a
-//! reference, and lists, move to `done/`, so that asking for them again pays nothing. The rest are deleted.
+//! `open/` holds the orders that are unfinished, or neither proven to be in a block nor given up. Finished ones with
+//! a reference, and lists, move to `done/`, so that asking for them again pays nothing. The rest are deleted.
 
 use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, File};
@@ -81,28 +81,26 @@ impl Journal {
     /// Always the same order for the same payments, in any sequence, and the same `reference`.
     pub async fn list_order(&self, outputs: &[Output], reference: Option<&str>) -> Result<Order, Error> {
         let _turn = self.lock().await?;
-        let order = self.named(&repeats::list_name(outputs.iter(), reference))?;
-        if order.parts.is_empty() {
-            let mut lists = [disk::list(&self.dir.join(OPEN))?, disk::list(&self.dir.join(DONE))?].concat();
-            lists.retain(|dir| Kind::of(dir) == Kind::List && *dir != order.dir);
-            repeats::check_new_list(&order, outputs, reference, lists)?;
-        } else if reference.is_none() && !self.resumes {
+        let mut order = self.named(&repeats::list_name(outputs.iter(), reference))?;
+        order.reference = reference.map(Into::into);
+        let due = repeats::uncovered(outputs, order.parts.iter().filter(|part| part.holds_nonce()));
+        self.check_other_lists(&order, outputs, &due)?;
+        if !order.parts.is_empty() && reference.is_none() && !self.resumes {
             repeats::check_unreported(&order, outputs)?;
             repeats::check_recent(&order)?;
         }
         Ok(order)
     }
 
-    /// What the wallet would still send, what has expired unseen, and all of each interrupted order. Without a
-    /// `balance`, it cannot leave out what has reached a block since the last payment.
-    pub async fn pending(&self, balance: Option<&Balance>) -> Result<Vec<Part>, Error> {
+    /// All that is not proven to be in a block and was not given up, and all of each interrupted order.
+    /// [`Self::settle`] brings it up to date.
+    pub async fn pending(&self) -> Result<Vec<Part>, Error> {
         // No order's lock may outlast the turn: a rerun would take the order for a running one, and pay again.
         let _turn = self.lock().await?;
-        let (checkpoint, orders) = self.advance(balance.map(checkpoint_of).unwrap_or_default(), None)?;
+        let (checkpoint, orders) = self.advance(Checkpoint::default(), None)?;
         let is_pending = |order: &Order, part: &Part| match part.state {
             PartState::Forgotten => false,
-            PartState::Expired => true,
-            _ => order.is_interrupted() || (part.ended.is_none() && part.transaction.nonce >= checkpoint.nonce),
+            _ => order.is_interrupted() || !(part.is_included() || is_over(order, part, checkpoint)),
         };
         let parts = orders.iter().flat_map(|order| order.parts.iter().filter(|part| is_pending(order, part)));
         Ok(parts.cloned().collect())
@@ -160,26 +158,40 @@ impl Journal {
         }
         let checkpoint = stored.max(proven);
 
-        let ended = parts().filter(|part| part.ended.is_some());
-        let winners: BTreeMap<_, _> = ended.map(|part| (part.transaction.nonce, part.transaction.id())).collect();
+        let included = parts().filter(|part| part.is_included());
+        let winners: BTreeMap<_, _> = included.map(|part| (part.transaction.nonce, part.transaction.id())).collect();
         orders.retain(|order| own.is_none_or(|own| order.dir != own.dir));
         let mut open = Vec::new();
         for mut order in orders {
             if !order.is_running() {
                 retire_dead_parts(&mut order, checkpoint, &winners)?;
             }
-            let is_over = |part: &Part| {
-                order.closed && part.state != PartState::Expired && part.transaction.nonce < checkpoint.nonce
-            };
-            if order.is_running() || !order.parts.iter().all(is_over) {
+            if order.is_running() || !order.parts.iter().all(|part| is_over(&order, part, checkpoint)) {
                 open.push(order);
             } else if order.parts.is_empty() || !order.kind().is_remembered() {
-                fs::remove_dir_all(&order.dir).at(&order.dir)?;
+                order.remove()?;
             } else {
                 fs::rename(&order.dir, self.dir.join(DONE).join(name_of(&order.dir))).at(&order.dir)?;
             }
         }
         Ok((checkpoint, open))
+    }
+
+    /// Fails if another list may have paid one of the `outputs` that are `due`, by their positions.
+    pub(super) fn check_other_lists(&self, list: &Order, outputs: &[Output], due: &[usize]) -> Result<(), Error> {
+        let mut lists = [disk::list(&self.dir.join(OPEN))?, disk::list(&self.dir.join(DONE))?].concat();
+        lists.retain(|dir| !due.is_empty() && Kind::of(dir) == Kind::List && *dir != list.dir);
+        repeats::check_overlap(list, outputs, due, lists)
+    }
+
+    /// The journal took the nonce for its own as long as `part` held it. Its rival is in the block at `height`.
+    pub(super) fn note_rival(&self, part: &Part, height: u64) -> Result<(), FileError> {
+        if !part.holds_nonce() {
+            return Ok(());
+        }
+        let (orders, nonce) = (self.open_orders()?, part.transaction.nonce);
+        let parts: Vec<_> = orders.iter().flat_map(|order| &order.parts).collect();
+        Elsewhere::note(&self.dir, std::iter::once(nonce..nonce + 1), part.signed_after, height, &parts)
     }
 
     pub(super) fn create(&self, prefix: &str) -> Result<Order, FileError> {
@@ -224,22 +236,35 @@ fn has_parts(order: &Path) -> bool {
     signed_files(order).is_ok_and(|files| !files.is_empty())
 }
 
-/// An expired part stays, since the user may think it paid. `winners` are the transactions that used each nonce.
+/// A used nonce does not say which transaction used it, so it is enough only where nobody waits for the payment.
+fn is_over(order: &Order, part: &Part, checkpoint: Checkpoint) -> bool {
+    order.closed && part.transaction.nonce < checkpoint.nonce && (part.is_included() || !is_wanted(order, part))
+}
+
+fn is_wanted(order: &Order, part: &Part) -> bool {
+    order.kind() != Kind::Void && part.state != PartState::Forgotten
+}
+
+/// A dead part stays if it is wanted, since the user may think it paid.
+pub(super) fn retire(order: &mut Order, index: usize, death: PartState) -> Result<(), FileError> {
+    if is_wanted(order, &order.parts[index]) { order.set_state(index, death) } else { order.discard_at(index) }
+}
+
+/// `winners` are the transactions that used each nonce.
 fn retire_dead_parts(
     order: &mut Order,
     checkpoint: Checkpoint,
     winners: &BTreeMap<u64, Hash>,
 ) -> Result<(), FileError> {
-    let has_expired = |part: &Part| part.ended.is_none() && checkpoint.outlives(&part.transaction);
-    let has_lost = |part: &Part| winners.get(&part.transaction.nonce).is_some_and(|id| *id != part.transaction.id());
-    order.discard(|part| match part.state {
-        PartState::Expired => false,
-        PartState::Forgotten => has_lost(part) || has_expired(part),
-        PartState::Signed | PartState::Refused => has_lost(part),
-    })?;
-    for index in 0..order.parts.len() {
-        if has_expired(&order.parts[index]) {
-            order.set_state(index, PartState::Expired)?;
+    for index in (0..order.parts.len()).rev() {
+        let part = &order.parts[index];
+        if part.is_included() || part.is_dead() {
+            continue;
+        }
+        if winners.get(&part.transaction.nonce).is_some_and(|id| *id != part.transaction.id()) {
+            retire(order, index, PartState::Replaced)?;
+        } else if checkpoint.outlives(&part.transaction) {
+            retire(order, index, PartState::Expired)?;
         }
     }
     Ok(())

@@ -14,6 +14,7 @@ mod nonces;
 mod order;
 mod payer;
 mod repeats;
+mod settle;
 mod terms;
 #[cfg(test)]
 mod tests;
@@ -25,5 +26,6 @@ pub use journal::Journal;
 pub use locate::JournalPlaces;
 pub use order::{Order, Part, PartState};
 pub use payer::Payer;
+pub(crate) use repeats::uncovered;
 pub use terms::{Fees, Terms};
 pub use turn::Notice;

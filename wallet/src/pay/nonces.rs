@@ -27,6 +27,13 @@ pub(super) fn free_nonces<'a>(
     (first..).filter(move |nonce| !held.contains(nonce))
 }
 
+/// The block in which another transaction is proven to have used this part's nonce.
+pub(super) async fn rival_height(client: &Client, part: &Part) -> Option<u64> {
+    let (id, sender, nonce) = (part.transaction.id(), part.transaction.sender, part.transaction.nonce);
+    let users = users_of(client, sender, nonce..nonce + 1, part.signed_after, None).await.ok()?;
+    users.into_iter().map(|user| user.transaction.status).find(|user| user.id != id)?.height
+}
+
 /// The transactions that used `nonces`, in order. They came `after` a checkpoint, and by the block `until` if known.
 pub(super) async fn users_of(
     client: &Client,

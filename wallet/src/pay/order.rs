@@ -1,9 +1,9 @@
 //! One order's folder.
 //!
-//! `ID.signed` is a part and `ID.ended` its proven outcome. `ID.refused`, `ID.forgotten` and `ID.expired` mark its
-//! state. `closed` says that the user was told. A running command holds a lock on the folder.
+//! `ID.signed` is a part and `ID.ended` its proven outcome. A file such as `ID.refused` marks its state.
+//! `closed` says that the user was told. A running command holds a lock on the folder.
 
-use std::fs::{File, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -20,8 +20,13 @@ const SIGNED: &str = "signed";
 const ENDED: &str = "ended";
 const CLOSED: &str = "closed";
 /// A crash between two changes can leave two marks, and the first of these counts.
-const MARKS: [(PartState, &str); 3] =
-    [(PartState::Expired, "expired"), (PartState::Forgotten, "forgotten"), (PartState::Refused, "refused")];
+const MARKS: [(PartState, &str); 5] = [
+    (PartState::Expired, "expired"),
+    (PartState::Replaced, "replaced"),
+    (PartState::Included, "included"),
+    (PartState::Forgotten, "forgotten"),
+    (PartState::Refused, "refused"),
+];
 
 /// A proven point in an account's past: its nonce after the block at `height`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -40,7 +45,7 @@ pub(super) enum Kind {
     Void,
 }
 
-/// In any state but `Signed`, the wallet does not send a part by itself, and its nonce goes to the next payment.
+/// In any state but `Signed`, the wallet does not send a part by itself, and an unused nonce goes to the next payment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PartState {
     Signed,
@@ -50,6 +55,10 @@ pub enum PartState {
     Forgotten,
     /// Proven to be in no block, and past its last valid height.
     Expired,
+    /// Another transaction is proven to have used its nonce.
+    Replaced,
+    /// Proven to be in a block. It may yet be refunded.
+    Included,
 }
 
 #[derive(Clone, Debug)]
@@ -79,6 +88,8 @@ pub struct Order {
     pub(super) dir: PathBuf,
     pub(super) parts: Vec<Part>,
     pub(super) closed: bool,
+    /// A list's reference, for the command that claimed it.
+    pub(super) reference: Option<String>,
     /// `None` if another command holds it.
     pub(super) lock: Option<File>,
 }
@@ -127,8 +138,18 @@ impl Part {
         self.transaction.action == void(self.transaction.sender)
     }
 
-    pub(super) fn holds_nonce(&self) -> bool {
-        self.ended.is_some() || self.state == PartState::Signed
+    /// Whether it is proven that it has not paid, and never can.
+    pub fn is_dead(&self) -> bool {
+        self.ended.is_none() && matches!(self.state, PartState::Expired | PartState::Replaced)
+    }
+
+    /// Whether it is in a block, or on its way to one.
+    pub fn holds_nonce(&self) -> bool {
+        self.is_included() || self.state == PartState::Signed
+    }
+
+    pub(crate) fn is_included(&self) -> bool {
+        self.ended.is_some() || self.state == PartState::Included
     }
 
     /// All its outputs but those proven to be refunded.
@@ -161,7 +182,7 @@ impl Order {
         };
         let mut parts = signed_files(&dir)?.iter().map(|path| read_part(path)).collect::<Result<Vec<_>, _>>()?;
         parts.sort_by_key(|part| part.transaction.nonce);
-        Ok(Self { closed: Self::is_closed(&dir)?, dir, parts, lock })
+        Ok(Self { closed: Self::is_closed(&dir)?, dir, parts, reference: None, lock })
     }
 
     pub(super) fn is_closed(dir: &Path) -> Result<bool, FileError> {
@@ -228,7 +249,7 @@ impl Order {
 
     /// Stops the sending of its parts, and closes it. They are marked first: a closed order's parts are sent along.
     pub(super) fn forget(&mut self) -> Result<(), FileError> {
-        self.discard(|part| part.state == PartState::Expired)?;
+        self.discard(Part::is_dead)?;
         for index in 0..self.parts.len() {
             if self.parts[index].ended.is_none() {
                 self.set_state(index, PartState::Forgotten)?;
@@ -237,12 +258,25 @@ impl Order {
         self.set_closed(true)
     }
 
-    /// Only for parts that are proven unable to pay.
+    /// The parts go first. Left without `closed`, they would look interrupted, and stand in for the next equal payment.
+    pub(super) fn remove(mut self) -> Result<(), FileError> {
+        self.discard(|_| true)?;
+        fs::remove_dir_all(&self.dir).at(&self.dir)
+    }
+
+    /// Only for parts that can pay nothing more.
     pub(super) fn discard(&mut self, is_dead: impl Fn(&Part) -> bool) -> Result<(), FileError> {
-        for part in self.parts.iter().filter(|part| is_dead(part)) {
-            disk::set_mark(&self.path(part, SIGNED), false)?;
+        for index in (0..self.parts.len()).rev() {
+            if is_dead(&self.parts[index]) {
+                self.discard_at(index)?;
+            }
         }
-        self.parts.retain(|part| !is_dead(part));
+        Ok(())
+    }
+
+    pub(super) fn discard_at(&mut self, index: usize) -> Result<(), FileError> {
+        disk::set_mark(&self.path(&self.parts[index], SIGNED), false)?;
+        self.parts.remove(index);
         Ok(())
     }
 

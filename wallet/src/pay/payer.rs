@@ -6,9 +6,8 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use neurochain_shared::{Action, Hash, SecretKey, Transaction, TransferState};
 
-use super::elsewhere::Elsewhere;
 use super::journal::checkpoint_of;
-use super::nonces::users_of;
+use super::nonces::rival_height;
 use super::order::Checkpoint;
 use super::turn::{Turn, is_lasting, offer};
 use super::{Cancellation, Journal, Notice, Order, Part, PartState, Terms, cancel};
@@ -75,10 +74,8 @@ impl Payer {
         }
         order.note_run()?;
         let mut turn = Turn::begin(self, self.journal.lock().await?, order).await?;
-        let has_expired = |part: &Part| {
-            part.ended.is_none() && (part.state == PartState::Expired || turn.checkpoint.outlives(&part.transaction))
-        };
-        actions.extend(self.take_dead(order, has_expired)?);
+        let has_expired = |part: &Part| part.ended.is_none() && turn.checkpoint.outlives(&part.transaction);
+        actions.extend(self.take_dead(order, |part| part.is_dead() || has_expired(part))?);
         turn.send_along(u64::MAX).await?;
         if !actions.is_empty() {
             turn.add(order, actions).await?;
@@ -120,7 +117,8 @@ impl Payer {
                     Ok(End::Reached(Outcome { status, verified: true })) => order.set_ended(index, status)?,
                     Ok(End::Reached(outcome)) => unverified.extend([(id, outcome)]),
                     Ok(End::Superseded { height }) => {
-                        self.note_rival(&order.parts[index], height).await?;
+                        let _turn = self.journal.lock().await?;
+                        self.journal.note_rival(&order.parts[index], height)?;
                         dead.push(id);
                     }
                     // Later parts wait for its nonce, so they cannot be waited for.
@@ -176,17 +174,6 @@ impl Payer {
         Ok(dead.iter().map(|part| part.transaction.action.clone()).collect())
     }
 
-    /// The journal took the nonce for its own as long as `part` held it.
-    async fn note_rival(&self, part: &Part, height: u64) -> Result<(), Error> {
-        if part.holds_nonce() {
-            let _turn = self.journal.lock().await?;
-            let (orders, nonce) = (self.journal.open_orders()?, part.transaction.nonce);
-            let parts: Vec<_> = orders.iter().flat_map(|order| &order.parts).collect();
-            Elsewhere::note(&self.journal.dir, std::iter::once(nonce..nonce + 1), part.signed_after, height, &parts)?;
-        }
-        Ok(())
-    }
-
     async fn follow(
         &self,
         part: &Part,
@@ -215,9 +202,7 @@ impl Payer {
                 Ok(outcome) if outcome.status.state == TransferState::Expired => {}
                 ended => return ended.map(End::Reached),
             }
-            let users = users_of(&self.client, sender, nonce..nonce + 1, part.signed_after, None).await;
-            let rival = users.into_iter().flatten().map(|user| user.transaction.status).find(|user| user.id != id);
-            if let Some(height) = rival.and_then(|rival| rival.height) {
+            if let Some(height) = rival_height(&self.client, part).await {
                 return Ok(End::Superseded { height });
             }
         }

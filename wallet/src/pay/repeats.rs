@@ -1,14 +1,16 @@
 //! Telling a retry from a new payment that looks the same. Where the journal cannot, the user must.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use neurochain_files::FileError;
 use neurochain_shared::{Address, Amount, Hash, Output, encode};
 
+use super::disk::{self, At};
 use super::order::Kind;
-use super::{Declined, Order, Part, PartState, disk};
+use super::{Declined, Order, Part};
 use crate::Error;
 
 /// Longer than the pauses of a retrying script, and shorter than those of an hourly payment.
@@ -31,11 +33,28 @@ pub(super) fn list_name<'a>(outputs: impl Iterator<Item = &'a Output>, reference
     format!("{}{}", Kind::List.prefix(), Hash::of(&encode(&(reference, &payments))))
 }
 
+/// The positions of the `outputs` that `parts` have not signed, or whose refund is proven.
+pub(crate) fn uncovered<'a>(outputs: &[Output], parts: impl Iterator<Item = &'a Part>) -> Vec<usize> {
+    let mut covered = BTreeMap::<_, usize>::new();
+    for output in parts.flat_map(Part::live_outputs) {
+        *covered.entry(encode(output)).or_default() += 1;
+    }
+    let mut positions = Vec::new();
+    for (position, output) in outputs.iter().enumerate() {
+        match covered.get_mut(&encode(output)) {
+            Some(count @ 1..) => *count -= 1,
+            _ => positions.push(position),
+        }
+    }
+    positions
+}
+
 /// For an order that is known only by its payments.
 pub(super) fn check_recent(order: &Order) -> Result<(), Error> {
-    let may_pay = |part: &&Part| part.holds_nonce() || part.state == PartState::Forgotten;
+    // A dead part is signed anew, and so are a list's refunded rows. Any other would stand in for a new payment.
+    let stands_in = |part: &&Part| !part.is_dead() && (order.kind() != Kind::List || part.live_outputs().count() > 0);
     let at = order.last_run()?;
-    match order.parts.iter().filter(may_pay).find(|part| part.live_outputs().next().is_some() || part.ended.is_none()) {
+    match order.parts.iter().find(stands_in) {
         Some(part) if at.elapsed().is_ok_and(|age| age > RETRY_WINDOW) => {
             Err(Declined::OldRun { id: part.transaction.id(), at }.into())
         }
@@ -51,17 +70,18 @@ pub(super) fn check_unreported(list: &Order, outputs: &[Output]) -> Result<(), E
     Ok(())
 }
 
-/// A list that shares payments with an earlier one may be that list, edited. Only another reference says that
-/// it is not, and only once the earlier one is finished.
-pub(super) fn check_new_list(
-    new: &Order,
+/// A list that shares payments with another may be that list, edited. Only another reference says that it is not,
+/// and only once the other is finished.
+pub(super) fn check_overlap(
+    list: &Order,
     outputs: &[Output],
-    reference: Option<&str>,
-    earlier: Vec<PathBuf>,
+    due: &[usize],
+    others: Vec<PathBuf>,
 ) -> Result<(), Error> {
+    let reference = list.reference.as_deref();
     let mark = format!("{REFERENCE_MARK}{}", Hash::of(&encode(&reference)));
-    let payments: Vec<_> = outputs.iter().map(likeness_of).collect();
-    for dir in earlier {
+    let due: Vec<_> = due.iter().map(|position| (*position, likeness_of(&outputs[*position]))).collect();
+    for dir in others {
         let has_other_reference = reference.is_some() && reference_mark(&dir)?.is_some_and(|other| other != mark);
         // Saves reading every list that was ever paid.
         if has_other_reference && Order::is_closed(&dir)? {
@@ -72,17 +92,29 @@ pub(super) fn check_new_list(
         if !is_unfinished && reference.is_some() && !other.dir.join(&mark).exists() && !is_named(&other, reference) {
             continue;
         }
-        let parts = || other.parts.iter().filter(|part| is_unfinished || part.state != PartState::Expired);
-        let signed: BTreeSet<_> = parts().flat_map(Part::live_outputs).map(likeness_of).collect();
-        let shared: Vec<_> = (0..payments.len()).filter(|index| signed.contains(&payments[*index])).collect();
-        if let (false, Some(id)) = (shared.is_empty(), parts().next().map(|part| part.transaction.id())) {
-            return Err(match is_unfinished {
-                true => Error::Overlap { id, payments: shared.len() },
-                false => Declined::PaidInOtherList { id, at: other.last_run()?, payments: shared }.into(),
-            });
+        if is_unfinished {
+            if let Some((id, payments)) = shared(&due, &other, |_| true) {
+                return Err(Error::Overlap { id, payments: payments.len() });
+            }
+        } else if let Some((id, payments)) = shared(&due, &other, |part| part.ended.is_some()) {
+            return Err(Declined::PaidInOtherList { id, at: other.last_run()?, payments }.into());
+        } else if let Some((id, payments)) = shared(&due, &other, |part| !part.is_dead()) {
+            // Only an open order can be settled or cancelled.
+            fs::rename(&other.dir, list.dir.with_file_name(disk::name_of(&other.dir))).at(&other.dir)?;
+            return Err(Declined::UnsettledInOtherList { id, payments: payments.len() }.into());
         }
     }
-    Ok(disk::set_mark(&new.dir.join(mark), true)?)
+    Ok(disk::set_mark(&list.dir.join(mark), true)?)
+}
+
+/// The first of the `chosen` parts that has a payment which is `due`, and the positions of all that they have.
+fn shared(due: &[(usize, Hash)], other: &Order, chosen: impl Fn(&Part) -> bool) -> Option<(Hash, Vec<usize>)> {
+    let parts = || other.parts.iter().filter(|part| chosen(part));
+    let wanted: BTreeSet<_> = due.iter().map(|(_, likeness)| *likeness).collect();
+    let first = parts().find(|part| part.live_outputs().any(|output| wanted.contains(&likeness_of(output))))?;
+    let signed: BTreeSet<_> = parts().flat_map(Part::live_outputs).map(likeness_of).collect();
+    let positions = due.iter().filter(|(_, likeness)| signed.contains(likeness)).map(|(position, _)| *position);
+    Some((first.transaction.id(), positions.collect()))
 }
 
 fn reference_mark(list: &Path) -> Result<Option<String>, FileError> {

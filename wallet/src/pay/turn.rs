@@ -1,6 +1,8 @@
 //! One turn at the journal: choosing nonces, signing, storing, and handing transactions to the nodes.
 
+use std::collections::BTreeSet;
 use std::fs::File;
+use std::time::Duration;
 
 use neurochain_shared::{Account, Action, Amount, Intent, Total, Transaction};
 
@@ -9,9 +11,12 @@ use super::journal::checkpoint_of;
 use super::nonces::free_nonces;
 use super::order::{Checkpoint, Kind, void};
 use super::terms::outbidding;
-use super::{Fees, Order, Part, PartState, Payer};
+use super::{Declined, Fees, Order, Part, PartState, Payer};
 use crate::client::claimed_status;
 use crate::{Balance, Error, Refusal, intent};
+
+/// How long a payment waits for proofs about earlier ones.
+const SETTLE_TIME: Duration = Duration::from_secs(2);
 
 /// Something that a payment does besides what was asked.
 #[derive(Clone, Debug)]
@@ -39,6 +44,7 @@ pub(super) struct Turn<'a> {
 impl<'a> Turn<'a> {
     pub async fn begin(payer: &'a Payer, lock: File, own: &Order) -> Result<Self, Error> {
         let balance = payer.client.newest_balance(payer.journal.sender).await?;
+        payer.journal.settle_below(&payer.client, balance.account.nonce, SETTLE_TIME).await?;
         let (checkpoint, others) = payer.journal.advance(checkpoint_of(&balance), Some(own))?;
         Ok(Self { payer, balance, checkpoint, others, _lock: lock })
     }
@@ -63,21 +69,31 @@ impl<'a> Turn<'a> {
         let Payer { client, journal, terms, .. } = self.payer;
         let (sender, shard) = (journal.sender, client.shard_of(journal.sender));
         let fees = Fees::ask(client, shard).await?;
-        let is_explained = |balance: &Balance| self.explains(own, balance);
+        let is_explained = |balance: &Balance| self.unexplained(own, balance) == 0;
         self.balance = client.await_balance(sender, self.balance.clone(), is_explained).await?;
         if checkpoint_of(&self.balance) > self.checkpoint {
             self.others.clear();
             (self.checkpoint, self.others) = journal.advance(checkpoint_of(&self.balance), Some(own))?;
         }
+        if own.kind() == Kind::List {
+            // Another list may have been paid while this one waited for the user's answer.
+            let outputs: Vec<_> = actions.iter().flat_map(Action::outputs).cloned().collect();
+            journal.check_other_lists(own, &outputs, &Vec::from_iter(0..outputs.len()))?;
+        }
+        let count = self.unexplained(own, &self.balance);
         if own.kind().is_remembered() {
             Elsewhere::check(&journal.dir, client, sender, &actions, terms.trusts_journal).await?;
+            if count > 0 && !terms.trusts_journal {
+                let cause = "a node says that they wait for a block".into();
+                return Err(Declined::UnknownPast { count, cause, are_waiting: true }.into());
+            }
         }
 
         let expiry = Some(terms.last_valid_height(self.checkpoint.height)?);
         let nonces = free_nonces(self.checkpoint.nonce, self.parts(own));
         let plan = |(action, nonce)| self.plan(own, &fees, action, nonce, expiry);
         let mut intents = actions.into_iter().zip(nonces).map(plan).collect::<Result<Vec<_>, _>>()?;
-        if !self.explains(own, &self.balance) {
+        if count > 0 {
             // What waits at the node may be another machine's equal payment, down to the last valid height.
             let id = intents[0].id();
             if client.endpoints(shard)?.ask(|node| claimed_status(node, id)).await?.is_some() {
@@ -122,15 +138,16 @@ impl<'a> Turn<'a> {
         self.others.iter().chain([own]).flat_map(|order| &order.parts)
     }
 
-    /// A node that counts further than the journal has seen this key used elsewhere, or lies.
-    fn explains(&self, own: &Order, balance: &Balance) -> bool {
+    /// How many nonces a node counts beyond the journal's. It has seen this key used elsewhere, or lies.
+    fn unexplained(&self, own: &Order, balance: &Balance) -> u64 {
         let claimed = balance.claimed;
-        let may_wait = |nonce| {
-            let is_forgotten = |part: &Part| part.state == PartState::Forgotten && part.transaction.nonce == nonce;
-            nonce >= claimed.account.nonce && self.parts(own).any(is_forgotten)
-        };
-        let free = free_nonces(self.checkpoint.nonce.max(balance.account.nonce), self.parts(own));
-        free.take_while(|nonce| *nonce < claimed.next_nonce).all(may_wait)
+        let counted = self.checkpoint.nonce.max(balance.account.nonce)..claimed.next_nonce;
+        let may_wait =
+            |part: &Part| part.state == PartState::Forgotten && part.transaction.nonce >= claimed.account.nonce;
+        let known = self.parts(own).filter(|part| part.holds_nonce() || may_wait(part));
+        let known: BTreeSet<_> =
+            known.map(|part| part.transaction.nonce).filter(|nonce| counted.contains(nonce)).collect();
+        counted.end.saturating_sub(counted.start) - known.len() as u64
     }
 
     fn plan(&self, own: &Order, fees: &Fees, action: Action, nonce: u64, expiry: Option<u64>) -> Result<Intent, Error> {
