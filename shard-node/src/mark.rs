@@ -73,7 +73,22 @@ impl SigningMark {
         self.contents.replaced.then_some(self.contents.height)
     }
 
-    pub fn note_replaced(&mut self) {
+    /// Marks the data as replaced before `replace` runs, so that no kill and no failed write leaves it unmarked.
+    pub fn around<E: From<FileError>>(mut self, replace: impl FnOnce() -> Result<(), E>) -> Result<(), E> {
+        let was_replaced = std::mem::replace(&mut self.contents.replaced, true);
+        self.write().map_err(|cause| FileError::new(&self.path, cause))?;
+        replace().inspect_err(|_| {
+            (self.contents.replaced, self.is_saved) = (was_replaced, false);
+            self.save();
+        })
+    }
+
+    pub fn note_whole(&mut self) {
+        (self.contents.height, self.contents.replaced, self.is_saved) = (0, false, false);
+        self.save();
+    }
+
+    fn note_replaced(&mut self) {
         (self.contents.replaced, self.is_saved) = (true, false);
         self.save();
     }

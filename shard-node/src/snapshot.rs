@@ -59,9 +59,7 @@ fn lock(config: &Config) -> Result<Arc<dyn Disk>, StoreError> {
 
 fn install(config: &Config, disk: &Arc<dyn Disk>, snapshot: Snapshot) -> Result<Taken, TransferError> {
     let taken = Taken::of(&snapshot);
-    let mut mark = SigningMark::read(config)?;
-    Store::restore(disk, snapshot)?;
-    mark.note_replaced();
+    SigningMark::read(config)?.around(|| Store::restore(disk, snapshot).map_err(TransferError::from))?;
     Ok(taken)
 }
 

@@ -64,7 +64,13 @@ async fn a_real_equivocation_is_slashed_jailed_and_returns_while_transfers_run()
         "reporter": block["proposer"], "reward": "5000000", "burned": "495000000", "jailed_until": height + 12,
     });
     assert_eq!(slash, expected);
+    // It keeps its seat until a record shows that the other three are running.
+    let mut traffic = Traffic::new(&network);
+    while network.validator_entry(witness, offender).await["active"] == true {
+        traffic.send(1).await;
+    }
     let jailed = network.validator_entry(witness, offender).await;
+    let left = network.health(witness).await["height"].as_u64().unwrap() + 1;
     assert_eq!([&jailed["active"], &jailed["stake"]], [&json!(false), &json!("19500000000")]);
     let health = network.health(witness).await;
     assert_eq!([&health["validator_count"], &health["bft_quorum"]], [3, 1]);
@@ -73,14 +79,13 @@ async fn a_real_equivocation_is_slashed_jailed_and_returns_while_transfers_run()
     network.kill(TWIN).await;
     network.restart(offender).await;
 
-    let mut traffic = Traffic::new(&network);
     while network.validator_entry(witness, offender).await["votes"].as_u64()
         < Some(jailed["votes"].as_u64().unwrap() + 2)
     {
         traffic.send(1).await;
     }
     traffic.settle().await.assert_healthy();
-    for (height, validators) in [(height, 4), (height + 1, 3), (height + 12, 3), (height + 13, 4)] {
+    for (height, validators) in [(height, 4), (left, 3), (height + 12, 3), (height + 13, 4)] {
         let block = network.get(witness, &format!("/api/v1/blocks/{height}")).await;
         assert_eq!(block["oracle_decisions"].as_array().unwrap().len(), validators, "at height {height}");
     }

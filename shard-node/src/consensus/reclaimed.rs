@@ -33,6 +33,13 @@ impl Reclaimed {
         self.votes.iter().any(|vote| vote.height == step.0 && place(vote) > step)
     }
 
+    /// A precommit of that process that shows only now still locks us.
+    pub fn meet(&mut self, vote: &Vote) {
+        if vote.kind == VoteKind::Precommit && self.is_past(place(vote)) {
+            self.lock = self.lock.max(vote.block.map(|block| (vote.height, vote.round, block)));
+        }
+    }
+
     /// The vote that we may cast in the step of `wanted`.
     pub fn instead_of(&self, wanted: Vote) -> Vote {
         let breaks_lock = |(height, _, locked)| {

@@ -48,6 +48,10 @@ impl SigningRecord {
         self.reclaimed.at(height).collect()
     }
 
+    pub fn meet(&mut self, own_vote: &Vote) {
+        self.reclaimed.meet(own_vote);
+    }
+
     pub fn unlock_if_overtaken(&mut self, book: &VoteBook) {
         self.reclaimed.unlock_if_overtaken(book);
     }

@@ -34,11 +34,13 @@ pub struct Effects {
     pub blocks: Vec<BlockWrite>,
     pub journal: Vec<JournalEntry>,
     pub messages: Vec<(Vec<PeerId>, Message)>,
+    /// Whatever the signing record had lost can no longer count.
+    pub record_is_whole: bool,
 }
 
 impl Effects {
     pub fn is_empty(&self) -> bool {
-        self.blocks.is_empty() && self.journal.is_empty() && self.messages.is_empty()
+        self.blocks.is_empty() && self.journal.is_empty() && self.messages.is_empty() && !self.record_is_whole
     }
 
     /// Adds later effects, so that one sync serves both.
@@ -46,6 +48,7 @@ impl Effects {
         self.blocks.extend(later.blocks);
         self.journal.extend(later.journal);
         self.messages.extend(later.messages);
+        self.record_is_whole |= later.record_is_whole;
     }
 
     pub(super) fn send(&mut self, peer: PeerId, message: Message) {

@@ -183,6 +183,7 @@ impl SigningGuard {
     }
 
     fn met_own_key(&mut self, vote: &Vote) {
+        self.record.meet(vote);
         if self.record.disowns(vote) {
             self.watch.met_foreign_vote(*vote);
         }
@@ -197,7 +198,7 @@ impl SigningGuard {
         }
         self.watch.advance(height, now, self.patience);
         self.weigh_loss(state, peers);
-        if self.hold.is_none() && self.watch.sits_out(height) {
+        if self.sits_out(height) {
             let quorum_waits = self.makes_quorum(state, peers, |contact| contact.told_votes_at == Some(height));
             if let Some(votes) = self.watch.reclaim(quorum_waits, now, self.patience) {
                 tracing::warn!(
@@ -208,6 +209,11 @@ impl SigningGuard {
             }
         }
         self.record.unlock_if_overtaken(book);
+    }
+
+    /// Whether it waits to take its votes at this height back.
+    pub fn sits_out(&self, height: u64) -> bool {
+        self.hold.is_none() && self.watch.sits_out(height)
     }
 
     /// Peers make up for a lost record only if they are needed for a block, and remember as far as it went.
@@ -245,9 +251,9 @@ impl SigningGuard {
     }
 
     /// The node follows its shard live. A key that has no seat there has lost no vote that could still count.
-    pub fn note_following(&mut self, state: &State) {
+    pub fn note_following(&mut self, state: &State, effects: &mut Effects) {
         if self.seat(state).is_none() {
-            self.lost_record.take_if(|signed_at| *signed_at <= state.height());
+            effects.record_is_whole |= self.lost_record.take_if(|signed_at| *signed_at <= state.height()).is_some();
         }
     }
 
@@ -295,14 +301,14 @@ mod tests {
 
     #[test]
     fn a_node_that_joined_by_a_snapshot_and_follows_without_a_seat_has_lost_nothing() {
-        let parts = Parts::new();
+        let mut parts = Parts::new();
         for (keys, lost_record) in
             [(parts.settings.keys.clone(), Some(0)), (vec![SecretKey::from_seed(&[1; 32])], None)]
         {
             let settings = Settings { keys, lost_record: Some(0), ..parts.settings.clone() };
             let mut guard = SigningGuard::new(&settings, &[], Duration::ZERO);
-            guard.note_following(parts.chain.state());
-            assert_eq!(guard.lost_record, lost_record);
+            guard.note_following(parts.chain.state(), &mut parts.effects);
+            assert_eq!((guard.lost_record, parts.effects.record_is_whole), (lost_record, lost_record.is_none()));
         }
     }
 

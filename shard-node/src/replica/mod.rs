@@ -179,7 +179,7 @@ impl Replica {
         }
         if self.chain.stop().is_none() {
             if self.chain.has_seen_progress() {
-                self.guard.note_following(self.chain.state());
+                self.guard.note_following(self.chain.state(), &mut self.effects);
             }
             self.guard.advance(self.chain.state(), &self.peers, self.votes.current(), now.elapsed, &mut self.effects);
             let is_behind = self.sync.target(self.chain.next_height()).is_some();
@@ -284,7 +284,12 @@ impl Replica {
                     self.obey_guard();
                 }
             }
-            Message::GetVotesOf { height, validator } if height == next => {
+            // The answer also says that we would vote, so that a twin which is alive would have had its quorum.
+            Message::GetVotesOf { height, validator }
+                if height == next
+                    && self.chain.stop().is_none()
+                    && (self.driver.is_voting() || self.guard.sits_out(next)) =>
+            {
                 self.serve(peer, |this| {
                     [Message::VotesOf { height, votes: this.votes.current().standing_of(validator) }]
                 });

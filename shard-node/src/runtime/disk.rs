@@ -28,6 +28,9 @@ pub(super) fn write(
     while let Ok(mut effects) = queue.recv() {
         queue.try_iter().take(QUEUED_EFFECTS).for_each(|later| effects.extend(later));
         let signed_at = effects.journal.iter().rfind(|entry| entry.is_signature()).map(|entry| entry.height);
+        if effects.record_is_whole {
+            mark.note_whole();
+        }
         let (messages, decisions) = writer.persist(effects)?;
         signed_at.into_iter().for_each(|height| mark.note_signed(height));
         for (peers, message) in messages.into_iter().filter(|(peers, _)| !peers.is_empty()) {

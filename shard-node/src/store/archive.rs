@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use neurochain_ledger::Committed;
-use neurochain_shared::SetChange;
+use neurochain_shared::{Header, SetChange};
 
 use super::index::{BlockSummary, EVENTS, Index, Lookup, Progress, Receipt, ReceiptReader, Rows, SET_CHANGE, SUMMARY};
 use super::log::{Label, Log, LogFiles, Position};
@@ -105,6 +105,8 @@ impl Archive {
         for decided in blocks {
             if decided.committed.state.height() > self.receipts_height() {
                 self.add_receipts(decided, &mut rows)?;
+            } else {
+                self.check_receipts(&decided.committed.block.header)?;
             }
             if let Some(previous) = self.held_back.replace(decided.clone()) {
                 previous.committed.changes.iter().for_each(|change| rows.change(change));
@@ -113,6 +115,18 @@ impl Archive {
             self.view = Arc::new(self.view.after(decided));
         }
         self.commit(rows)
+    }
+
+    /// A validator that decides alone may have decided this height before, with other payments.
+    fn check_receipts(&self, header: &Header) -> Result<(), StoreError> {
+        let Some(at) = self.index.get::<Position>(&Lookup::Summary(header.height.to_be_bytes()))? else {
+            return Ok(());
+        };
+        if self.receipts.files.read::<BlockSummary>(at)?.header == *header {
+            return Ok(());
+        }
+        let problem = format!("its block {} is not the decided one; move `certificates` aside with it", header.height);
+        Err(self.receipts.files.damaged(at.segment, problem))
     }
 
     fn add_receipts(&mut self, decided: &Decided, rows: &mut Rows) -> Result<(), StoreError> {

@@ -24,7 +24,7 @@ type Released = (Vec<(Vec<PeerId>, Message)>, Vec<Arc<Decided>>);
 impl Writer {
     /// Returns the messages that may now be sent, and the blocks for the archive. After an error the
     /// node must stop.
-    pub fn persist(&mut self, Effects { blocks, journal, messages }: Effects) -> Result<Released, StoreError> {
+    pub fn persist(&mut self, Effects { blocks, journal, messages, .. }: Effects) -> Result<Released, StoreError> {
         let (mut decisions, mut unwritten) = (Vec::new(), journal.as_slice());
         for write in blocks {
             match write {

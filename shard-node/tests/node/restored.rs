@@ -143,3 +143,21 @@ fn a_lost_record_needs_no_command_where_the_peers_remember_it() {
     node.hear_round(&shard, &block, &ONLINE);
     assert_eq!(node.height(), 1);
 }
+
+#[test]
+fn a_peer_that_would_not_vote_does_not_say_that_it_waits() {
+    let shard = Shard::new(4);
+    let mut node = Node::new(&shard, Settings { halt_height: Some(0), ..settings(&shard, US) });
+    meet(&shard, &mut node, &[]);
+    node.hear(1, Message::GetVotesOf { height: 1, validator: shard.member(3).address });
+    assert!(!node.messages().any(|message| matches!(message, Message::VotesOf { .. })));
+}
+
+#[test]
+fn a_lock_that_shows_only_after_the_votes_were_taken_back_holds() {
+    let shard = Shard::new(4);
+    let mut node = reclaiming(&shard, Node::new(&shard, settings(&shard, US)), &[shard.vote(US, Prevote, 2, None)]);
+    node.hear_votes([shard.vote(US, Precommit, 0, Some(&shard.block(0)))]);
+    propose_in(3, &shard, &mut node);
+    assert!(node.has_cast(1, 3, Step::Prevote, None));
+}

@@ -71,6 +71,11 @@ impl Voter {
         for signed in cx.votes.current().first_votes().cloned().collect::<Vec<_>>() {
             voter.feed(cx, Input::Vote(signed));
         }
+        // Malachite does not send again a logged vote that a reclaimed lock had turned into nil.
+        if !logged.is_empty() && !cx.guard.reclaimed_at(height).is_empty() {
+            let messages = voter.round_messages(cx.votes.current(), cx.proposals);
+            messages.into_iter().for_each(|message| cx.broadcast(message));
+        }
         Some(voter)
     }
 
