@@ -78,6 +78,12 @@ impl Links {
         self.partitions.iter().filter(blocks).map(|cut| cut.until).max().unwrap_or_default()
     }
 
+    /// When the last frame arrives that is now on an ordered link of this node.
+    pub fn drained_at(&self, id: NodeId) -> Duration {
+        let connections = self.open.values().filter(|connection| connection.ends.contains(&id));
+        connections.flat_map(|connection| connection.last_arrival).flatten().max().unwrap_or_default()
+    }
+
     pub fn connections_of(&self, id: NodeId) -> impl Iterator<Item = (PeerId, [NodeId; 2])> {
         self.open.iter().map(|(peer, connection)| (*peer, connection.ends)).filter(move |(_, ends)| ends.contains(&id))
     }

@@ -20,21 +20,32 @@ struct Goal {
     /// When the faults ended.
     height: u64,
     set: u64,
+    /// A frame that a fault delayed holds up all behind it on an ordered link. `None` once the last has arrived.
+    drains_at: Option<Duration>,
+    /// The height by then.
+    drained_height: u64,
     /// A payment to the next shard, made since then.
     probe: Option<Hash>,
 }
 
 impl World {
     pub fn begin_settling(&mut self) {
-        let states = self.shards().map(|shard| self.judge.state(shard));
-        let goals = states.map(|state| Goal { height: state.height(), set: state.set().id().number, probe: None });
+        let goals = self.shards().map(|shard| {
+            let (height, set) = (self.judge.state(shard).height(), self.judge.state(shard).set().id().number);
+            let drains_at = self.nodes_of(shard).map(|id| self.links.drained_at(id)).filter(|at| *at > self.agenda.now);
+            Goal { height, set, drains_at: drains_at.max(), drained_height: height, probe: None }
+        });
         self.healed = Some(Healed(goals.collect()));
     }
 
     pub fn has_settled(&mut self) -> Checked<bool> {
         let Some(Healed(mut goals)) = self.healed.take() else { return Ok(false) };
         for (shard, goal) in (0..).zip(&mut goals) {
-            let mut calm_heights = goal.height + 2..=self.judge.state(shard).height() + 1;
+            if let Some(drains_at) = goal.drains_at {
+                goal.drained_height = self.judge.state(shard).height();
+                goal.drains_at = (drains_at > self.agenda.now).then_some(drains_at);
+            }
+            let mut calm_heights = goal.drained_height + 2..=self.judge.state(shard).height() + 1;
             calm_heights.try_for_each(|height| self.judge.makes_progress(shard, height))?;
             goal.probe = Some(goal.probe.filter(|probe| self.may_arrive(*probe)).unwrap_or_else(|| self.probe(shard)));
         }
