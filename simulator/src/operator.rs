@@ -18,9 +18,13 @@ impl World {
             if let Some(cause) = health.not_signing.as_ref().filter(|_| self.nodes[id].is_honest()) {
                 require!(FalseAlarm, cause.contains("waits for a quorum"), "node {id} does not sign: {cause}");
             }
+            let is_left_behind = health.height + 1 < self.judge.state(self.nodes[id].shard).height();
             match health.condition {
                 Condition::Diverged(reason) => return Err(Check::Agreement.broken(format!("node {id}: {reason}"))),
                 Condition::Outdated(reason) => self.tend_outdated(id, &reason)?,
+                Condition::Stalled(reason) if is_left_behind && reason.contains("snapshot fetch") => {
+                    self.fetch_snapshot(id)?
+                }
                 Condition::Stalled(_) if self.awaits_restart(self.nodes[id].shard) => {
                     self.restart_if_needed(self.nodes[id].shard)?
                 }

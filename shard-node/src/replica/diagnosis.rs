@@ -161,6 +161,17 @@ impl Diagnosis<'_> {
         if let Some(fault) = self.skew() {
             holdup += &format!("; {fault}");
         }
+        // Nodes that are left behind together outnumber that peer, and may not know its newer key.
+        let statuses = self.sync.statuses().map(|(_, status)| status);
+        if let Some(ahead) =
+            statuses.filter(|status| status.earliest > self.chain.next_height()).min_by_key(|status| status.height)
+        {
+            holdup += &format!(
+                "; a peer claims height {}, and keeps no block that this node can use: if the shard is that far, stop \
+                 the node and run `neurochain snapshot fetch --home` on its home",
+                ahead.height
+            );
+        }
         holdup
     }
 }

@@ -101,6 +101,20 @@ fn a_node_behind_its_peers_history_is_stranded_but_not_on_one_peers_word() {
 }
 
 #[test]
+fn nodes_that_are_left_behind_together_learn_the_cure_from_a_peer_whose_key_they_do_not_know() {
+    let (shard, mut node) = four();
+    node.connect(&shard, STRANGER);
+    node.wait(ms(20_000));
+    let names_the_cure = |node: &Node| node.replica.health().condition.reason().unwrap().contains("snapshot fetch");
+    assert!(!names_the_cure(&node));
+    node.hear(STRANGER, Message::Status(Status { height: 900, earliest: 800, ..shard.status() }));
+    assert!(names_the_cure(&node));
+    let condition = node.replica.health().condition;
+    assert_eq!(condition.status(), "stalled", "anyone can make that claim");
+    assert!(condition.reason().unwrap().contains("a peer claims height 900"));
+}
+
+#[test]
 fn a_peer_that_leaves_is_replaced_at_once() {
     let shard = ahead();
     let mut node = observer(&shard).among(&shard, &[0, 1]);
