@@ -68,6 +68,8 @@ async fn a_whole_set_is_replaced_while_the_relayer_is_off_for_longer_than_the_hi
 async fn transfers_keep_succeeding_while_both_sets_change_at_every_epoch() {
     let network = Network::launch(Plan::new(2, 2).pace(200, 2_000).parameters(|rules| rules.epoch_blocks = 1)).await;
     let mut traffic = Traffic::new(&network);
+    // No set changes in block 1, which has no record of precommits.
+    traffic.send(1).await;
     for _ in 0..8 {
         let mut stakes = Vec::new();
         for name in ["shard-0-node-0", "shard-1-node-0"] {
