@@ -126,6 +126,8 @@ fn set_changes_travel_on_an_idle_channel_and_amid_traffic() {
 #[test]
 fn more_set_changes_than_fit_a_delivery_are_caught_up_after_an_outage_and_after_a_restart() {
     let mut world = World::with_short_epochs(16, 2);
+    // No set changes in block 1, which has no record of precommits.
+    world.shards[0].decide([]);
     for _ in 0..130 {
         world.change_set(0);
     }
