@@ -47,7 +47,7 @@ impl Relay for Endpoint {
         &self,
         request: Request<pb::WatchOutboxRequest>,
     ) -> Result<Response<Self::WatchOutboxStream>, Status> {
-        let (pb::WatchOutboxRequest { peer, after_sequence, trusted_set }, conduct) =
+        let (pb::WatchOutboxRequest { peer, after_sequence, trusted_set, .. }, conduct) =
             (*request.get_ref(), self.conduct);
         if conduct == Conduct::Dead {
             return Err(Status::unavailable("shutting\ndown\u{1b}[2J"));

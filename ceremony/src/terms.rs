@@ -3,10 +3,7 @@
 use serde_json::Value;
 
 use crate::GrpcUrl;
-use neurochain_shared::{Amount, DecodeError, GenesisProtocol, Parameters, ShardId};
-
-/// The one parameter that a genesis holds under `protocol`.
-const ABSENCE_BLOCKS: &str = "absence_blocks";
+use neurochain_shared::{Amount, DecodeError, GenesisProtocol, Governed, Parameters, ShardId};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Terms {
@@ -25,7 +22,12 @@ impl Terms {
         let Ok(Value::Object(mut fields)) = serde_json::to_value(self.parameters) else {
             unreachable!("parameters are a plain struct")
         };
-        fields.insert(ABSENCE_BLOCKS.into(), self.protocol.absence_blocks.into());
+        // A genesis holds these under `protocol`.
+        let later = [
+            ("absence_blocks", &mut self.protocol.absence_blocks),
+            (Governed::ChannelLimit.name(), &mut self.protocol.channel_limit_bps),
+        ];
+        fields.extend(later.iter().map(|(name, value)| (name.to_string(), (**value).into())));
         let known = fields.keys().cloned().collect::<Vec<_>>().join(", ");
         let unknown = || DecodeError(format!("there is no such parameter; these are: {known}"));
         let field = fields.get_mut(name.trim()).ok_or_else(unknown)?;
@@ -35,8 +37,9 @@ impl Terms {
         } else {
             text.trim().parse::<u64>().map_err(|_| DecodeError(format!("{text:?} is not a whole number")))?.into()
         };
-        let absence_blocks = fields.remove(ABSENCE_BLOCKS).unwrap_or_default();
-        self.protocol.absence_blocks = serde_json::from_value(absence_blocks).map_err(DecodeError::new)?;
+        for (name, value) in later {
+            *value = serde_json::from_value(fields.remove(name).unwrap_or_default()).map_err(DecodeError::new)?;
+        }
         self.parameters = serde_json::from_value(fields.into()).map_err(DecodeError::new)?;
         Ok(())
     }

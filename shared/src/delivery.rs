@@ -1,12 +1,15 @@
 //! A delivery: what a relayer carries. It is unsigned and proves itself.
 
-use borsh::{BorshDeserialize, BorshSerialize};
+use borsh::{BorshDeserialize, BorshSerialize, io};
 
 use crate::merkle::{Hashed, Leaf, LeafKind, ProofError, Proven};
 use crate::{
-    CertifiedHeader, Cursor, LightClient, Network, Packet, SetChange, ShardId, TrustError, VerifiedCertificate,
-    encoded_len,
+    CertifiedHeader, ChannelPosition, ChannelState, Cursor, DecodeError, Grant, Lie, LightClient, Network, Packet,
+    SetChange, ShardId, TrustError, VerifiedCertificate, encoded_len,
 };
+
+/// Starts an outbox proof with a grant or a rival. No proof is 0 and a plain one is 1, as in the first release.
+const EXTENDED_OUTBOX: u8 = 2;
 
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub struct Delivery {
@@ -14,6 +17,7 @@ pub struct Delivery {
     pub destination: ShardId,
     /// Oldest first, each signed by the set that the one before brought in.
     pub set_changes: Vec<SetChange>,
+    #[borsh(serialize_with = "write_outbox", deserialize_with = "read_outbox")]
     pub outbox: Option<OutboxProof>,
 }
 
@@ -21,24 +25,40 @@ impl Leaf for Delivery {
     const KIND: LeafKind = LeafKind::Delivery;
 }
 
-/// The source's cursor and consecutive packets under one header's `outbox_root`. Each leaf has
+/// The source's cursor, grant and consecutive packets under one header's `outbox_root`. Each leaf has
 /// its own proof, so anyone can leave out the packets that have already arrived.
-#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct OutboxProof {
     pub certified: CertifiedHeader,
     pub cursor: Proven<Cursor>,
     pub packets: Vec<Proven<Hashed<Packet>>>,
+    pub grant: Option<Proven<Grant>>,
+    /// Another header of the same height and set, which proves that the source has forked.
+    pub rival: Option<Box<CertifiedHeader>>,
 }
 
-/// How far a shard has followed one counterparty.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
-pub struct ChannelPosition {
-    /// The last of the counterparty's packets that has arrived.
-    pub received: u64,
-    /// The last of our packets that the counterparty is known to have.
-    pub acknowledged: u64,
-    /// The number of the counterparty's validator set that is trusted.
-    pub trusted_set: u64,
+fn write_outbox(outbox: &Option<OutboxProof>, writer: &mut impl io::Write) -> io::Result<()> {
+    match outbox {
+        None => 0u8.serialize(writer),
+        Some(it) if it.is_plain() => (1u8, &it.certified, &it.cursor, &it.packets).serialize(writer),
+        Some(it) => (EXTENDED_OUTBOX, &it.certified, &it.cursor, &it.packets, &it.grant, &it.rival).serialize(writer),
+    }
+}
+
+fn read_outbox(reader: &mut impl io::Read) -> io::Result<Option<OutboxProof>> {
+    let is_extended = match u8::deserialize_reader(reader)? {
+        0 => return Ok(None),
+        1 => false,
+        EXTENDED_OUTBOX => true,
+        form => return Err(DecodeError(format!("a delivery's outbox has the unknown form {form}")).into()),
+    };
+    let (certified, cursor, packets) = BorshDeserialize::deserialize_reader(reader)?;
+    let (grant, rival) = if is_extended { BorshDeserialize::deserialize_reader(reader)? } else { (None, None) };
+    let outbox = OutboxProof { certified, cursor, packets, grant, rival };
+    if is_extended && outbox.is_plain() {
+        return Err(DecodeError::new("an extended outbox has neither a grant nor a rival").into());
+    }
+    Ok(Some(outbox))
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -61,14 +81,17 @@ pub enum DeliveryError {
     Trust(#[from] TrustError),
     #[error(transparent)]
     Proof(#[from] ProofError),
-    #[error("the delivery acknowledges packet {acknowledged}, but only {sent} were sent")]
-    NeverSent { acknowledged: u64, sent: u64 },
-    #[error("the delivery gives a verdict on packet {0}, for which nothing is held")]
-    NoSuchHold(u64),
-    #[error("the delivery holds more than an honest source could have open")]
-    TooMuchHeld,
-    #[error("packet {0} has a lock that no honest source could send here")]
-    InvalidLock(u64),
+    /// Under version 1, or at a height that a vote has forgiven. Otherwise it would freeze the channel.
+    #[error("the delivery's source has lied: {0}")]
+    Lie(#[from] Lie),
+    #[error("the channel is {0}, and takes no delivery until the validators resume it")]
+    Stopped(ChannelState),
+    #[error("the delivery has a grant or a rival header, which this shard takes only from protocol version 2 on")]
+    TooEarly,
+    #[error("the channel is in generation {ours} here, and the delivery is of generation {theirs}")]
+    OtherGeneration { ours: u64, theirs: u64 },
+    #[error("the rival is not another header of the same height")]
+    NoRival,
     #[error("the delivery would lift this shard's holdings above the network's supply")]
     AboveSupply,
 }
@@ -78,30 +101,30 @@ impl Delivery {
         self.outbox.iter().flat_map(|outbox| &outbox.packets).map(|proven| &proven.leaf)
     }
 
-    /// Where a destination at `from` would be after this delivery, if it is true. Costs no signature.
-    pub fn advance(&self, from: ChannelPosition) -> Result<ChannelPosition, DeliveryError> {
-        let mut to = from;
-        for packet in self.packets().skip_while(|packet| packet.sequence <= from.received) {
-            to.received += 1;
-            if packet.sequence != to.received {
-                return Err(DeliveryError::Gap { expected: to.received, found: packet.sequence });
-            }
-        }
-        if let Some(outbox) = &self.outbox {
-            to.acknowledged = to.acknowledged.max(outbox.cursor.leaf.received);
-        }
-        if let Some(change) = self.set_changes.last() {
-            to.trusted_set = to.trusted_set.max(change.retiring_set().saturating_add(1));
-        }
-        if to == from { Err(DeliveryError::NothingNew) } else { Ok(to) }
+    pub fn grant(&self) -> Option<&Grant> {
+        Some(&self.outbox.as_ref()?.grant.as_ref()?.leaf)
     }
 
-    /// The same delivery without the set changes and packets that a destination at `position` has.
+    /// The height at which it shows two headers.
+    pub fn fork_height(&self) -> Option<u64> {
+        Some(self.outbox.as_ref()?.rival.as_ref()?.header.height)
+    }
+
+    /// As the first release reads it.
+    pub fn without_grant(mut self) -> Self {
+        if let Some(outbox) = &mut self.outbox {
+            outbox.grant = None;
+        }
+        self
+    }
+
+    /// The same delivery without what a destination at `position` has, or cannot read.
     pub fn trimmed(&self, position: ChannelPosition) -> Self {
         let mut trimmed = self.clone();
         trimmed.set_changes.retain(|change| change.retiring_set() >= position.trusted_set);
         if let Some(outbox) = &mut trimmed.outbox {
-            outbox.packets.retain(|packet| packet.leaf.sequence > position.received);
+            outbox.packets.retain(|packet| position.lacks(packet.leaf.sequence));
+            outbox.grant.take_if(|_| position.flow.is_none());
         }
         trimmed
     }
@@ -137,19 +160,35 @@ impl Delivery {
             certificates.extend(trust.follow_new(network, change, known)?);
         }
         if let Some(outbox) = &self.outbox {
-            certificates.extend(trust.verify_new(network, &outbox.certified, known)?);
+            for certified in std::iter::once(&outbox.certified).chain(outbox.rival.as_deref()) {
+                certificates.extend(trust.verify_new(network, certified, known)?);
+            }
         }
         Ok((trust, certificates))
     }
 }
 
 impl OutboxProof {
+    pub(crate) fn is_plain(&self) -> bool {
+        self.grant.is_none() && self.rival.is_none()
+    }
+
     fn verify_leaves(&self, channel: (ShardId, ShardId)) -> Result<(), DeliveryError> {
         let root = &self.certified.header.outbox_root;
         if (self.cursor.leaf.source, self.cursor.leaf.destination) != channel {
             return Err(DeliveryError::WrongChannel);
         }
         self.cursor.verify(root)?;
+        if let Some(grant) = &self.grant {
+            if (grant.leaf.source, grant.leaf.destination) != channel {
+                return Err(DeliveryError::WrongChannel);
+            }
+            grant.verify(root)?;
+        }
+        let header = &self.certified.header;
+        if self.rival.as_ref().is_some_and(|rival| rival.header.height != header.height || rival.header == *header) {
+            return Err(DeliveryError::NoRival);
+        }
         let mut next = None;
         for packet in &self.packets {
             let found = packet.leaf.sequence;

@@ -4,7 +4,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use serde::{Deserialize, Serialize};
 
 use crate::merkle::{Leaf, LeafKind};
-use crate::{Address, Amount, Governed, Hash, RestartPosition, ShardId, Transfer};
+use crate::{Address, Amount, Governed, Hash, Lie, RestartPosition, ShardId, Transfer};
 
 /// `counterparty` and `sequence` name the packet that carried a transfer's lock.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
@@ -86,6 +86,19 @@ pub enum Event {
         counterparty: ShardId,
         restart: Hash,
     },
+    /// An output above what its destination has granted. It never left the sender's balance.
+    OverLimit {
+        transfer: Transfer,
+        counterparty: ShardId,
+    },
+    /// Frozen on proof of a lie, or else paused by a vote.
+    ChannelStopped {
+        counterparty: ShardId,
+        lie: Option<Lie>,
+    },
+    ChannelResumed {
+        counterparty: ShardId,
+    },
 }
 
 impl Leaf for Event {
@@ -104,6 +117,7 @@ pub enum RewardKind {
 pub enum RefundReason {
     Timeout,
     Backlog,
+    Limit,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize, Serialize, Deserialize)]
@@ -165,9 +179,10 @@ impl Event {
     pub fn records_inclusion_of(&self, id: Hash) -> bool {
         match self {
             Self::Included { transaction, .. } => *transaction == id,
-            Self::Paid(transfer) | Self::Locked { transfer, .. } | Self::Bounced { transfer, .. } => {
-                transfer.transaction == id
-            }
+            Self::Paid(transfer)
+            | Self::Locked { transfer, .. }
+            | Self::Bounced { transfer, .. }
+            | Self::OverLimit { transfer, .. } => transfer.transaction == id,
             _ => false,
         }
     }
@@ -185,7 +200,7 @@ impl Event {
             }
             Self::Paid(transfer) => vec![moved(transfer, ChangeKind::Payment), moved(transfer, ChangeKind::Deposit)],
             Self::Locked { transfer, .. } => vec![moved(transfer, ChangeKind::Payment)],
-            Self::Bounced { transfer, .. } => {
+            Self::Bounced { transfer, .. } | Self::OverLimit { transfer, .. } => {
                 vec![moved(transfer, ChangeKind::Payment), moved(transfer, ChangeKind::Refund)]
             }
             Self::Refunded { transfer, .. } => vec![moved(transfer, ChangeKind::Refund)],
@@ -199,6 +214,8 @@ impl Event {
             | Self::Prepared { .. }
             | Self::Dropped { .. }
             | Self::ParameterChanged { .. }
+            | Self::ChannelStopped { .. }
+            | Self::ChannelResumed { .. }
             | Self::Restarted(_)
             | Self::RestartAccepted { .. } => Vec::new(),
         }

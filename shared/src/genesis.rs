@@ -11,8 +11,8 @@ use crate::limits::{MAX_SHARDS, MAX_SUPPLY};
 use crate::parameters::{MAX_BLOCKS, within};
 use crate::stand_in::StandIn;
 use crate::{
-    Address, Amount, Hash, Member, MlDsa65, Network, NetworkFacts, ParameterError, Parameters, ProtocolVersion,
-    PublicKey, Restart, RestartError, ShardId, Total, ValidatorSet,
+    Address, Amount, Governed, Hash, Member, MlDsa65, Network, NetworkFacts, ParameterError, Parameters,
+    ProtocolVersion, PublicKey, Restart, RestartError, ShardId, Total, ValidatorSet,
 };
 
 const MAX_NAME_BYTES: usize = 64;
@@ -45,11 +45,13 @@ pub struct GenesisProtocol {
     pub version: ProtocolVersion,
     /// A validator that misses this many blocks in a row loses its seat.
     pub absence_blocks: u64,
+    /// The part of the network's supply that a shard takes from all others in a day, in equal shares.
+    pub channel_limit_bps: u64,
 }
 
 impl Default for GenesisProtocol {
     fn default() -> Self {
-        Self { version: ProtocolVersion::NEWEST, absence_blocks: DEFAULT_ABSENCE_BLOCKS }
+        Self { version: ProtocolVersion::NEWEST, absence_blocks: DEFAULT_ABSENCE_BLOCKS, channel_limit_bps: 500 }
     }
 }
 
@@ -66,6 +68,7 @@ impl GenesisProtocol {
         if !(ProtocolVersion::V2..=ProtocolVersion::NEWEST).contains(&self.version) {
             return Err(GenesisError::Version(self.version));
         }
+        Governed::ChannelLimit.check(self.channel_limit_bps)?;
         Ok(within("absence_blocks", self.absence_blocks, MIN_ABSENCE_BLOCKS..=MAX_BLOCKS)?)
     }
 }
@@ -166,10 +169,14 @@ impl Genesis {
         self.network
     }
 
-    /// A network that starts at version 1 has the default `absence_blocks`, or an epoch if that is shorter.
+    /// A network that starts at version 1 has the defaults, with an epoch for `absence_blocks` if that is shorter.
     pub fn protocol(&self) -> GenesisProtocol {
         let absence_blocks = self.spec.parameters.epoch_blocks.clamp(MIN_ABSENCE_BLOCKS, DEFAULT_ABSENCE_BLOCKS);
-        self.spec.protocol.unwrap_or(GenesisProtocol { version: ProtocolVersion::V1, absence_blocks })
+        self.spec.protocol.unwrap_or(GenesisProtocol {
+            version: ProtocolVersion::V1,
+            absence_blocks,
+            ..Default::default()
+        })
     }
 
     /// Trusts a restart from now on. Adopting one again changes nothing.

@@ -13,7 +13,7 @@ pub struct Header {
     /// The round in which it was built. It may be decided in a later one.
     pub round: u32,
     pub proposer: Address,
-    /// Unix milliseconds. It always grows, and no ledger rule reads it.
+    /// Unix milliseconds. It always grows, and refills the channels' limits.
     pub time_ms: u64,
     /// The previous header's hash, or the genesis hash.
     pub parent: Hash,
@@ -21,7 +21,7 @@ pub struct Header {
     pub tx_root: Root,
     /// The state after the previous block.
     pub prev_state_root: Hash,
-    /// Over every cursor and every unacknowledged packet after this block.
+    /// Over every cursor, grant and unacknowledged packet after this block.
     pub outbox_root: Root,
     pub events_root: Root,
     /// The set that signs this header.

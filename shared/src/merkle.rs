@@ -28,6 +28,7 @@ pub enum LeafKind {
     NamedTransaction = 7,
     ReadyNote = 8,
     RestartSet = 9,
+    Grant = 10,
 }
 
 pub trait Leaf: BorshSerialize {

@@ -80,7 +80,7 @@ pub(crate) fn within(name: &'static str, value: u64, bounds: RangeInclusive<u64>
 impl Parameters {
     pub fn check(&self) -> Result<(), ParameterError> {
         for parameter in Governed::ALL.into_iter().filter(|parameter| !parameter.is_fee()) {
-            parameter.check(self.get(parameter))?;
+            self.get(parameter).map_or(Ok(()), |value| parameter.check(value))?;
         }
         within("relay_timeout_blocks", self.relay_timeout_blocks, 1..=MAX_RELAY_TIMEOUT_BLOCKS)?;
         within("epoch_blocks", self.epoch_blocks, 1..=MAX_BLOCKS)?;
@@ -117,12 +117,13 @@ impl Parameters {
         height.next_multiple_of(self.epoch_blocks)
     }
 
-    pub fn get(mut self, parameter: Governed) -> u64 {
-        *self.get_mut(parameter)
+    /// `None` for one that version 1 does not have.
+    pub fn get(mut self, parameter: Governed) -> Option<u64> {
+        self.get_mut(parameter).copied()
     }
 
-    pub fn get_mut(&mut self, parameter: Governed) -> &mut u64 {
-        match parameter {
+    pub fn get_mut(&mut self, parameter: Governed) -> Option<&mut u64> {
+        Some(match parameter {
             Governed::MinStake => &mut self.min_stake.0,
             Governed::SlashFraction => &mut self.slash_fraction_double_sign_bps,
             Governed::SlashRewardFraction => &mut self.slash_reward_fraction_bps,
@@ -130,7 +131,8 @@ impl Parameters {
             Governed::FeeBase => &mut self.fee_base.0,
             Governed::FeePerOutput => &mut self.fee_per_output.0,
             Governed::FeePerByte => &mut self.fee_per_byte.0,
-        }
+            Governed::ChannelLimit => return None,
+        })
     }
 }
 
@@ -144,10 +146,11 @@ pub enum Governed {
     FeeBase,
     FeePerOutput,
     FeePerByte,
+    ChannelLimit,
 }
 
 impl Governed {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::MinStake,
         Self::SlashFraction,
         Self::SlashRewardFraction,
@@ -155,6 +158,7 @@ impl Governed {
         Self::FeeBase,
         Self::FeePerOutput,
         Self::FeePerByte,
+        Self::ChannelLimit,
     ];
 
     pub fn is_fee(self) -> bool {
@@ -168,7 +172,7 @@ impl Governed {
 
     /// The first version that governs it.
     pub fn since(self) -> ProtocolVersion {
-        if self.is_fee() { ProtocolVersion::V2 } else { ProtocolVersion::V1 }
+        if self.is_fee() || self == Self::ChannelLimit { ProtocolVersion::V2 } else { ProtocolVersion::V1 }
     }
 
     pub fn name(self) -> &'static str {
@@ -180,6 +184,7 @@ impl Governed {
             Self::FeeBase => "fee_base",
             Self::FeePerOutput => "fee_per_output",
             Self::FeePerByte => "fee_per_byte",
+            Self::ChannelLimit => "channel_limit_bps",
         }
     }
 
@@ -192,7 +197,7 @@ impl Governed {
     pub fn check_from(self, floor: u64, value: u64) -> Result<(), ParameterError> {
         let bounds = match self {
             Self::MinStake => Amount::from_nro(1).0..=Amount::from_nro(1_000_000_000).0,
-            Self::SlashFraction => 1..=10_000,
+            Self::SlashFraction | Self::ChannelLimit => 1..=10_000,
             // An offender can report itself, so most of a slash must never come back.
             Self::SlashRewardFraction => 0..=5_000,
             Self::JailBlocks => 1..=MAX_BLOCKS,

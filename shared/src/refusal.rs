@@ -36,6 +36,8 @@ named_enum! {
         BadParameter = "bad_parameter",
         NotInForce = "not_in_force",
         BadRestart = "bad_restart",
+        BadChannel = "bad_channel",
+        ChannelStopped = "channel_stopped",
         NothingNew = "nothing_new",
         Gap = "gap",
         InvalidDelivery = "invalid_delivery",
@@ -77,6 +79,7 @@ impl From<DeliveryError> for Refusal {
     fn from(error: DeliveryError) -> Self {
         let code = match error {
             DeliveryError::NothingNew => RefusalCode::NothingNew,
+            DeliveryError::Stopped(_) => RefusalCode::ChannelStopped,
             DeliveryError::Gap { .. } | DeliveryError::Trust(TrustError::MissingSetChange { .. }) => RefusalCode::Gap,
             _ => RefusalCode::InvalidDelivery,
         };

@@ -43,6 +43,9 @@ impl StatusReader {
             Event::Bounced { ref transfer, .. } => {
                 self.add_output(transfer, settle(Refunded, Some(RefundReason::Backlog)));
             }
+            Event::OverLimit { ref transfer, .. } => {
+                self.add_output(transfer, settle(Refunded, Some(RefundReason::Limit)));
+            }
             Event::Locked { ref transfer, counterparty, sequence, deadline_height } => {
                 let lock = |output: &mut OutputStatus| {
                     (output.state, output.deadline_height) = (Locked, Some(deadline_height));

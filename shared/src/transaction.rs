@@ -9,8 +9,8 @@ use crate::encoding::tagged;
 use crate::limits::{MAX_MEMO_BYTES, MAX_OUTPUTS};
 use crate::merkle::{Leaf, LeafKind, leaf_hash};
 use crate::{
-    Address, Amount, DecodeError, Domain, Evidence, Governed, Hash, ProtocolVersion, PublicKey, RestartProof, Scheme,
-    SecretKey, Signature, Total, encode,
+    Address, Amount, DecodeError, Domain, Evidence, Governed, Hash, ProtocolVersion, PublicKey, RestartProof,
+    Resumption, Scheme, SecretKey, ShardId, Signature, Total, encode,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
@@ -69,6 +69,8 @@ pub enum Action {
     Report(Box<Evidence>),
     Vote { parameter: Governed, value: u64 },
     AcceptRestart(Box<RestartProof>),
+    Pause(ShardId),
+    Resume(Box<Resumption>),
 }
 
 impl Action {
@@ -83,7 +85,7 @@ impl Action {
     pub fn since(&self) -> ProtocolVersion {
         match self {
             Self::Vote { parameter, .. } => parameter.since(),
-            Self::AcceptRestart(_) => ProtocolVersion::V2,
+            Self::AcceptRestart(_) | Self::Pause(_) | Self::Resume(_) => ProtocolVersion::V2,
             _ => ProtocolVersion::V1,
         }
     }

@@ -4,8 +4,9 @@ use neurochain_proto as pb;
 use neurochain_proto::transaction::Action as PbAction;
 
 use crate::{
-    Account, Action, Address, Amount, ChannelPosition, ConsensusKey, DecodeError, Domain, Intent, Output, OutputStatus,
-    PublicKey, RefundReason, Refusal, Total, Transaction, TransactionStatus, TransferState, decode, encode,
+    Account, Action, Address, Amount, ChannelPosition, ChannelState, ConsensusKey, DecodeError, Domain, FlowPosition,
+    Intent, Output, OutputStatus, PublicKey, RefundReason, Refusal, Total, Transaction, TransactionStatus,
+    TransferState, decode, encode,
 };
 
 const STATES: [(TransferState, pb::TransferState); 7] = [
@@ -111,6 +112,8 @@ impl From<&Action> for PbAction {
             Action::Unbond(amount) => Self::Unbond(amount.0),
             Action::ReplaceKey(key) => Self::ReplaceKey(consensus_key(key)),
             Action::AcceptRestart(proof) => Self::AcceptRestart(encode(proof)),
+            Action::Pause(counterparty) => Self::Pause(*counterparty),
+            Action::Resume(resumption) => Self::Resume(encode(resumption)),
             Action::Report(evidence) => Self::Report(encode(evidence)),
             Action::Vote { parameter, value } => {
                 Self::Vote(pb::ParameterVote { parameter: parameter.to_string(), value: *value })
@@ -133,6 +136,8 @@ impl TryFrom<PbAction> for Action {
             })
         };
         Ok(match action {
+            PbAction::Pause(counterparty) => Self::Pause(counterparty),
+            PbAction::Resume(bytes) => Self::Resume(decode(&bytes)?),
             PbAction::Pay(payment) => Self::Pay(payment.outputs.into_iter().map(output).collect::<Result<_, _>>()?),
             PbAction::Register(register) => {
                 Self::Register { key: consensus_key(required("key", register.key)?)?, stake: Amount(register.stake) }
@@ -168,6 +173,7 @@ impl From<TransactionStatus> for pb::TransactionStatus {
                 None => pb::RefundReason::Unspecified,
                 Some(RefundReason::Timeout) => pb::RefundReason::Timeout,
                 Some(RefundReason::Backlog) => pb::RefundReason::Backlog,
+                Some(RefundReason::Limit) => pb::RefundReason::Limit,
             }),
         };
         Self {
@@ -195,6 +201,7 @@ impl TryFrom<pb::TransactionStatus> for TransactionStatus {
                     pb::RefundReason::Unspecified => None,
                     pb::RefundReason::Timeout => Some(RefundReason::Timeout),
                     pb::RefundReason::Backlog => Some(RefundReason::Backlog),
+                    pb::RefundReason::Limit => Some(RefundReason::Limit),
                 },
                 memo: output.memo,
             })
@@ -209,15 +216,57 @@ impl TryFrom<pb::TransactionStatus> for TransactionStatus {
     }
 }
 
-impl From<ChannelPosition> for pb::ChannelPosition {
-    fn from(ChannelPosition { received, acknowledged, trusted_set }: ChannelPosition) -> Self {
-        Self { received, acknowledged, trusted_set }
+impl From<ChannelState> for pb::ChannelState {
+    fn from(state: ChannelState) -> Self {
+        match state {
+            ChannelState::Open => Self::Open,
+            ChannelState::Paused => Self::Paused,
+            ChannelState::Frozen => Self::Frozen,
+        }
     }
 }
 
-impl From<pb::ChannelPosition> for ChannelPosition {
-    fn from(pb::ChannelPosition { received, acknowledged, trusted_set }: pb::ChannelPosition) -> Self {
-        Self { received, acknowledged, trusted_set }
+impl From<pb::ChannelState> for ChannelState {
+    fn from(state: pb::ChannelState) -> Self {
+        match state {
+            pb::ChannelState::Open => Self::Open,
+            pb::ChannelState::Paused => Self::Paused,
+            pb::ChannelState::Frozen => Self::Frozen,
+        }
+    }
+}
+
+impl From<ChannelPosition> for pb::ChannelPosition {
+    fn from(position: ChannelPosition) -> Self {
+        let flow = position.flow.map(|FlowPosition { generation, awaits_restatement, granted, withheld }| {
+            pb::FlowPosition { generation, awaits_restatement, granted: granted.0.to_string(), withheld }
+        });
+        Self {
+            received: position.cursor(),
+            acknowledged: position.acknowledged,
+            trusted_set: position.trusted_set,
+            state: pb::ChannelState::from(position.state).into(),
+            flow,
+        }
+    }
+}
+
+impl TryFrom<pb::ChannelPosition> for ChannelPosition {
+    type Error = DecodeError;
+
+    fn try_from(position: pb::ChannelPosition) -> Result<Self, DecodeError> {
+        let flow = position.flow.as_ref().map(|flow| -> Result<_, DecodeError> {
+            let pb::FlowPosition { generation, awaits_restatement, withheld, .. } = *flow;
+            Ok(FlowPosition { generation, awaits_restatement, granted: total("granted", &flow.granted)?, withheld })
+        });
+        let flow = flow.transpose()?;
+        Ok(Self {
+            received: position.received.saturating_add(flow.map_or(0, |flow| flow.withheld)),
+            acknowledged: position.acknowledged,
+            trusted_set: position.trusted_set,
+            state: position.state().into(),
+            flow,
+        })
     }
 }
 

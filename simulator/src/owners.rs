@@ -100,7 +100,7 @@ impl World {
         let value = match parameter {
             Governed::JailBlocks => self.dice.within(1..=12),
             Governed::MinStake => Amount::from_nro(self.dice.pick(&[10_000, 15_000, 20_000, 25_000, 50_000])).0,
-            _ => self.judge.state(shard).parameters().get(parameter) + self.dice.within(1..=1_000),
+            _ => self.judge.state(shard).governed(parameter) + self.dice.within(1..=1_000),
         };
         for id in self.nodes_of(shard) {
             let is_member = |owner: &Signer| self.judge.state(shard).set().member(&owner.address).is_some();

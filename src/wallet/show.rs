@@ -44,6 +44,7 @@ pub fn purpose(part: &Part) -> String {
 pub fn why_refunded(reason: Option<RefundReason>) -> &'static str {
     match reason {
         Some(RefundReason::Backlog) => "the channel's backlog was full",
+        Some(RefundReason::Limit) => "it was above what the channel's limit had left",
         _ => "the destination did not answer in time",
     }
 }

@@ -56,7 +56,8 @@ impl Channel {
         }
         for (from, to) in DIRECTIONS {
             let position = self.subscriptions[to].view.as_ref().map(|view| view.position);
-            let is_blocked = position.is_none() || self.submitters[from].is_busy();
+            let is_shut = self.parts(from, to).why_shut().is_some();
+            let is_blocked = position.is_none() || is_shut || self.submitters[from].is_busy();
             self.subscriptions[from].watch(position, is_blocked && self.progress[from].stalled && !arrived[from], step);
             let parts = RouteParts {
                 source: &self.subscriptions[from],
@@ -72,13 +73,14 @@ impl Channel {
     }
 
     pub fn statuses(&self) -> [RouteStatus; 2] {
-        DIRECTIONS.map(|(from, to)| {
-            let parts = RouteParts {
-                source: &self.subscriptions[from],
-                submitter: &self.submitters[from],
-                destination: &self.subscriptions[to],
-            };
-            self.progress[from].status(parts)
-        })
+        DIRECTIONS.map(|(from, to)| self.progress[from].status(self.parts(from, to)))
+    }
+
+    fn parts(&self, from: usize, to: usize) -> RouteParts<'_> {
+        RouteParts {
+            source: &self.subscriptions[from],
+            submitter: &self.submitters[from],
+            destination: &self.subscriptions[to],
+        }
     }
 }

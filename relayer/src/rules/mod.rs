@@ -3,6 +3,7 @@
 mod channel;
 mod clearing;
 mod deadlines;
+mod forks;
 mod messages;
 mod probes;
 mod progress;

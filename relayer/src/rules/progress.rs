@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use neurochain_shared::ChannelState;
 use serde::{Deserialize, Serialize};
 
 use super::messages::Step;
@@ -63,7 +64,8 @@ impl Progress {
         let RouteParts { source, submitter, destination } = parts;
         let position = destination.view.as_ref().map(|view| view.position);
         let has_all = position.is_some_and(|position| position.received >= source.sent);
-        let is_idle = has_all && source.is_complete() && !submitter.is_busy();
+        let is_shut = parts.why_shut().is_some();
+        let is_idle = has_all && !is_shut && source.is_complete() && !submitter.is_busy();
         // Following a long history from the genesis is progress too.
         let caught_up_some = source.sets.newest() > self.newest_set && position.is_some() && !submitter.is_busy();
         self.newest_set = source.sets.newest();
@@ -72,7 +74,7 @@ impl Progress {
 
         let since = self.waiting_since.filter(|_| !arrived && !caught_up_some).unwrap_or(step.now);
         self.waiting_since = (!is_idle).then_some(since);
-        let stalled = !is_idle && since + STALLED_AFTER <= step.now;
+        let stalled = is_shut || !is_idle && since + STALLED_AFTER <= step.now;
         if stalled != self.stalled {
             step.report(source.route, if stalled { Report::Stalled(parts.obstacle()) } else { Report::Recovered });
         }
@@ -98,7 +100,22 @@ impl Progress {
 }
 
 impl RouteParts<'_> {
+    /// Why the destination takes nothing of this route until its validators, or the source's, have voted.
+    pub fn why_shut(self) -> Option<String> {
+        let Route { source, destination } = self.source.route;
+        let position = self.destination.view.as_ref()?.position;
+        if position.state != ChannelState::Open {
+            return Some(format!("shard {destination} has {} its channel with shard {source}", position.state));
+        }
+        let generation = self.source.view.as_ref()?.position.generation();
+        let behind = if generation < position.generation() { source } else { destination };
+        (generation != position.generation()).then(|| format!("shard {behind} has yet to realign the channel"))
+    }
+
     fn obstacle(self) -> String {
+        if let Some(reason) = self.why_shut() {
+            return reason;
+        }
         let Route { source, destination } = self.source.route;
         match (&self.source.view, &self.destination.view, self.submitter.refusal()) {
             (None, _, _) => self.source.why_no_view(),

@@ -87,10 +87,10 @@ impl Submitter {
     /// Whether a delivery has arrived. Blames the endpoint if one is lost.
     pub fn check_arrival(&mut self, destination: &mut Subscription, step: &mut Step) -> bool {
         let (Some(pending), Some(view)) = (&mut self.pending, &destination.view) else { return false };
-        if covers(view.position, pending.oldest) {
+        if view.position.covers(pending.oldest) {
             step.report(self.route, Report::Delivered);
             self.refusal = None;
-            if covers(view.position, pending.newest) {
+            if view.position.covers(pending.newest) {
                 self.pending = None;
             } else {
                 (pending.oldest, pending.accepted) = (pending.newest, !pending.refused);
@@ -135,7 +135,7 @@ impl Submitter {
                 pending.retry_at = step.now + backed_off(RETRY, pending.retries);
                 pending
             }
-            Some(pending) if pending.in_flight.is_some() || pending.refused || covers(pending.newest, reach) => return,
+            Some(pending) if pending.in_flight.is_some() || pending.refused || pending.newest.covers(reach) => return,
             Some(pending) => pending,
             None => self.pending.insert(PendingDeliveries {
                 oldest: reach,
@@ -153,12 +153,6 @@ impl Submitter {
         (pending.newest, pending.in_flight, pending.refused) = (reach, Some(call), false);
         step.actions.push(Action::Submit { call, delivery: Box::new(delivery.trimmed(position)) });
     }
-}
-
-fn covers(position: ChannelPosition, goal: ChannelPosition) -> bool {
-    position.received >= goal.received
-        && position.acknowledged >= goal.acknowledged
-        && position.trusted_set >= goal.trusted_set
 }
 
 fn backed_off(first: Duration, retries: u32) -> Duration {

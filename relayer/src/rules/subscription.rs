@@ -1,12 +1,14 @@
 //! The stream from one shard about one counterparty. It brings that shard's outbox for the counterparty, and its
 //! position on the opposite route. The subscription keeps it open on an endpoint that deserves it.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use neurochain_shared::{ChannelPosition, Delivery, Failover, Genesis, SetHistory};
+use neurochain_shared::{ChannelPosition, Delivery, DeliveryError, Failover, Genesis, SetHistory};
 
 use super::deadlines::Deadlines;
+use super::forks::Forks;
 use super::messages::Step;
 use super::probes::Probes;
 use super::view::{Request, View};
@@ -34,6 +36,8 @@ pub(super) struct Subscription {
     destination: ChannelPosition,
     stream: Option<Stream>,
     deadlines: Deadlines,
+    forks: Forks,
+    generation: u64,
 }
 
 struct Stream {
@@ -59,6 +63,8 @@ impl Subscription {
             stream: None,
             urls,
             deadlines: Deadlines::new(genesis.spec().parameters.relay_timeout_blocks),
+            forks: Forks::default(),
+            generation: 0,
         }
     }
 
@@ -74,14 +80,25 @@ impl Subscription {
     }
 
     /// A verified delivery that a destination at `position` should take, and where that would lead.
-    pub fn delivery_for(&self, position: ChannelPosition) -> Option<(&Delivery, ChannelPosition)> {
+    pub fn delivery_for(&self, position: ChannelPosition) -> Option<(Cow<'_, Delivery>, ChannelPosition)> {
+        if let Some(proof) = self.forks.proof_for(position) {
+            return Some((Cow::Borrowed(proof), proof.advance(position).ok()?));
+        }
         let (delivery, _) = self.candidate.as_ref().filter(|(_, first_set)| *first_set <= position.trusted_set)?;
         let next_set = delivery.outbox.as_ref().map(|outbox| outbox.certified.header.next_set.number);
         // The destination's word alone must not hold a delivery back.
         if next_set.is_some_and(|number| number < position.trusted_set.min(self.sets.newest())) {
             return None;
         }
-        Some((delivery, delivery.advance(position).ok()?))
+        match delivery.advance(position) {
+            // A destination that was rolled back lacks packets that are gone. The cursor is what proves that to it.
+            Err(DeliveryError::Gap { .. }) => {
+                let bare = delivery.trimmed(ChannelPosition { received: u64::MAX, ..position });
+                let reach = bare.advance(position).ok()?;
+                Some((Cow::Owned(bare), reach))
+            }
+            reach => Some((Cow::Borrowed(delivery), reach.ok()?)),
+        }
     }
 
     /// Why there is no view.
@@ -106,6 +123,7 @@ impl Subscription {
         } else if let Some(request) = stream.probes.close(call, step) {
             let Ok(mut view) = View::new(self.route, request, update) else { return };
             if view.verify(&mut self.sets).is_ok() {
+                self.forks.observe(&view, &mut self.sets, step.now);
                 self.sent = self.sent.max(view.packets().map_or(0, |(_, last)| last));
                 stream.probes.record(call.endpoint, view.proof(), step.now);
             }
@@ -121,6 +139,11 @@ impl Subscription {
             if !stream.skips_backlog {
                 self.candidate = view.delivery.clone().map(|delivery| (delivery, view.request.trusted_set()));
             }
+        }
+        self.forks.observe(&view, &mut self.sets, step.now);
+        if view.position.generation() != self.generation {
+            // What it proved before may have been forged or rolled back.
+            (self.generation, self.sent) = (view.position.generation(), 0);
         }
         if let Some(earlier) = &self.view {
             for report in self.deadlines.observe(earlier, &view, self.sent) {
@@ -190,6 +213,7 @@ impl Subscription {
     /// Opens the stream, or opens it again from another start, and asks for second opinions.
     pub fn watch(&mut self, destination: Option<ChannelPosition>, skips_backlog: bool, step: &mut Step) {
         self.destination = destination.unwrap_or(self.destination);
+        self.forks.review(self.destination, step.now);
         self.sets.prune(RECENT_SETS, self.destination.trusted_set);
         let (after_sequence, set) = if skips_backlog {
             (self.sent, u64::MAX)

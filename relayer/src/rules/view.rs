@@ -1,6 +1,6 @@
 //! One endpoint's latest word on one channel, and how much of it can be checked.
 
-use neurochain_shared::{ChannelPosition, Delivery, DeliveryError, LightClient, SetHistory, TrustError};
+use neurochain_shared::{ChannelPosition, Delivery, DeliveryError, FlowPosition, LightClient, SetHistory, TrustError};
 
 use super::messages::Step;
 use super::{Action, Call, Fault, Route, Update};
@@ -27,7 +27,7 @@ impl Request {
 pub(super) struct View {
     pub request: Request,
     pub height: u64,
-    /// `received` is proven with the outbox. The rest is the endpoint's word.
+    /// `acknowledged` and `trusted_set` are the endpoint's word. The rest is proven with the outbox.
     pub position: ChannelPosition,
     pub delivery: Option<Delivery>,
     pub truncated: bool,
@@ -40,14 +40,19 @@ pub(super) struct Proof {
     height: u64,
     /// The first and last of some packets that were unacknowledged at that height.
     packets: Option<(u64, u64)>,
+    has_grant: bool,
 }
 
 impl View {
     /// Checks all that needs no hash and no signature.
     pub fn new(route: Route, request: Request, update: Update) -> Result<Self, Fault> {
         let Update { height, position, delivery, truncated } = update;
-        let asked =
-            ChannelPosition { received: request.after_sequence, acknowledged: 0, trusted_set: request.trusted_set() };
+        let asked = ChannelPosition {
+            received: request.after_sequence,
+            trusted_set: request.trusted_set(),
+            flow: Some(FlowPosition::default()),
+            ..ChannelPosition::default()
+        };
         let delivery = delivery.map(|delivery| delivery.trimmed(asked));
         let view = Self { request, height, position, delivery, truncated, verified: false };
         view.check_shape(route).map_err(Fault::lie)?;
@@ -57,7 +62,9 @@ impl View {
     fn check_shape(&self, route: Route) -> Result<(), &'static str> {
         let require = |holds: bool, otherwise| if holds { Ok(()) } else { Err(otherwise) };
         let Some(delivery) = &self.delivery else {
-            let is_genesis = self.height == 0 && self.position == ChannelPosition::default() && !self.truncated;
+            let flow = self.position.flow.map(|flow| FlowPosition { granted: flow.granted, ..FlowPosition::default() });
+            let is_unmoved = self.position == ChannelPosition { flow, ..ChannelPosition::default() };
+            let is_genesis = self.height == 0 && is_unmoved && !self.truncated;
             return require(is_genesis, "it sends no proof");
         };
         let ours = (delivery.source, delivery.destination) == (route.source, route.destination);
@@ -68,7 +75,8 @@ impl View {
         require(has_contents || !self.truncated, "it calls an empty delivery full")?;
         let Some(outbox) = &delivery.outbox else { return require(self.truncated, "it sends no proof") };
         require(outbox.certified.header.height == self.height, "its height is not its header's")?;
-        require(outbox.cursor.leaf.received == self.position.received, "its position is not its proven cursor")?;
+        require(self.position.is_shown_by(outbox), "its position is not the one that it proves")?;
+        require(outbox.rival.is_none(), "it sends two headers")?;
         let follows_on = self.packets().is_none_or(|(first, _)| first.checked_sub(1) == Some(self.left_out()));
         require(follows_on, "its packets do not follow from its position")
     }
@@ -89,7 +97,8 @@ impl View {
     pub fn repeats(&self, earlier: &Self) -> bool {
         let gist = |view: &Self| {
             let set_changes = view.delivery.as_ref().map(|delivery| delivery.set_changes.len());
-            (view.position, view.packets(), set_changes, view.truncated, view.reaches_tip())
+            let grant = view.delivery.as_ref().and_then(Delivery::grant).cloned();
+            (view.position, grant, view.packets(), set_changes, view.truncated, view.reaches_tip())
         };
         gist(self) == gist(earlier)
     }
@@ -117,13 +126,16 @@ impl View {
             Some(change) if !self.reaches_tip() => change.certified.header.height,
             _ => self.height,
         };
-        Proof { height, packets: self.packets() }
+        Proof { height, packets: self.packets(), has_grant: self.delivery.as_ref().and_then(Delivery::grant).is_some() }
     }
 
     /// What another endpoint's proof shows to be wrong with this verified view.
     pub fn against(&self, proof: Proof) -> Option<Fault> {
         if !self.reaches_tip() {
             return None;
+        }
+        if proof.has_grant && self.height >= proof.height && self.position.flow.is_none() {
+            return Some(Fault::lie("it withholds its grant"));
         }
         if let Some((first, last)) = proof.packets {
             if self.height <= proof.height && first <= self.position.acknowledged {

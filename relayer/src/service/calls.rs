@@ -44,7 +44,7 @@ impl Calls {
 
     pub fn watch(&mut self, call: Call, after_sequence: u64, trusted_set: u64) {
         let (mut client, events) = (self.client(call), self.events.clone());
-        let request = pb::WatchOutboxRequest { peer: call.counterparty, after_sequence, trusted_set };
+        let request = pb::WatchOutboxRequest { peer: call.counterparty, after_sequence, trusted_set, with_grant: true };
         let task = self.spawn(async move {
             let forward = async {
                 let mut stream = client.watch_outbox(request).await.map_err(describe)?.into_inner();
@@ -96,7 +96,7 @@ impl Calls {
 fn update(message: pb::OutboxUpdate) -> Result<Update, DecodeError> {
     Ok(Update {
         height: message.height,
-        position: wire::required("position", message.position)?.into(),
+        position: wire::required("position", message.position)?.try_into()?,
         delivery: (!message.delivery.is_empty()).then(|| decode(&message.delivery)).transpose()?,
         truncated: message.truncated,
     })

@@ -42,6 +42,8 @@ fn an_endpoint_that_fails_openly_is_left_before_any_refund() {
         (ForgesHeights, "lying"),
         (OverstatesReceived, "lying"),
         (UnderstatesAcknowledged, "lying"),
+        (ClaimsPause, "lying"),
+        (OverstatesGrant, "lying"),
         (SwallowsDeliveries, "unmoving"),
     ] {
         assert_eq!(survive(conduct), (kind, 0), "{conduct:?}");
@@ -55,7 +57,9 @@ fn an_endpoint_that_refuses_deliveries_is_passed_over() {
 
 #[test]
 fn an_endpoint_that_leaves_things_out_is_shown_up_by_another() {
-    for (conduct, kind) in [(WithholdsPackets, "lying"), (OverstatesAcknowledged, "lying"), (Lags(8), "unmoving")] {
+    for (conduct, kind) in
+        [(WithholdsPackets, "lying"), (WithholdsGrant, "lying"), (OverstatesAcknowledged, "lying"), (Lags(8), "behind")]
+    {
         assert_eq!(survive(conduct).0, kind, "{conduct:?}");
     }
 }
@@ -126,7 +130,7 @@ fn a_shard_with_only_a_bad_endpoint_stalls_its_route_with_the_cause() {
     for (conduct, cause) in [
         (Dead, "node-1-0: connection refused"),
         (Silent, "node-1-0: it does not answer"),
-        (OverstatesReceived, "its position is not its proven cursor"),
+        (OverstatesReceived, "its position is not the one that it proves"),
         (RefusesDeliveries, "node-1-0: busy: try later"),
         (SwallowsDeliveries, "shard 1 puts the delivery in no block"),
     ] {

@@ -5,4 +5,5 @@ mod node;
 mod once;
 mod routes;
 mod seeded;
+mod stops;
 mod world;

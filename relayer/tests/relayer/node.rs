@@ -3,8 +3,8 @@
 use neurochain_ledger::Outbox;
 use neurochain_relayer::{Answer, Update};
 use neurochain_shared::merkle::Hashed;
-use neurochain_shared::{Delivery, Event, Refusal, RefusalCode, ShardId, Transaction};
-use neurochain_testkit::fixture::Chain;
+use neurochain_shared::{ChannelState, Delivery, Event, Header, Refusal, RefusalCode, ShardId, Total, Transaction};
+use neurochain_testkit::fixture::{Chain, certify};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Conduct {
@@ -25,6 +25,11 @@ pub enum Conduct {
     OverstatesAcknowledged,
     UnderstatesAcknowledged,
     OverstatesTrust,
+    ClaimsPause,
+    OverstatesGrant,
+    WithholdsGrant,
+    /// Shows a history in which the last block is another one.
+    Forks,
     SwallowsDeliveries,
     RefusesDeliveries,
 }
@@ -51,6 +56,11 @@ impl Shard {
 
     pub fn chain(&self) -> &Chain {
         self.history.last().unwrap()
+    }
+
+    /// Goes back to an old copy.
+    pub fn roll_back(&mut self, height: usize) {
+        self.history.truncate(height + 1);
     }
 
     pub fn decide(&mut self, transactions: impl IntoIterator<Item = Transaction>) {
@@ -103,6 +113,13 @@ impl Shard {
             (Conduct::OverstatesReceived, _) => position.received = u64::MAX,
             (Conduct::UnderstatesAcknowledged, _) => position.acknowledged = 0,
             (Conduct::OverstatesTrust, _) => position.trusted_set = u64::MAX,
+            (Conduct::ClaimsPause, _) => position.state = ChannelState::Paused,
+            (Conduct::OverstatesGrant, _) => position.flow.as_mut().unwrap().granted = Total(u128::MAX),
+            (Conduct::WithholdsGrant, Some(outbox)) => (position.flow, outbox.grant) = (None, None),
+            (Conduct::Forks, Some(outbox)) => {
+                let header = Header { round: 7, ..outbox.certified.header.clone() };
+                outbox.certified = certify(state.network(), &header, state.previous_set().members());
+            }
             _ => {}
         }
         Update { height, position, delivery: Some(delivery), truncated }

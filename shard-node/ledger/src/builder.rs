@@ -137,19 +137,22 @@ impl BlockBuilder {
     /// Runs the end of the block and writes its header. A time that would not grow is raised.
     pub fn finish(self, time_ms: u64) -> Executed {
         let Self { parent, mut draft, round, body, .. } = self;
+        let time_ms = time_ms.max(parent.tip().time_ms.saturating_add(1));
         draft.split_fees();
         draft.refund_expired();
         draft.emit_packets();
         draft.settle_due();
         draft.record_attendance();
         draft.end_block(body.restart.as_ref());
+        // A restart may have lost blocks whose grants a counterparty has seen.
+        draft.refill_buckets(body.restart.is_none().then_some(time_ms));
         draft.advance_version();
         let header = Header {
             shard: parent.shard(),
             height: draft.height,
             round,
             proposer: draft.proposer,
-            time_ms: time_ms.max(parent.tip().time_ms.saturating_add(1)),
+            time_ms,
             parent: parent.tip().hash,
             tx_root: body.root(),
             prev_state_root: parent.root(),

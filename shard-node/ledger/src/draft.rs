@@ -30,6 +30,7 @@ pub(crate) struct Outgoing {
     pub verdicts: Vec<Verdict>,
     pub locks: Vec<Transfer>,
     pub lock_bytes: usize,
+    pub amount: Amount,
 }
 
 impl Draft {

@@ -7,10 +7,11 @@ use borsh::{BorshDeserialize, BorshSerialize, io};
 use neurochain_shared::merkle::Hashed;
 use neurochain_shared::state_tree::StateLeaf;
 use neurochain_shared::{
-    Account, Address, Amount, DecodeError, Hash, LightClient, Packet, Parameters, ShardId, ValidatorSet, encode,
+    Account, Address, Amount, DecodeError, Governed, Hash, LightClient, Packet, Parameters, ShardId, ValidatorSet,
+    encode,
 };
 
-use crate::{Attendance, Candidacy, Channel, Participation, Protocol, Validator};
+use crate::{Attendance, Candidacy, Channel, Flow, Participation, Protocol, Stop, Validator};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, BorshSerialize, BorshDeserialize)]
 pub enum Key {
@@ -44,6 +45,11 @@ pub enum Key {
     Restart(ShardId),
     /// The leaf hash of the last packet from a counterparty.
     LastReceived(ShardId),
+    Flow(ShardId),
+    /// Absent until a vote or a lie.
+    Stop(ShardId),
+    /// The value voted for a parameter that `Parameters` lacks.
+    Governed(Governed),
 }
 
 /// Large values are boxed, because most entries are accounts.
@@ -65,6 +71,9 @@ pub enum Value {
     Attendance(Arc<Attendance>),
     Candidacy(Arc<Candidacy>),
     Hash(Hash),
+    Flow(Arc<Flow>),
+    Stop(Arc<Stop>),
+    Number(u64),
 }
 
 /// An entry's new value, or `None` if it is gone.

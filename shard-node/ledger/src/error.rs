@@ -50,6 +50,8 @@ pub enum TransactionError {
     TooEarly { needed: ProtocolVersion, in_force: ProtocolVersion },
     #[error(transparent)]
     Restart(#[from] RestartError),
+    #[error(transparent)]
+    ChannelVote(#[from] ChannelVoteError),
 }
 
 impl TransactionError {
@@ -73,8 +75,21 @@ impl TransactionError {
             Self::Parameter(_) => RefusalCode::BadParameter,
             Self::TooEarly { .. } => RefusalCode::NotInForce,
             Self::Restart(_) => RefusalCode::BadRestart,
+            Self::ChannelVote(ChannelVoteError::NoSeat(_)) => RefusalCode::NotAValidator,
+            Self::ChannelVote(_) => RefusalCode::BadChannel,
         }
     }
+}
+
+/// Why a vote to pause or resume a channel cannot count.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ChannelVoteError {
+    #[error("this shard has no channel with shard {0}")]
+    NoChannel(ShardId),
+    #[error("{0} is not in the set, so it has no vote on a channel")]
+    NoSeat(Address),
+    #[error("the channel cannot begin generation {voted}: it is in generation {current}")]
+    OldGeneration { voted: u64, current: u64 },
 }
 
 /// Why a block cannot follow a state.

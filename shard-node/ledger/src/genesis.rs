@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use neurochain_shared::{Account, Amount, Genesis, LightClient, ShardId};
 
-use crate::{Attendance, Channel, Key, Protocol, State, Tip, Treasury, Validator, Value};
+use crate::{Attendance, Channel, Flow, Key, Protocol, State, Tip, Treasury, Validator, Value};
 
 impl State {
     /// `None` if the genesis has no such shard.
@@ -25,6 +25,10 @@ impl State {
         }
         for counterparty in genesis.network().counterparties_of(shard) {
             entries.push((Key::Channel(counterparty), Value::Channel(Arc::new(Channel::default()))));
+            if let Some(protocol) = spec.protocol {
+                let flow = Flow::founding(&genesis.network(), protocol.channel_limit_bps);
+                entries.push((Key::Flow(counterparty), Value::Flow(Arc::new(flow))));
+            }
             entries.push((
                 Key::Trust(counterparty),
                 Value::Trust(Arc::new(LightClient::trusting(

@@ -13,7 +13,7 @@ impl State {
         // The first release's wallets and receipts take a fee that could not pay for one more output as proof
         // that none is left out. They work that out from the genesis.
         let has_floor = parameter.is_fee() && self.genesis_protocol.version == ProtocolVersion::V1;
-        parameter.check_from(if has_floor { self.genesis_parameters.get(parameter) } else { 0 }, value)
+        parameter.check_from(self.genesis_parameters.get(parameter).filter(|_| has_floor).unwrap_or(0), value)
     }
 
     /// The value that has the votes of over two thirds of the set's power.
@@ -49,8 +49,12 @@ impl Draft {
                 continue;
             }
             let mut parameters = *self.state.parameters();
-            *parameters.get_mut(parameter) = value;
-            self.put(Key::Parameters, Value::Parameters(Arc::new(parameters)));
+            if let Some(field) = parameters.get_mut(parameter) {
+                *field = value;
+                self.put(Key::Parameters, Value::Parameters(Arc::new(parameters)));
+            } else {
+                self.put(Key::Governed(parameter), Value::Number(value));
+            }
             self.update_validators(|_, validator| validator.votes.retain(|voted, _| *voted != parameter));
             self.events.push(Event::ParameterChanged { parameter, value });
         }

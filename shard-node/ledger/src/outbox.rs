@@ -1,14 +1,14 @@
-//! The outbox: every cursor and every unacknowledged packet, so that the newest header proves all
+//! The outbox: every cursor, grant and unacknowledged packet, so that the newest header proves all
 //! that is outstanding.
 
 use neurochain_shared::merkle::{Hashed, Leaf, Root, Tree};
 use neurochain_shared::{
-    CertifiedHeader, Cursor, Delivery, Network, OutboxProof, Packet, SetChange, ShardId, encoded_len,
+    CertifiedHeader, Cursor, Delivery, Grant, Network, OutboxProof, Packet, SetChange, ShardId, encoded_len,
 };
 
 use crate::State;
 
-/// The leaves are, for each counterparty in order, its cursor and then its packets.
+/// The leaves are, for each counterparty in order, its cursor, its packets and then its grant.
 pub struct Outbox {
     network: Network,
     routes: Vec<Route>,
@@ -19,20 +19,24 @@ struct Route {
     first_leaf: usize,
     cursor: Cursor,
     packets: Vec<Hashed<Packet>>,
+    grant: Option<Grant>,
 }
 
 impl Outbox {
     pub fn of(state: &State) -> Self {
         let (mut routes, mut leaves) = (Vec::new(), Vec::new());
         for (counterparty, channel) in state.channels() {
-            let cursor = Cursor { source: state.shard(), destination: counterparty, received: channel.received };
+            let received = state.position(counterparty).expect("there is a channel").cursor();
+            let cursor = Cursor { source: state.shard(), destination: counterparty, received };
             let unacknowledged = channel.acknowledged + 1..=channel.sent;
             let packets: Vec<_> =
                 unacknowledged.map(|sequence| state.sent_packet(counterparty, sequence).clone()).collect();
             let first_leaf = leaves.len();
             leaves.push(cursor.leaf_hash());
             leaves.extend(packets.iter().map(Leaf::leaf_hash));
-            routes.push(Route { first_leaf, cursor, packets });
+            let grant = state.grant_for(counterparty);
+            leaves.extend(grant.iter().map(Leaf::leaf_hash));
+            routes.push(Route { first_leaf, cursor, packets, grant });
         }
         Self { network: *state.network(), routes, tree: Tree::new(leaves) }
     }
@@ -66,8 +70,9 @@ impl Outbox {
             delivery.set_changes.push(change);
         }
         let cursor = self.tree.prove(route.first_leaf, route.cursor);
-        let proof = OutboxProof { certified: certified.clone(), cursor, packets: Vec::new() };
-        if !fits(encoded_len(&proof)) {
+        let grant = route.grant.clone().map(|grant| self.tree.prove(route.first_leaf + 1 + route.packets.len(), grant));
+        let proof = OutboxProof { certified: certified.clone(), cursor, packets: Vec::new(), grant, rival: None };
+        if !fits(encoded_len(&(&proof.certified, &proof.cursor, &proof.packets, &proof.grant, &proof.rival))) {
             return Some((delivery, true));
         }
         let proof = delivery.outbox.insert(proof);

@@ -85,6 +85,10 @@ impl State {
             }
             (Action::Vote { parameter, value }, Some(_)) => Ok(self.check_vote(*parameter, *value)?),
             (Action::AcceptRestart(proof), Some(_)) => Ok(self.check_restart(proof)?),
+            (&Action::Pause(counterparty), Some(_)) => Ok(self.check_channel_vote(sender, counterparty, None)?),
+            (Action::Resume(vote), Some(_)) => {
+                Ok(self.check_channel_vote(sender, vote.counterparty, vote.generation)?)
+            }
             _ => Ok(()),
         }
     }
@@ -117,6 +121,8 @@ impl Draft {
                 self.update_validator(sender, |validator| validator.votes.insert(parameter, value));
             }
             Action::AcceptRestart(proof) => self.vote_for_restart(sender, proof),
+            &Action::Pause(counterparty) => self.vote_to_pause(sender, counterparty),
+            Action::Resume(resumption) => self.vote_to_resume(sender, resumption),
             Action::Pay(_) | Action::Report(_) => unreachable!("not a staking action"),
         }
     }

@@ -8,12 +8,13 @@ use imbl::OrdMap;
 use neurochain_shared::merkle::Hashed;
 use neurochain_shared::state_tree::{StateProof, StateTree};
 use neurochain_shared::{
-    Account, Address, Amount, Domain, Genesis, GenesisProtocol, Hash, LightClient, Network, Packet, Parameters,
-    PublicKey, Restart, ShardId, ValidatorSet,
+    Account, Address, Amount, Domain, Genesis, GenesisProtocol, Governed, Hash, LightClient, Network, Packet,
+    Parameters, PublicKey, Restart, ShardId, ValidatorSet,
 };
 
 use crate::{
-    Attendance, Candidacy, Change, Channel, Key, Participation, Protocol, StateError, Tip, Treasury, Validator, Value,
+    Attendance, Candidacy, Change, Channel, Flow, Key, Participation, Protocol, StateError, Stop, Tip, Treasury,
+    Validator, Value,
 };
 
 /// Versions share their memory, so a clone is free and never changes.
@@ -232,6 +233,20 @@ impl State {
 
     pub fn channel(&self, counterparty: ShardId) -> Option<&Channel> {
         read!(self, Key::Channel(counterparty), Channel).map(AsRef::as_ref)
+    }
+
+    pub(crate) fn flow(&self, counterparty: ShardId) -> Option<&Flow> {
+        read!(self, Key::Flow(counterparty), Flow).map(AsRef::as_ref)
+    }
+
+    pub fn stop(&self, counterparty: ShardId) -> Option<&Stop> {
+        read!(self, Key::Stop(counterparty), Stop).map(AsRef::as_ref)
+    }
+
+    /// The value in force.
+    pub fn governed(&self, parameter: Governed) -> u64 {
+        let voted = || read!(self, Key::Governed(parameter), Number).copied();
+        self.parameters().get(parameter).or_else(voted).unwrap_or(self.genesis_protocol.channel_limit_bps)
     }
 
     pub fn trust(&self, counterparty: ShardId) -> Option<&LightClient> {

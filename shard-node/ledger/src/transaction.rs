@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use neurochain_shared::{Action, Amount, Event, Output, RewardKind, ShardId, Transaction, Transfer, encoded_len};
+use neurochain_shared::{
+    Action, Amount, Event, Output, RewardKind, ShardId, Transaction, Transfer, encoded_len, reserve_fee,
+};
 
 use crate::draft::Draft;
 use crate::verified::Signed;
@@ -79,7 +81,7 @@ impl Draft {
         }
         self.events.push(Event::Included { transaction: transaction.id(), sender, nonce, fee });
         match &transaction.action {
-            Action::Pay(_) => transfers.into_iter().for_each(|(shard, transfer)| self.send(shard, transfer)),
+            Action::Pay(_) => self.send(transfers, fee),
             Action::Report(evidence) => self.slash(evidence, sender),
             action => self.apply_staking(sender, action),
         }
@@ -104,13 +106,19 @@ impl Draft {
         fits.then_some(transfers).ok_or(TransactionError::NoRoom)
     }
 
-    fn send(&mut self, shard: ShardId, transfer: Transfer) {
-        if shard != self.state.shard() {
-            return self.lock(shard, transfer);
+    fn send(&mut self, transfers: Vec<(ShardId, Transfer)>, fee: Amount) {
+        let here = self.state.shard();
+        let across = transfers.iter().filter(|(shard, _)| *shard != here).map(|(_, transfer)| transfer.amount).sum();
+        let pays_reserve_fee = reserve_fee(across) <= fee.into();
+        for (shard, transfer) in transfers {
+            if shard != here {
+                self.lock(shard, transfer, pays_reserve_fee);
+                continue;
+            }
+            self.update_account(transfer.from, |sender| sender.balance -= transfer.amount);
+            self.pay(transfer.to, transfer.amount);
+            self.events.push(Event::Paid(transfer));
         }
-        self.update_account(transfer.from, |sender| sender.balance -= transfer.amount);
-        self.pay(transfer.to, transfer.amount);
-        self.events.push(Event::Paid(transfer));
     }
 
     /// Splits the block's fees. What rounding leaves is burned.

@@ -55,6 +55,9 @@ impl Metrics {
                 Event::Bounced { counterparty, .. } => {
                     _ = self.refunds.get_or_create(&refund_labels(counterparty, "backlog")).inc()
                 }
+                Event::OverLimit { counterparty, .. } => {
+                    _ = self.refunds.get_or_create(&refund_labels(counterparty, "limit")).inc()
+                }
                 Event::Committed { counterparty, .. } => _ = committed_to.insert(counterparty),
                 _ => {}
             }

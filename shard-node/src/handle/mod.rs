@@ -115,10 +115,12 @@ impl NodeHandle {
         counterparty: ShardId,
         after_sequence: u64,
         trusted_set: u64,
+        with_grant: bool,
     ) -> Result<Option<(Vec<u8>, bool)>, Unavailable> {
         let making = move |history: &History, view: &View| {
             let made = history.delivery(view, counterparty, after_sequence, trusted_set)?;
-            Ok(made.map(|(delivery, truncated)| (encode(&delivery), truncated)))
+            let as_asked = |delivery: Delivery| if with_grant { delivery } else { delivery.without_grant() };
+            Ok(made.map(|(delivery, truncated)| (encode(&as_asked(delivery)), truncated)))
         };
         self.read_on(&self.0.workers.for_deliveries, view, making).await
     }

@@ -1,31 +1,35 @@
 //! The strongest deliveries from each counterparty.
 //!
-//! A delivery can advance three things. For each, the pool keeps the one that goes furthest, so a
-//! weaker delivery never displaces a stronger one and a counterparty takes at most three places.
+//! A delivery can advance five things. For each, the pool keeps the one that goes furthest, so a
+//! weaker delivery never displaces a stronger one and a counterparty takes at most five places.
 
+use std::array;
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use neurochain_ledger::{BlockBuilder, State, VerifiedDelivery};
+use neurochain_ledger::{BlockBuilder, Reception, State, VerifiedDelivery};
 use neurochain_shared::merkle::Hashed;
-use neurochain_shared::{ChannelPosition, Delivery, DeliveryError, ShardId};
+use neurochain_shared::{ChannelPosition, ChannelState, Delivery, DeliveryError, ShardId};
 
 #[derive(Default)]
 pub struct DeliveryPool(BTreeMap<ShardId, Vec<Waiting>>);
 
 #[derive(Clone)]
 struct Waiting {
-    /// Trusted set, packets received, packets acknowledged.
-    reach: [u64; 3],
+    leads_to: ChannelPosition,
     verified: VerifiedDelivery,
 }
 
 impl Waiting {
     /// Without what has already arrived, which also sheds any padding.
     fn new(state: &State, verified: &VerifiedDelivery) -> Result<Self, DeliveryError> {
-        let delivery = verified.delivery();
-        let ChannelPosition { trusted_set, received, acknowledged } = state.delivery_advance(delivery)?;
-        let verified = verified.trimmed(state.position(delivery.source).unwrap_or_default());
-        Ok(Self { reach: [trusted_set, received, acknowledged], verified })
+        let position = state.position(verified.delivery().source).unwrap_or_default();
+        let mut leads_to = state.delivery_advance(verified.delivery())?;
+        let verified = verified.trimmed(position);
+        if let Reception::Freezes(_) = state.check_verified_delivery(&verified)? {
+            leads_to = ChannelPosition { state: ChannelState::Frozen, ..position };
+        }
+        Ok(Self { leads_to, verified })
     }
 }
 
@@ -49,16 +53,16 @@ impl DeliveryPool {
         let mut rivals = vec![new.clone()];
         rivals.extend(held.iter().cloned());
         // Among equals the last wins, which is never the newcomer.
-        let best = |at: usize| (0..rivals.len()).max_by_key(|&index| (rivals[index].reach[at], rivals[index].reach));
-        let winners = [0, 1, 2].map(best);
+        let reaches: Vec<_> = rivals.iter().map(|rival| rival.leads_to.reach()).collect();
+        let best = |at: usize| (0..rivals.len()).max_by_key(|&index| (reaches[index][at], reaches[index]));
+        let winners: [_; 5] = array::from_fn(best);
         if !winners.contains(&Some(0)) {
             return Ok(None);
         }
-        state.check_verified_delivery(&new.verified)?;
         *held =
             (0..).zip(rivals).filter(|(index, _)| winners.contains(&Some(*index))).map(|(_, rival)| rival).collect();
-        // Proofs under an older set must run before the change that retires it.
-        held.sort_by_key(|waiting| waiting.reach);
+        // Proof of a lie runs first, and proofs under an older set before the change that retires it.
+        held.sort_by_key(|waiting| (Reverse(waiting.leads_to.state), waiting.leads_to.reach()));
         Ok(Some(new.verified.delivery().clone()))
     }
 
@@ -79,9 +83,7 @@ impl DeliveryPool {
             return;
         }
         for held in self.0.values_mut() {
-            let still_advancing = held.iter().filter_map(|waiting| Waiting::new(state, &waiting.verified).ok());
-            *held =
-                still_advancing.filter(|waiting| state.check_verified_delivery(&waiting.verified).is_ok()).collect();
+            *held = held.iter().filter_map(|waiting| Waiting::new(state, &waiting.verified).ok()).collect();
         }
     }
 }

@@ -132,7 +132,8 @@ fn set_changes_travel_with_a_snapshot_and_on_from_the_node_that_it_started() {
     let Store { history, archive, .. } = node.store.as_ref().unwrap();
     let (delivery, _) = history.delivery(&archive.view(), 1, 0, 0).unwrap().unwrap();
     let destination = shard.fixture.chain(1);
-    assert_eq!(destination.state().check_delivery(&delivery).unwrap().set(), shard.state.set());
+    let reception = destination.state().check_delivery(&delivery).unwrap();
+    assert!(matches!(reception, neurochain_ledger::Reception::Taken(trust) if trust.set() == shard.state.set()));
 }
 
 #[test]

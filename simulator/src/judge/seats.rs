@@ -90,7 +90,7 @@ impl Judge {
         for event in events {
             tally.restarts_accepted += u64::from(matches!(event, Event::RestartAccepted { .. }));
             let &Event::ParameterChanged { parameter, value } = event else { continue };
-            let is_raise = value > parent.parameters().get(parameter);
+            let is_raise = value > parent.governed(parameter);
             tally.min_stake_raises += u64::from(is_raise && parameter == Governed::MinStake);
             tally.fee_raises += u64::from(is_raise && parameter.is_fee());
         }

@@ -96,7 +96,7 @@ impl Transfers {
         for event in events {
             match *event {
                 Event::Paid(ref transfer) => self.begin(transfer, height, TransferState::Credited, None)?,
-                Event::Bounced { ref transfer, .. } => {
+                Event::Bounced { ref transfer, .. } | Event::OverLimit { ref transfer, .. } => {
                     tally.transfers_bounced += 1;
                     self.begin(transfer, height, TransferState::Refunded, None)?;
                 }

@@ -111,7 +111,7 @@ impl Network {
 
     /// What a relayer would pick up from a node for shard `peer`, as of the node's newest block.
     pub async fn outbox(&self, name: &str, peer: ShardId) -> Delivery {
-        let request = pb::WatchOutboxRequest { peer, after_sequence: 0, trusted_set: 0 };
+        let request = pb::WatchOutboxRequest { peer, after_sequence: 0, trusted_set: 0, with_grant: true };
         let mut updates = self.relay_rpc(name).watch_outbox(request).await.unwrap().into_inner();
         let next = async || decode(&updates.message().await.unwrap().unwrap().delivery).ok();
         wait_for(&format!("the outbox of {name}"), next).await

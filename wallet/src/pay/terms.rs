@@ -65,14 +65,16 @@ impl Fees {
             let mut parameters = genesis;
             // The first release's nodes list no fees.
             for part in fee_parts() {
-                *parameters.get_mut(part) = governed.get(part.name()).copied().unwrap_or(genesis.get(part));
+                if let Some((field, value)) = parameters.get_mut(part).zip(governed.get(part.name())) {
+                    *field = *value;
+                }
             }
             parameters.check().map_err(DecodeError::new)?;
             Ok(parameters)
         };
         let reported = client.endpoints(shard)?.ask_all(question, |_| true).await?;
         let is_within = |asked: &Parameters, factor: u64, known: &Parameters| {
-            fee_parts().all(|part| asked.get(part) <= known.get(part).saturating_mul(factor))
+            fee_parts().all(|part| asked.get(part) <= known.get(part).map(|fee| fee.saturating_mul(factor)))
         };
         let is_modest = |asked: &Parameters| is_within(asked, MAX_ASKED_FACTOR, &genesis);
         let suffices =

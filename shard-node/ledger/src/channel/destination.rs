@@ -2,8 +2,9 @@
 
 use neurochain_shared::limits::MAX_MEMO_BYTES;
 use neurochain_shared::merkle::{Hashed, Leaf};
-use neurochain_shared::{Amount, DeliveryError, Event, Packet, ShardId, Total, Transfer, Verdict, encoded_len};
+use neurochain_shared::{Amount, DeliveryError, Event, Lie, Packet, ShardId, Total, Transfer, Verdict, encoded_len};
 
+use super::granted_holds;
 use crate::draft::Draft;
 use crate::{Key, State, Value};
 
@@ -16,15 +17,21 @@ impl State {
         packets: impl Iterator<Item = &'a Hashed<Packet>>,
     ) -> Result<(), DeliveryError> {
         let supply = self.network().supply;
-        let mut held = self.channel(counterparty).ok_or(DeliveryError::UnknownSource(counterparty))?.held.clone();
-        let mut holdings = self.holdings();
+        let channel = self.channel(counterparty).ok_or(DeliveryError::UnknownSource(counterparty))?;
+        let flow = self.flow(counterparty);
+        let (mut held, mut holdings) = (channel.held.clone(), self.holdings());
+        let mut room = flow.map_or(Total(u128::MAX), |flow| flow.room_for_holds(channel));
         for packet in packets {
             // Verdicts first: coins refunded in one packet may be locked again in the same one.
-            for verdict in &packet.verdicts {
-                let hold = held.iter().position(|hold| hold.0 == verdict.sequence);
-                let (_, amount) = held.remove(hold.ok_or(DeliveryError::NoSuchHold(verdict.sequence))?);
-                if verdict.commit {
+            for &Verdict { sequence, commit } in &packet.verdicts {
+                let hold = held.iter().position(|hold| hold.0 == sequence).ok_or(Lie::NoSuchHold(sequence))?;
+                if commit && granted_holds(&held[..=hold], room) <= hold {
+                    return Err(Lie::UnansweredCommit(sequence).into());
+                }
+                let (_, amount) = held.remove(hold);
+                if commit {
                     holdings += amount.into();
+                    room -= amount.into();
                 }
             }
             if holdings > supply.into() {
@@ -34,14 +41,18 @@ impl State {
                 continue;
             }
             if !packet.locks.iter().all(|lock| self.could_be_sent(counterparty, lock)) {
-                return Err(DeliveryError::InvalidLock(packet.sequence));
+                return Err(Lie::InvalidLock(packet.sequence).into());
             }
             let amount: Total = packet.locks.iter().map(|lock| lock.amount).sum();
             let open = amount + held.iter().map(|hold| hold.1).sum();
             let too_many = held.len() as u64 >= self.parameters().relay_timeout_blocks;
             let too_large = packet.locks.iter().map(encoded_len).sum::<usize>() > self.network().limits().lock_bytes;
             if open > supply.into() || too_many || too_large {
-                return Err(DeliveryError::TooMuchHeld);
+                return Err(Lie::TooMuchHeld.into());
+            }
+            let binds_from = flow.and_then(|flow| flow.bucket.binds_from);
+            if open > room && binds_from.is_some_and(|first| first <= packet.sequence) {
+                return Err(Lie::AboveGrant(packet.sequence).into());
             }
             held.push((packet.sequence, Amount(amount.0 as u64)));
         }
@@ -56,7 +67,7 @@ impl State {
     }
 
     /// All coins that are on this shard, burned ones included.
-    fn holdings(&self) -> Total {
+    pub(super) fn holdings(&self) -> Total {
         let credited: Total = self.channels().map(|(_, channel)| channel.credited_total).sum();
         let committed: Total = self.channels().map(|(_, channel)| channel.committed_total).sum();
         credited + self.genesis_supply().into() - committed
@@ -85,7 +96,7 @@ impl Draft {
         self.events.push(Event::Prepared { counterparty, sequence });
     }
 
-    fn carry_out(&mut self, counterparty: ShardId, Verdict { sequence, commit }: Verdict) {
+    pub(super) fn carry_out(&mut self, counterparty: ShardId, Verdict { sequence, commit }: Verdict) {
         let hold = self.state.packet(Key::Hold(counterparty, sequence)).expect("the hold was checked").clone();
         self.remove(Key::Hold(counterparty, sequence));
         let mut credited = Amount::ZERO;

@@ -5,14 +5,20 @@
 
 mod delivery;
 mod destination;
+mod limit;
+mod realignment;
 mod source;
+mod stop;
 
 use std::collections::VecDeque;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use neurochain_shared::merkle::Hashed;
-use neurochain_shared::{Amount, ChannelPosition, Packet, ShardId, Total};
+use neurochain_shared::{Amount, ChannelPosition, Packet, ShardId, Total, Verdict};
 
+pub use self::delivery::Reception;
+pub use self::limit::Flow;
+pub use self::stop::{ChannelVotes, Stop};
 use crate::{Key, State};
 
 /// Both directions between this shard and one counterparty.
@@ -22,7 +28,7 @@ pub struct Channel {
     pub sent: u64,
     /// The counterparty's cursor, as far as it is proven here.
     pub acknowledged: u64,
-    /// Our cursor.
+    /// The last of the counterparty's packets that has arrived.
     pub received: u64,
     /// Our packets whose locks have no verdict yet, oldest first.
     open: VecDeque<OpenLocks>,
@@ -67,20 +73,40 @@ impl Channel {
     pub fn held(&self) -> Amount {
         self.held.iter().map(|hold| hold.1).sum()
     }
+
+    fn locked(&self) -> Amount {
+        self.open.iter().map(|open| open.amount).sum()
+    }
+}
+
+/// How many of the oldest holds fit in `room`.
+fn granted_holds(held: &[(u64, Amount)], room: Total) -> usize {
+    let mut sum = Total(0);
+    let fitting = held.iter().take_while(|(_, amount)| {
+        sum += (*amount).into();
+        sum <= room
+    });
+    fitting.count()
 }
 
 impl State {
     /// `None` if there is no such counterparty.
     pub fn position(&self, counterparty: ShardId) -> Option<ChannelPosition> {
-        let &Channel { received, acknowledged, .. } = self.channel(counterparty)?;
-        Some(ChannelPosition { received, acknowledged, trusted_set: self.trust(counterparty)?.set().id().number })
+        let channel = self.channel(counterparty)?;
+        Some(ChannelPosition {
+            received: channel.received,
+            acknowledged: channel.acknowledged,
+            trusted_set: self.trust(counterparty)?.set().id().number,
+            state: self.channel_state(counterparty),
+            flow: self.flow(counterparty).map(|flow| flow.position(channel)),
+        })
     }
 
     pub fn channel_summaries(&self) -> impl Iterator<Item = ChannelSummary> {
         self.channels().map(|(counterparty, channel)| ChannelSummary {
             counterparty,
             outstanding_packets: channel.outstanding_packets(),
-            locked: channel.open.iter().map(|open| open.amount).sum(),
+            locked: channel.locked(),
             oldest_lock_height: channel.open.front().map(|open| open.height),
             committed_total: channel.committed_total,
             credited_total: channel.credited_total,
@@ -90,10 +116,13 @@ impl State {
 
     /// Whether our verdict on this packet is out, and the counterparty has not yet proven that it carried it out.
     pub fn is_verdict_unacknowledged(&self, counterparty: ShardId, sequence: u64) -> bool {
+        self.unacknowledged_verdicts(counterparty).any(|verdict| verdict.sequence == sequence)
+    }
+
+    fn unacknowledged_verdicts(&self, counterparty: ShardId) -> impl Iterator<Item = &Verdict> {
         let unacknowledged =
             self.channel(counterparty).into_iter().flat_map(|channel| channel.acknowledged + 1..=channel.sent);
-        let mut verdicts = unacknowledged.flat_map(|sent| &self.sent_packet(counterparty, sent).verdicts);
-        verdicts.any(|verdict| verdict.sequence == sequence)
+        unacknowledged.flat_map(move |sent| &self.sent_packet(counterparty, sent).verdicts)
     }
 
     pub(crate) fn channels(&self) -> impl Iterator<Item = (ShardId, &Channel)> {

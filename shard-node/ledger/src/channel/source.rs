@@ -19,11 +19,22 @@ impl Draft {
         taken + bytes <= self.state.network().limits().lock_bytes
     }
 
-    pub(crate) fn lock(&mut self, counterparty: ShardId, transfer: Transfer) {
+    fn is_within_grant(&self, counterparty: ShardId, amount: Amount, pays_reserve_fee: bool) -> bool {
+        let in_this_block = self.outgoing.get(&counterparty).map_or(Amount::ZERO, |outgoing| outgoing.amount);
+        let allowance = self.state.outgoing_allowance(counterparty);
+        allowance.is_none_or(|allowance| in_this_block + amount <= allowance.room(pays_reserve_fee))
+    }
+
+    /// An output that the channel cannot take bounces by itself, so it sinks no other.
+    pub(crate) fn lock(&mut self, counterparty: ShardId, transfer: Transfer, pays_reserve_fee: bool) {
         let amount = transfer.amount;
-        if self.is_backlogged(counterparty) {
+        let is_backlogged = self.is_backlogged(counterparty);
+        if is_backlogged || !self.is_within_grant(counterparty, amount, pays_reserve_fee) {
             self.update_channel(counterparty, |channel| channel.refunded_total += amount.into());
-            self.events.push(Event::Bounced { transfer, counterparty });
+            self.events.push(match is_backlogged {
+                true => Event::Bounced { transfer, counterparty },
+                false => Event::OverLimit { transfer, counterparty },
+            });
             return;
         }
         self.update_account(transfer.from, |sender| {
@@ -35,6 +46,7 @@ impl Draft {
         self.events.push(Event::Locked { transfer: transfer.clone(), counterparty, sequence, deadline_height });
         let outgoing = self.outgoing.entry(counterparty).or_default();
         outgoing.lock_bytes += encoded_len(&transfer);
+        outgoing.amount += amount;
         outgoing.locks.push(transfer);
     }
 
@@ -65,11 +77,11 @@ impl Draft {
     }
 
     fn decide_oldest(&mut self, counterparty: ShardId, commit: bool) {
-        let sequence = self.update_channel(counterparty, |channel| {
+        let OpenLocks { sequence, amount, .. } = self.update_channel(counterparty, |channel| {
             let open = channel.open.pop_front().expect("the caller saw an open lock");
             let total = if commit { &mut channel.committed_total } else { &mut channel.refunded_total };
             *total += open.amount.into();
-            open.sequence
+            open
         });
         for transfer in &self.state.sent_packet(counterparty, sequence).clone().locks {
             self.update_account(transfer.from, |sender| sender.locked -= transfer.amount);
@@ -79,6 +91,7 @@ impl Draft {
             }
         }
         if commit {
+            self.refill_by_commit(counterparty, amount);
             self.events.push(Event::Committed { counterparty, sequence });
         }
         self.outgoing.entry(counterparty).or_default().verdicts.push(Verdict { sequence, commit });
@@ -87,8 +100,7 @@ impl Draft {
     /// At most one packet for each destination.
     pub(crate) fn emit_packets(&mut self) {
         let (source, height) = (self.state.shard(), self.height);
-        for (destination, Outgoing { verdicts, locks, .. }) in std::mem::take(&mut self.outgoing) {
-            let amount: Amount = locks.iter().map(|transfer| transfer.amount).sum();
+        for (destination, Outgoing { verdicts, locks, amount, .. }) in std::mem::take(&mut self.outgoing) {
             let sequence = self.update_channel(destination, |channel| {
                 channel.sent += 1;
                 if !locks.is_empty() {

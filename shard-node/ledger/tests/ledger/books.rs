@@ -132,7 +132,9 @@ impl Books {
         for event in &committed.events {
             let (transfer, has_arrived) = match event {
                 Event::Paid(transfer) | Event::Credited { transfer, .. } => (transfer, true),
-                Event::Refunded { transfer, .. } | Event::Bounced { transfer, .. } => (transfer, false),
+                Event::Refunded { transfer, .. }
+                | Event::Bounced { transfer, .. }
+                | Event::OverLimit { transfer, .. } => (transfer, false),
                 _ => continue,
             };
             let (from, output) = self.open.remove(&(transfer.transaction, transfer.output)).expect("it ends once");

@@ -1,129 +1,111 @@
 //! A peer's quorum has gone bad and signs anything. It can forge transfers, but never halt us.
 
 use neurochain_ledger::BlockError;
-use neurochain_shared::merkle::{Hashed, Leaf, Tree};
-use neurochain_shared::{
-    Action, Amount, Cursor, Delivery, DeliveryError, Hash, Header, OutboxProof, Packet, Transfer, Verdict,
-};
-use neurochain_testkit::fixture::{self, Chain, Fixture, certify};
+use neurochain_shared::merkle::Hashed;
+use neurochain_shared::{Action, Amount, ChannelState, DeliveryError, Lie, Transfer, Verdict};
+use neurochain_testkit::fixture::{self, Chain, Fixture};
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+use crate::captor::*;
 use crate::support::*;
 
-type Contents = (Vec<Verdict>, Vec<Transfer>);
-
-/// From shard 1 to `victim`, which is shard 0: a cursor, and the packets that are next in sequence.
-fn forge(victim: &Chain, received: u64, contents: impl IntoIterator<Item = Contents>) -> Delivery {
-    let (state, cursor) = (victim.state(), Cursor { source: 1, destination: 0, received });
-    let packet = |((verdicts, locks), sequence)| Packet { source: 1, destination: 0, sequence, verdicts, locks };
-    let sequences = state.channel(1).unwrap().received + 1..;
-    let packets: Vec<_> = contents.into_iter().zip(sequences).map(packet).map(Hashed::new).collect();
-    let tree = Tree::new([cursor.leaf_hash()].into_iter().chain(packets.iter().map(Leaf::leaf_hash)));
-    let set = state.trust(1).unwrap().set();
-    let any = victim.begin().finish(0).block().header.clone();
-    let header = Header { shard: 1, set: set.id(), next_set: set.id(), outbox_root: tree.root(), ..any };
-    let outbox = OutboxProof {
-        certified: certify(state.network(), &header, set.members()),
-        cursor: tree.prove(0, cursor),
-        packets: packets.into_iter().zip(1..).map(|(packet, index)| tree.prove(index, packet)).collect(),
-    };
-    Delivery { source: 1, destination: 0, set_changes: vec![], outbox: Some(outbox) }
-}
-
-fn lock(amount: Amount) -> Transfer {
-    let (from, to) = (fixture::address("forger", 1, 2), fixture::address("accomplice", 0, 2));
-    Transfer { transaction: Hash::default(), output: 0, from, to, amount, memo: String::new() }
-}
-
-fn locks(amounts: &[Amount]) -> Contents {
-    (vec![], amounts.iter().copied().map(lock).collect())
-}
-
-fn commits(sequences: &[u64]) -> Contents {
-    (sequences.iter().map(|&sequence| Verdict { sequence, commit: true }).collect(), vec![])
+/// Under both versions, and with a limit that lets the whole supply through.
+fn fixtures() -> [Fixture; 2] {
+    let builder = Fixture::builder().validators(1).channel_limit_bps(10_000);
+    [builder.clone().version_1().build(), builder.build()]
 }
 
 #[track_caller]
-fn fault(victim: &Chain, contents: impl IntoIterator<Item = Contents>) -> DeliveryError {
-    refused_delivery(victim, &forge(victim, 0, contents))
+fn fault(victim: &Chain, contents: impl IntoIterator<Item = Contents>) -> Lie {
+    lie_in(victim, &forge(victim, 0, contents))
 }
 
 #[test]
 fn a_packet_never_sent_cannot_be_acknowledged() {
-    let fixture = Fixture::new(2, 1);
-    let mut victim = fixture.chain(0);
-    pay(&mut victim, &fixture.user(0, 0), fixture.user(1, 0).address, nro(1));
-    for acknowledged in [2, u64::MAX] {
-        let refusal = refused_delivery(&victim, &forge(&victim, acknowledged, []));
-        assert_eq!(refusal, DeliveryError::NeverSent { acknowledged, sent: 1 });
+    for fixture in fixtures() {
+        let mut victim = fixture.chain(0);
+        pay(&mut victim, &fixture.user(0, 0), fixture.user(1, 0).address, nro(1));
+        for acknowledged in [2, u64::MAX] {
+            assert_eq!(lie_in(&victim, &forge(&victim, acknowledged, [])), Lie::NeverSent { acknowledged, sent: 1 });
+        }
     }
 }
 
 #[test]
 fn a_verdict_needs_a_hold_and_uses_it_up() {
-    let victim = Fixture::new(2, 1).chain(0);
-    let held = || locks(&[nro(1)]);
-    assert_eq!(fault(&victim, [commits(&[1])]), DeliveryError::NoSuchHold(1));
-    assert_eq!(fault(&victim, [(commits(&[1]).0, held().1)]), DeliveryError::NoSuchHold(1));
-    assert_eq!(fault(&victim, [held(), commits(&[1, 1])]), DeliveryError::NoSuchHold(1));
-    for commit in [false, true] {
-        let mut decided = victim.clone();
-        deliver(&mut decided, &forge(&victim, 0, [held(), (vec![Verdict { sequence: 1, commit }], vec![])]));
-        assert_eq!(fault(&decided, [commits(&[1])]), DeliveryError::NoSuchHold(1));
+    for victim in fixtures().map(|fixture| fixture.chain(0)) {
+        let held = || locks(&[nro(1)]);
+        assert_eq!(fault(&victim, [commits(&[1])]), Lie::NoSuchHold(1));
+        assert_eq!(fault(&victim, [(commits(&[1]).0, held().1)]), Lie::NoSuchHold(1));
+        assert_eq!(fault(&victim, [held(), commits(&[1, 1])]), Lie::NoSuchHold(1));
+        for commit in [false, true] {
+            let mut decided = victim.clone();
+            deliver(&mut decided, &forge(&victim, 0, [held(), (vec![Verdict { sequence: 1, commit }], vec![])]));
+            assert_eq!(fault(&decided, [commits(&[1])]), Lie::NoSuchHold(1));
+        }
     }
 }
 
 #[test]
 fn no_more_is_held_than_an_honest_source_could_have_open() {
-    let victim = Fixture::new(2, 1).chain(0);
-    let supply = victim.state().network().supply;
-    let too_large = vec![Transfer { memo: "m".repeat(128), ..lock(Amount(1)) }; 9_000];
-    for contents in [
-        vec![locks(&[supply + Amount(1)])],
-        vec![locks(&[supply]), locks(&[Amount(1)])],
-        vec![locks(&[Amount(u64::MAX), Amount(2)])],
-        vec![locks(&[Amount(1)]); 11],
-        vec![(vec![], too_large)],
-    ] {
-        assert_eq!(fault(&victim, contents), DeliveryError::TooMuchHeld);
-    }
-    for contents in [vec![locks(&[supply])], vec![locks(&[Amount(1)]); 10]] {
-        assert!(victim.state().check_delivery(&forge(&victim, 0, contents)).is_ok());
+    for victim in fixtures().map(|fixture| fixture.chain(0)) {
+        let supply = victim.state().network().supply;
+        let too_large = vec![Transfer { memo: "m".repeat(128), ..lock(Amount(1)) }; 9_000];
+        for contents in [
+            vec![locks(&[supply + Amount(1)])],
+            vec![locks(&[supply]), locks(&[Amount(1)])],
+            vec![locks(&[Amount(u64::MAX), Amount(2)])],
+            vec![locks(&[Amount(1)]); 11],
+            vec![(vec![], too_large)],
+        ] {
+            assert_eq!(fault(&victim, contents), Lie::TooMuchHeld);
+        }
+        for contents in [vec![locks(&[supply])], vec![locks(&[Amount(1)]); 10]] {
+            assert!(is_taken(&victim, &forge(&victim, 0, contents)));
+        }
     }
 }
 
 #[test]
 fn a_lock_must_be_one_that_a_payment_could_make() {
-    let (victim, good) = (Fixture::new(2, 1).chain(0), lock(nro(1)));
-    for bad in [
-        Transfer { to: good.from, ..good.clone() },
-        Transfer { from: good.to, ..good.clone() },
-        Transfer { memo: "m".repeat(129), ..good.clone() },
-        lock(Amount::ZERO),
-    ] {
-        assert_eq!(fault(&victim, [(vec![], vec![good.clone(), bad])]), DeliveryError::InvalidLock(1));
+    for victim in fixtures().map(|fixture| fixture.chain(0)) {
+        let good = lock(nro(1));
+        for bad in [
+            Transfer { to: good.from, ..good.clone() },
+            Transfer { from: good.to, ..good.clone() },
+            Transfer { memo: "m".repeat(129), ..good.clone() },
+            lock(Amount::ZERO),
+        ] {
+            assert_eq!(fault(&victim, [(vec![], vec![good.clone(), bad])]), Lie::InvalidLock(1));
+        }
     }
 }
 
 #[test]
 fn a_shards_holdings_can_reach_the_supply_and_never_pass_it() {
-    let fixture = Fixture::new(2, 1);
+    let [_, fixture] = fixtures();
     let (mut victim, elsewhere) = (fixture.chain(0), fixture.genesis.shard_supply(1));
-    assert_eq!(fault(&victim, [locks(&[elsewhere + Amount(1)]), commits(&[1])]), DeliveryError::AboveSupply);
+    assert_eq!(
+        refused_delivery(&victim, &forge(&victim, 0, [locks(&[elsewhere + Amount(1)]), commits(&[1])])),
+        DeliveryError::AboveSupply
+    );
     let everything = forge(&victim, 0, [locks(&[elsewhere]), commits(&[1])]);
     deliver(&mut victim, &everything);
     assert_eq!(balance(&victim, lock(elsewhere).to), elsewhere);
-    assert_eq!(fault(&victim, [locks(&[Amount(1)]), commits(&[3])]), DeliveryError::AboveSupply);
+    assert_eq!(
+        refused_delivery(&victim, &forge(&victim, 0, [locks(&[Amount(1)]), commits(&[3])])),
+        DeliveryError::AboveSupply
+    );
     let dropped = (vec![Verdict { sequence: 3, commit: false }], vec![]);
-    assert!(victim.state().check_delivery(&forge(&victim, 0, [locks(&[Amount(1)]), dropped])).is_ok());
+    assert!(is_taken(&victim, &forge(&victim, 0, [locks(&[Amount(1)]), dropped])));
 
     // What has left makes room again.
     pay(&mut victim, &fixture.user(0, 0), fixture.user(1, 0).address, Amount(1));
     let acknowledgement = forge(&victim, 1, []);
     deliver(&mut victim, &acknowledgement);
-    assert!(victim.state().check_delivery(&forge(&victim, 1, [locks(&[Amount(1)]), commits(&[3])])).is_ok());
+    assert!(is_taken(&victim, &forge(&victim, 1, [locks(&[Amount(1)]), commits(&[3])])));
 }
 
 #[test]
@@ -141,7 +123,7 @@ fn a_block_takes_256_deliveries_however_small() {
 #[test]
 fn no_forgery_halts_the_receiver_or_unbalances_its_books() {
     // The largest supply, so that sums are as close to overflowing as they can be.
-    let builder = brisk().validators(1).simulated();
+    let builder = brisk().validators(1).channel_limit_bps(10_000).simulated();
     let rest = Amount(u64::MAX / 3) - builder.clone().build().network().supply;
     let fixture = builder.fund(fixture::address("whale", 1, 2), rest).build();
     let (validator, abroad) = (owner(&fixture, 0), fixture.user(1, 0).address);
@@ -162,6 +144,10 @@ fn no_forgery_halts_the_receiver_or_unbalances_its_books() {
             }
             let mut block = victim.begin();
             let _ = block.add_delivery(Hashed::new(forge(&victim, rng.random_range(0..channel.sent + 2), contents)));
+            if block.state().channel_state(1) == ChannelState::Frozen {
+                assert_eq!(block.finish(0).commit().state.check_books(), Ok(()));
+                block = victim.begin();
+            }
             // Forged coins go on into stakes and locks.
             let half = Amount(block.state().account(&validator.address).balance.0 / 2 + 1);
             let next = [validator.act(block.state(), Action::Stake(half)), validator.pay(block.state(), abroad, half)];

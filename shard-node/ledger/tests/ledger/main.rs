@@ -2,10 +2,12 @@
 
 mod blocks;
 mod books;
+mod captor;
 mod channel;
 mod following;
 mod forgery;
 mod governance;
+mod grants;
 mod limits;
 mod payments;
 mod random;
@@ -13,6 +15,7 @@ mod restarts;
 mod seats;
 mod slashing;
 mod staking;
+mod stops;
 mod support;
 mod trust;
 mod versions;

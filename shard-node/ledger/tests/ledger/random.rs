@@ -209,7 +209,11 @@ fn every_transfer_ends_once_and_each_accounts_events_sum_to_its_balance() {
         run.settle();
         seen.extend(run.seen);
     }
-    assert_eq!(seen.len(), 14, "every kind of event but a bounce must occur: {seen:?}");
+    assert_eq!(
+        seen.len(),
+        15,
+        "every kind of event that payments and stakes cause but a full backlog must occur: {seen:?}"
+    );
 }
 
 #[test]

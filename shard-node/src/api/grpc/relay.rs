@@ -30,13 +30,14 @@ impl pb::relay_server::Relay for Service {
     }
 
     async fn watch_outbox(&self, request: Request<pb::WatchOutboxRequest>) -> Answer<Self::WatchOutboxStream> {
-        let (pb::WatchOutboxRequest { peer: counterparty, after_sequence, trusted_set }, call) = with_call(request);
+        let (pb::WatchOutboxRequest { peer: counterparty, after_sequence, trusted_set, with_grant }, call) =
+            with_call(request);
         position(&self.backend.view(), counterparty)?;
         let backend = self.backend.clone();
         let updates = WatchStream::new(backend.views()).then(move |view| {
             let (backend, call) = (backend.clone(), call.clone());
             let update = async move {
-                let made = backend.outbox(&view, counterparty, after_sequence, trusted_set).await?;
+                let made = backend.outbox(&view, counterparty, after_sequence, trusted_set, with_grant).await?;
                 let (delivery, truncated) = made.unwrap_or_default();
                 let position = Some(position(&view, counterparty)?.into());
                 Ok(pb::OutboxUpdate { height: view.height(), position, delivery, truncated })

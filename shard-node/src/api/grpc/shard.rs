@@ -160,7 +160,7 @@ impl pb::shard_server::Shard for Service {
                 parameters: encode(state.parameters()),
                 state_proof: encode(&state.prove_parameters()),
             });
-            let parameters = Governed::ALL.map(|name| (name.to_string(), state.parameters().get(name))).into();
+            let parameters = Governed::ALL.map(|name| (name.to_string(), state.governed(name))).into();
             Ok(pb::GetValidatorsResponse {
                 height: state.height(),
                 validators: validator_messages(state),
