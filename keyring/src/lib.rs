@@ -5,5 +5,5 @@
 mod keys;
 mod sign;
 
-pub use keys::{Signer, address, key, known_secret, secret_of};
-pub use sign::{cast, certify, double_sign};
+pub use keys::{Signer, address, key, known_secret, secret_at, secret_of};
+pub use sign::{cast, certify, double_sign, sign_together};

@@ -3,6 +3,7 @@
 //! Nothing here does I/O, and only [`SecretKey::generate`] draws randomness.
 
 mod account;
+mod account_keys;
 mod address;
 mod amount;
 mod block;
@@ -30,6 +31,7 @@ mod protocol;
 mod refusal;
 mod restart;
 mod set_history;
+mod signatures;
 mod stand_in;
 mod standing;
 pub mod state_tree;
@@ -43,6 +45,7 @@ mod vote;
 pub mod wire;
 
 pub use account::Account;
+pub use account_keys::{AccountKeys, KeySignature, NewKeys, SignerError};
 pub use address::{Address, AddressError, ShardId, shard_of};
 pub use amount::{Amount, AmountError, Total};
 pub use block::{Block, Body, CertifiedBlock, CompactBody};
@@ -67,6 +70,7 @@ pub use protocol::{ProtocolVersion, ReadyNote, SignedNote};
 pub use refusal::{Refusal, RefusalCode};
 pub use restart::{Restart, RestartError, RestartPosition, RestartProof};
 pub use set_history::SetHistory;
+pub use signatures::Signatures;
 pub use stand_in::take_stand_in_verifications;
 pub use standing::Standing;
 pub use status::{OutputStatus, TransactionStatus, TransferState};

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::limits::{MAX_RELAY_TIMEOUT_BLOCKS, MAX_VALIDATORS};
 use crate::state_tree::StateProof;
-use crate::{Action, Amount, DecodeError, Hash, ProtocolVersion, encode, encoded_len};
+use crate::{Action, Amount, DecodeError, Hash, ProtocolVersion, Transaction, encode, encoded_len};
 
 /// The whole key of the state's entry for the parameters, and the first byte of its value.
 const STATE_TAG: u8 = 2;
@@ -94,13 +94,24 @@ impl Parameters {
         within("epoch_reward_bps", self.epoch_reward_bps, BASIS_POINTS)
     }
 
+    /// For a transaction with one signature.
     pub fn min_fee(&self, action: &Action) -> Amount {
+        self.min_fee_signed(action, 1)
+    }
+
+    pub fn min_fee_of(&self, transaction: &Transaction) -> Amount {
+        self.min_fee_signed(&transaction.action, transaction.signature_count())
+    }
+
+    /// `fee_base` is for each signature, and for each proof of a new key.
+    pub fn min_fee_signed(&self, action: &Action, signatures: usize) -> Amount {
         let bytes = match action {
             Action::Pay(outputs) => outputs.iter().map(|output| output.memo.len()).sum(),
             other => encoded_len(other),
         };
         let outputs = action.outputs().len() as u64;
-        Amount(self.fee_base.0 + self.fee_per_output.0 * outputs + self.fee_per_byte.0 * bytes as u64)
+        let verifications = (signatures + action.key_proofs().len()) as u64;
+        Amount(self.fee_base.0 * verifications + self.fee_per_output.0 * outputs + self.fee_per_byte.0 * bytes as u64)
     }
 
     pub fn state_path() -> Hash {

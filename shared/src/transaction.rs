@@ -9,8 +9,8 @@ use crate::encoding::tagged;
 use crate::limits::{MAX_MEMO_BYTES, MAX_OUTPUTS};
 use crate::merkle::{Leaf, LeafKind, leaf_hash};
 use crate::{
-    Address, Amount, DecodeError, Domain, Evidence, Governed, Hash, ProtocolVersion, PublicKey, RestartProof,
-    Resumption, Scheme, SecretKey, ShardId, Signature, Total, encode,
+    Address, Amount, DecodeError, Domain, Evidence, Governed, Hash, KeySignature, NewKeys, ProtocolVersion, PublicKey,
+    RestartProof, Resumption, Scheme, SecretKey, ShardId, Signature, Signatures, Total, encode,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
@@ -58,7 +58,7 @@ impl ConsensusKey {
     }
 }
 
-/// All but `Pay` and `Report` must come from a validator's `.node` account.
+/// All but `Pay`, `Report` and `SetKeys` must come from a validator's `.node` account.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub enum Action {
     Pay(Vec<Output>),
@@ -71,6 +71,7 @@ pub enum Action {
     AcceptRestart(Box<RestartProof>),
     Pause(ShardId),
     Resume(Box<Resumption>),
+    SetKeys(NewKeys),
 }
 
 impl Action {
@@ -81,11 +82,19 @@ impl Action {
         }
     }
 
+    /// The proofs of possession of the keys that it gives its sender.
+    pub fn key_proofs(&self) -> &[KeySignature] {
+        match self {
+            Self::SetKeys(new) => &new.proofs,
+            _ => &[],
+        }
+    }
+
     /// The first version whose blocks may hold it.
     pub fn since(&self) -> ProtocolVersion {
         match self {
             Self::Vote { parameter, .. } => parameter.since(),
-            Self::AcceptRestart(_) | Self::Pause(_) | Self::Resume(_) => ProtocolVersion::V2,
+            Self::AcceptRestart(_) | Self::Pause(_) | Self::Resume(_) | Self::SetKeys(_) => ProtocolVersion::V2,
             _ => ProtocolVersion::V1,
         }
     }
@@ -98,7 +107,8 @@ impl Action {
         }
     }
 
-    fn check(&self) -> Result<(), DecodeError> {
+    /// Whether it is well formed.
+    pub fn check(&self) -> Result<(), DecodeError> {
         match self {
             Self::Pay(outputs) if !(1..=MAX_OUTPUTS).contains(&outputs.len()) => {
                 Err(DecodeError(format!("a payment has 1 to {MAX_OUTPUTS} outputs, not {}", outputs.len())))
@@ -106,6 +116,7 @@ impl Action {
             Self::Stake(Amount::ZERO) | Self::Unbond(Amount::ZERO) => {
                 Err(DecodeError::new("an amount must be above zero"))
             }
+            Self::SetKeys(new) => new.keys().map(drop),
             // This also bounds its size.
             Self::AcceptRestart(proof) => proof.verify().map(drop).map_err(DecodeError::new),
             _ => self.outputs().iter().try_for_each(Output::check),
@@ -140,8 +151,8 @@ impl Intent {
 
     /// Signs it and attaches the public key.
     pub fn sign(self, key: &SecretKey, scheme: &dyn Scheme) -> Result<Transaction, DecodeError> {
-        let signature = scheme.sign(key, &self.signing_bytes());
-        Transaction::new(self, Some(key.public_key().clone()), signature)
+        let signature = KeySignature::new(key, &self.signing_bytes(), scheme);
+        Transaction::signed(self, vec![signature])
     }
 }
 
@@ -155,24 +166,33 @@ struct Contents {
     id: Hash,
     size: usize,
     intent: Intent,
-    public_key: Option<PublicKey>,
-    signature: Signature,
+    signatures: Signatures,
 }
 
 impl Transaction {
+    /// Signed by the key whose hash is the sender's address.
     pub fn new(intent: Intent, public_key: Option<PublicKey>, signature: Signature) -> Result<Self, DecodeError> {
-        intent.action.check()?;
-        if public_key.as_ref().is_some_and(|key| !intent.sender.belongs_to(key)) {
-            return Err(DecodeError(format!("the public key is not that of {}", intent.sender)));
-        }
-        let bytes = encode(&(&intent, &public_key, &signature));
-        let (leaf_hash, id, size) = (leaf_hash(Self::KIND, &bytes), intent.id(), bytes.len());
-        Ok(Self(Arc::new(Contents { leaf_hash, id, size, intent, public_key, signature })))
+        Self::checked(intent, Signatures::First { key: public_key, signature })
     }
 
-    /// The smaller form for a sender whose key is on chain.
+    /// Signed by any keys, in any order.
+    pub fn signed(intent: Intent, signatures: Vec<KeySignature>) -> Result<Self, DecodeError> {
+        let signatures = Signatures::of(intent.sender, signatures);
+        Self::checked(intent, signatures)
+    }
+
+    fn checked(intent: Intent, signatures: Signatures) -> Result<Self, DecodeError> {
+        intent.action.check()?;
+        signatures.check(intent.sender)?;
+        let bytes = encode(&(&intent, &signatures));
+        let (leaf_hash, id, size) = (leaf_hash(Self::KIND, &bytes), intent.id(), bytes.len());
+        Ok(Self(Arc::new(Contents { leaf_hash, id, size, intent, signatures })))
+    }
+
+    /// The smaller form for a sender whose first key is on chain. Other keys are always attached.
     pub fn without_key(&self) -> Self {
-        Self::new(self.0.intent.clone(), None, self.0.signature.clone()).expect("it was well formed with the key")
+        let Signatures::First { signature, .. } = self.signatures() else { return self.clone() };
+        Self::new(self.0.intent.clone(), None, signature.clone()).expect("it was well formed with the key")
     }
 
     pub fn id(&self) -> Hash {
@@ -183,16 +203,45 @@ impl Transaction {
         self.0.size
     }
 
+    pub fn signatures(&self) -> &Signatures {
+        &self.0.signatures
+    }
+
+    /// The keys that it claims to be signed by.
+    pub fn signers(&self) -> Vec<Address> {
+        match self.signatures() {
+            Signatures::First { .. } => vec![self.sender.owner()],
+            Signatures::Listed(listed) => listed.iter().map(|signed| signed.key.address()).collect(),
+        }
+    }
+
+    pub fn signature_count(&self) -> usize {
+        match self.signatures() {
+            Signatures::First { .. } => 1,
+            Signatures::Listed(listed) => listed.len(),
+        }
+    }
+
+    /// The sender's first key, if it signs alone and is attached.
     pub fn public_key(&self) -> Option<&PublicKey> {
-        self.0.public_key.as_ref()
+        match self.signatures() {
+            Signatures::First { key, .. } => key.as_ref(),
+            Signatures::Listed(_) => None,
+        }
     }
 
+    /// The first, if it has several.
     pub fn signature(&self) -> &Signature {
-        &self.0.signature
+        match self.signatures() {
+            Signatures::First { signature, .. } => signature,
+            Signatures::Listed(listed) => &listed[0].signature,
+        }
     }
 
+    /// Whether the sender's first key is `key`, and has signed it alone.
     pub fn is_signed_by(&self, key: &PublicKey, scheme: &dyn Scheme) -> bool {
-        self.sender.belongs_to(key) && scheme.verify(key, &self.signing_bytes(), &self.0.signature)
+        let Signatures::First { signature, .. } = self.signatures() else { return false };
+        self.sender.belongs_to(key) && scheme.verify(key, &self.signing_bytes(), signature)
     }
 }
 
@@ -214,13 +263,13 @@ impl Leaf for Transaction {
 
 impl BorshSerialize for Transaction {
     fn serialize<W: io::Write>(&self, writer: &mut W) -> io::Result<()> {
-        (&self.0.intent, &self.0.public_key, &self.0.signature).serialize(writer)
+        (&self.0.intent, &self.0.signatures).serialize(writer)
     }
 }
 
 impl BorshDeserialize for Transaction {
     fn deserialize_reader<R: io::Read>(reader: &mut R) -> io::Result<Self> {
-        let (intent, public_key, signature) = BorshDeserialize::deserialize_reader(reader)?;
-        Ok(Self::new(intent, public_key, signature)?)
+        let (intent, signatures) = BorshDeserialize::deserialize_reader(reader)?;
+        Ok(Self::checked(intent, signatures)?)
     }
 }

@@ -4,9 +4,9 @@ use neurochain_proto as pb;
 use neurochain_proto::transaction::Action as PbAction;
 
 use crate::{
-    Account, Action, Address, Amount, ChannelPosition, ChannelState, ConsensusKey, DecodeError, Domain, FlowPosition,
-    Intent, Output, OutputStatus, PublicKey, RefundReason, Refusal, Total, Transaction, TransactionStatus,
-    TransferState, decode, encode,
+    Account, AccountKeys, Action, Address, Amount, ChannelPosition, ChannelState, ConsensusKey, DecodeError, Domain,
+    FlowPosition, Intent, KeySignature, NewKeys, Output, OutputStatus, PublicKey, RefundReason, Refusal, Signatures,
+    Total, Transaction, TransactionStatus, TransferState, decode, encode,
 };
 
 const STATES: [(TransferState, pb::TransferState); 7] = [
@@ -57,8 +57,43 @@ impl TryFrom<&pb::Account> for Account {
     }
 }
 
+impl From<&AccountKeys> for pb::AccountKeys {
+    fn from(keys: &AccountKeys) -> Self {
+        Self { threshold: keys.threshold() as u32, keys: keys.keys().map(|key| key.to_string()).collect() }
+    }
+}
+
+impl TryFrom<&pb::AccountKeys> for AccountKeys {
+    type Error = DecodeError;
+
+    fn try_from(message: &pb::AccountKeys) -> Result<Self, DecodeError> {
+        let keys = message.keys.iter().map(|key| address("key", key)).collect::<Result<Vec<_>, _>>()?;
+        Self::new(message.threshold as usize, keys)
+    }
+}
+
+fn signature_messages(signatures: &[KeySignature]) -> Vec<pb::KeySignature> {
+    let message = |signed: &KeySignature| pb::KeySignature {
+        public_key: signed.key.as_bytes().into(),
+        signature: signed.signature.to_bytes().into(),
+    };
+    signatures.iter().map(message).collect()
+}
+
+fn key_signatures(messages: &[pb::KeySignature]) -> Result<Vec<KeySignature>, DecodeError> {
+    let signed = |message: &pb::KeySignature| {
+        let (key, signature) = (message.public_key.as_slice(), message.signature.as_slice());
+        Ok(KeySignature { key: key.try_into()?, signature: signature.try_into()? })
+    };
+    messages.iter().map(signed).collect()
+}
+
 impl From<&Transaction> for pb::Transaction {
     fn from(transaction: &Transaction) -> Self {
+        let (signature, signatures) = match transaction.signatures() {
+            Signatures::First { signature, .. } => (signature.to_bytes().into(), Vec::new()),
+            Signatures::Listed(listed) => (Vec::new(), signature_messages(listed)),
+        };
         Self {
             genesis_hash: transaction.domain.genesis_hash.0.into(),
             shard: transaction.domain.shard,
@@ -67,7 +102,8 @@ impl From<&Transaction> for pb::Transaction {
             fee: transaction.fee.0,
             last_valid_height: transaction.last_valid_height,
             public_key: transaction.public_key().map(|key| key.as_bytes().into()).unwrap_or_default(),
-            signature: transaction.signature().to_bytes().into(),
+            signature,
+            signatures,
             action: Some((&transaction.action).into()),
         }
     }
@@ -87,6 +123,12 @@ impl TryFrom<pb::Transaction> for Transaction {
             last_valid_height: message.last_valid_height,
             action: required("action", message.action)?.try_into()?,
         };
+        if !message.signatures.is_empty() {
+            if !(message.public_key.is_empty() && message.signature.is_empty()) {
+                return Err(DecodeError::new("with `signatures`, leave `public_key` and `signature` empty"));
+            }
+            return Self::signed(intent, key_signatures(&message.signatures)?);
+        }
         let public_key = Some(message.public_key.as_slice()).filter(|bytes| !bytes.is_empty());
         Self::new(intent, public_key.map(PublicKey::try_from).transpose()?, message.signature.as_slice().try_into()?)
     }
@@ -114,6 +156,9 @@ impl From<&Action> for PbAction {
             Action::AcceptRestart(proof) => Self::AcceptRestart(encode(proof)),
             Action::Pause(counterparty) => Self::Pause(*counterparty),
             Action::Resume(resumption) => Self::Resume(encode(resumption)),
+            Action::SetKeys(new) => {
+                Self::SetKeys(pb::NewKeys { threshold: new.threshold.into(), proofs: signature_messages(&new.proofs) })
+            }
             Action::Report(evidence) => Self::Report(encode(evidence)),
             Action::Vote { parameter, value } => {
                 Self::Vote(pb::ParameterVote { parameter: parameter.to_string(), value: *value })
@@ -146,6 +191,11 @@ impl TryFrom<PbAction> for Action {
             PbAction::Stake(amount) => Self::Stake(Amount(amount)),
             PbAction::Unbond(amount) => Self::Unbond(Amount(amount)),
             PbAction::ReplaceKey(key) => Self::ReplaceKey(consensus_key(key)?),
+            PbAction::SetKeys(new) => {
+                let too_high = |_| DecodeError(format!("a threshold of {} is above any number of keys", new.threshold));
+                let threshold = new.threshold.try_into().map_err(too_high)?;
+                Self::SetKeys(NewKeys { threshold, proofs: key_signatures(&new.proofs)? })
+            }
             PbAction::Report(evidence) => Self::Report(decode(&evidence)?),
             PbAction::Vote(vote) => Self::Vote { parameter: vote.parameter.parse()?, value: vote.value },
         })

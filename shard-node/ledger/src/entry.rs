@@ -7,8 +7,8 @@ use borsh::{BorshDeserialize, BorshSerialize, io};
 use neurochain_shared::merkle::Hashed;
 use neurochain_shared::state_tree::StateLeaf;
 use neurochain_shared::{
-    Account, Address, Amount, DecodeError, Governed, Hash, LightClient, Packet, Parameters, ShardId, ValidatorSet,
-    encode,
+    Account, AccountKeys, Address, Amount, DecodeError, Governed, Hash, LightClient, Packet, Parameters, ShardId,
+    ValidatorSet, encode,
 };
 
 use crate::{Attendance, Candidacy, Channel, Flow, Participation, Protocol, Stop, Validator};
@@ -50,6 +50,8 @@ pub enum Key {
     Stop(ShardId),
     /// The value voted for a parameter that `Parameters` lacks.
     Governed(Governed),
+    /// Absent while its first key alone signs for an account. Wallets know its number here and in `Value`.
+    AccountKeys(Address),
 }
 
 /// Large values are boxed, because most entries are accounts.
@@ -74,6 +76,7 @@ pub enum Value {
     Flow(Arc<Flow>),
     Stop(Arc<Stop>),
     Number(u64),
+    AccountKeys(Arc<AccountKeys>),
 }
 
 /// An entry's new value, or `None` if it is gone.

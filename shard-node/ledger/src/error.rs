@@ -2,7 +2,7 @@
 
 use neurochain_shared::{
     Address, Amount, CertificateError, DecodeError, DeliveryError, DomainError, EvidenceError, Hash, ParameterError,
-    ProtocolVersion, RefusalCode, RestartError, ShardId, Total,
+    ProtocolVersion, RefusalCode, RestartError, ShardId, SignerError, Total,
 };
 
 /// Why a transaction cannot be in a block.
@@ -16,6 +16,10 @@ pub enum TransactionError {
     KeyMissing(Address),
     #[error("the transaction is not signed by {0}")]
     BadSignature(Address),
+    #[error(transparent)]
+    Signers(#[from] Box<SignerError>),
+    #[error("key {0} has not proven that it is held for this account and network")]
+    BadKeyProof(Address),
     #[error("nonce {nonce} is already used; the account's next nonce is {next}")]
     NonceUsed { nonce: u64, next: u64 },
     #[error("nonce {nonce} is ahead of the account's next nonce, {next}")]
@@ -61,6 +65,8 @@ impl TransactionError {
             Self::Domain(DomainError::Network { .. }) => RefusalCode::WrongNetwork,
             Self::KeyMissing(_) => RefusalCode::KeyMissing,
             Self::BadSignature(_) => RefusalCode::BadSignature,
+            Self::Signers(error) => error.code(),
+            Self::BadKeyProof(_) => RefusalCode::BadKeyProof,
             Self::NonceUsed { .. } => RefusalCode::NonceUsed,
             Self::NonceAhead { .. } => RefusalCode::NonceAhead,
             Self::FeeTooLow { .. } => RefusalCode::FeeTooLow,

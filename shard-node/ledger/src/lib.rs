@@ -4,6 +4,7 @@
 //! [`BlockBuilder`] makes a block on top of one, [`execute`] checks someone else's, and
 //! [`Executed::commit`] gives the next state.
 
+mod account_keys;
 mod attendance;
 mod audit;
 mod builder;

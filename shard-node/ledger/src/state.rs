@@ -8,8 +8,8 @@ use imbl::OrdMap;
 use neurochain_shared::merkle::Hashed;
 use neurochain_shared::state_tree::{StateProof, StateTree};
 use neurochain_shared::{
-    Account, Address, Amount, Domain, Genesis, GenesisProtocol, Governed, Hash, LightClient, Network, Packet,
-    Parameters, PublicKey, Restart, ShardId, ValidatorSet,
+    Account, AccountKeys, Address, Amount, Domain, Genesis, GenesisProtocol, Governed, Hash, LightClient, Network,
+    Packet, Parameters, PublicKey, Restart, ShardId, ValidatorSet,
 };
 
 use crate::{
@@ -225,6 +225,14 @@ impl State {
     /// Proves the account, or its absence, against [`Self::root`].
     pub fn prove_account(&self, address: &Address) -> StateProof {
         self.tree.prove(&Account::state_path(address)).expect("a state is never empty")
+    }
+
+    pub(crate) fn listed_keys(&self, address: &Address) -> Option<&AccountKeys> {
+        read!(self, Key::AccountKeys(*address), AccountKeys).map(AsRef::as_ref)
+    }
+
+    pub fn prove_account_keys(&self, address: &Address) -> StateProof {
+        self.tree.prove(&AccountKeys::state_path(address)).expect("a state is never empty")
     }
 
     pub fn prove_parameters(&self) -> StateProof {

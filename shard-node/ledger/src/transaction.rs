@@ -11,8 +11,8 @@ use crate::verified::Signed;
 use crate::{State, TransactionError};
 
 impl State {
-    /// The checks that later transactions of the sender cannot change and that need no signature:
-    /// shard, network, a nonce not yet used, the fee and the last valid height.
+    /// The checks that hold for any of the sender's next nonces and that verify no signature:
+    /// shard, network, a nonce not yet used, the signers, the fee and the last valid height.
     pub fn check_admissible(&self, transaction: &Transaction) -> Result<(), TransactionError> {
         let (sender, here) = (transaction.sender, self.shard());
         // The network first: another network may count its shards differently.
@@ -26,7 +26,8 @@ impl State {
         if transaction.nonce < next {
             return Err(TransactionError::NonceUsed { nonce: transaction.nonce, next });
         }
-        let minimum = self.parameters().min_fee(&transaction.action);
+        self.check_signers(transaction)?;
+        let minimum = self.parameters().min_fee_of(transaction);
         if transaction.fee < minimum {
             return Err(TransactionError::FeeTooLow { fee: transaction.fee, minimum });
         }
@@ -46,7 +47,7 @@ impl State {
             return Err(TransactionError::TooEarly { needed, in_force });
         }
         match &transaction.action {
-            Action::Pay(_) => Ok(()),
+            Action::Pay(_) | Action::SetKeys(_) => Ok(()),
             Action::Report(evidence) => Ok(self.check_evidence(evidence)?),
             action => self.check_staking(transaction.sender, action),
         }
@@ -83,6 +84,7 @@ impl Draft {
         match &transaction.action {
             Action::Pay(_) => self.send(transfers, fee),
             Action::Report(evidence) => self.slash(evidence, sender),
+            Action::SetKeys(new) => self.set_keys(sender, new),
             action => self.apply_staking(sender, action),
         }
         Ok(())

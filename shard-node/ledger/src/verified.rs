@@ -6,15 +6,17 @@
 use std::ops::Deref;
 
 use neurochain_shared::merkle::{Hashed, Leaf};
-use neurochain_shared::{ChannelPosition, Delivery, DeliveryError, Hash, ShardId, Transaction, VerifiedCertificate};
+use neurochain_shared::{
+    ChannelPosition, Delivery, DeliveryError, Hash, ShardId, Signatures, Transaction, VerifiedCertificate,
+};
 
 use crate::{State, TransactionError};
 
-/// These very bytes are signed by this key. Small enough to remember after the transaction has gone.
+/// These very bytes are signed by the keys that they name. Whether those may act for the sender is no part of it:
+/// see [`State::check_signers`]. Small enough to remember after the transaction has gone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct VerifiedSignature {
     leaf_hash: Hash,
-    key_hash: Hash,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,8 +47,7 @@ pub(crate) enum Signed {
 }
 
 impl State {
-    /// Verifies the signature under the attached key, or else the one on chain, unless `known` is for
-    /// these bytes and that key.
+    /// Verifies the signatures and the proofs of any new keys, unless `known` is for these bytes.
     pub fn verify_transaction(
         &self,
         transaction: &Transaction,
@@ -61,15 +62,33 @@ impl State {
         transaction: &Transaction,
         signed: Signed,
     ) -> Result<VerifiedSignature, TransactionError> {
-        let sender = transaction.sender;
-        let key = transaction.public_key().or_else(|| self.public_key(&sender));
-        let key = key.ok_or(TransactionError::KeyMissing(sender))?;
-        let needed = VerifiedSignature { leaf_hash: transaction.leaf_hash(), key_hash: key.hash() };
-        match signed {
-            Signed::Verified(known) if known == needed => Ok(needed),
-            Signed::Stored => Ok(needed),
-            _ if transaction.is_signed_by(key, self.network().scheme) => Ok(needed),
-            _ => Err(TransactionError::BadSignature(sender)),
+        let (sender, scheme) = (transaction.sender, self.network().scheme);
+        let needed = VerifiedSignature { leaf_hash: transaction.leaf_hash() };
+        let is_known = match signed {
+            Signed::Verified(known) => known == needed,
+            Signed::Stored => true,
+            Signed::Unchecked => false,
+        };
+        let forger = match transaction.signatures() {
+            // Even a known one needs its key, or a node that has not seen it could not run the block.
+            Signatures::First { key, .. } => {
+                let key = key.as_ref().or_else(|| self.public_key(&sender));
+                let key = key.ok_or(TransactionError::KeyMissing(sender))?;
+                (!is_known && !transaction.is_signed_by(key, scheme)).then_some(sender)
+            }
+            Signatures::Listed(_) if is_known => None,
+            Signatures::Listed(listed) => {
+                let message = transaction.signing_bytes();
+                listed.iter().find(|by| !by.signs(&message, scheme)).map(|by| by.key.address())
+            }
+        };
+        if let Some(forger) = forger {
+            return Err(TransactionError::BadSignature(forger));
+        }
+        let mut proofs = transaction.action.key_proofs().iter();
+        match proofs.find(|proof| !is_known && !proof.proves_possession(transaction.domain, sender, scheme)) {
+            Some(proof) => Err(TransactionError::BadKeyProof(proof.key.address())),
+            None => Ok(needed),
         }
     }
 

@@ -113,9 +113,9 @@ impl Ingress {
         let is_of_use = match (&message, origin) {
             (Message::Transactions { transactions, .. }, _) => {
                 transactions.iter().try_for_each(|transaction| match self.admit_transaction(state, transaction) {
-                    Err(AdmissionError::Transaction(TransactionError::BadSignature(sender))) => {
-                        Err(Misconduct::Forgery(sender))
-                    }
+                    Err(AdmissionError::Transaction(
+                        TransactionError::BadSignature(key) | TransactionError::BadKeyProof(key),
+                    )) => Err(Misconduct::Forgery(key)),
                     _ => Ok(()),
                 })?;
                 true
@@ -145,8 +145,12 @@ impl Ingress {
             }
             _ => return,
         };
-        let is_forged =
-            |transaction| matches!(self.verify_transaction(state, transaction), Err(TransactionError::BadSignature(_)));
+        let is_forged = |transaction| {
+            matches!(
+                self.verify_transaction(state, transaction),
+                Err(TransactionError::BadSignature(_) | TransactionError::BadKeyProof(_))
+            )
+        };
         let _ = deliveries.iter().any(|delivery| self.is_forged(state, delivery)) || transactions.iter().any(is_forged);
     }
 

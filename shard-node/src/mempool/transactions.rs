@@ -200,7 +200,7 @@ impl TransactionPool {
     pub(super) fn fill(&mut self, state: &State, builder: &mut BlockBuilder) {
         let rank = |sender: &Address, nonce: u64| {
             let waiting = self.queues.get(sender)?.waiting.get(&nonce)?;
-            let minimum = state.parameters().min_fee(&waiting.transaction.action);
+            let minimum = state.parameters().min_fee_of(&waiting.transaction);
             let percent = u128::from(waiting.transaction.fee.0) * 100 / u128::from(minimum.0);
             Some((percent, Reverse(waiting.arrival), *sender, nonce))
         };
@@ -233,12 +233,14 @@ impl TransactionPool {
                 let is_abandoned = transaction.nonce > reachable && now.saturating_sub(*since) > MAX_WAIT_BEHIND_GAP;
                 let is_impossible = transaction.nonce == account.nonce
                     && (transaction.cost() > account.balance.into()
-                        || transaction.fee < state.parameters().min_fee(&transaction.action)
+                        || transaction.fee < state.parameters().min_fee_of(transaction)
                         || state.check_action(transaction).is_err());
+                // At any nonce, or a replaced key would go on holding nonces and balance against the new one.
+                let is_disowned = !is_used && state.check_signers(transaction).is_err();
                 if is_expired {
                     expired.push(TransactionStatus::unincluded(transaction, TransferState::Expired));
                 }
-                if is_used || is_expired || is_abandoned || is_impossible {
+                if is_used || is_expired || is_abandoned || is_impossible || is_disowned {
                     gone.push(transaction.clone());
                 } else if transaction.nonce == reachable {
                     reachable += 1;

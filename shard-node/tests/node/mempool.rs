@@ -175,6 +175,29 @@ fn a_verified_transaction_does_not_vouch_for_a_forged_signature_in_a_block() {
     assert!(node.has_cast(1, 0, Step::Prevote, None));
 }
 
+#[test]
+fn a_change_of_key_clears_out_all_that_the_old_key_signed() {
+    let (shard, mut node) = sole();
+    let (account, network, new) =
+        (shard.fixture.user(0, 0), *shard.state.network(), neurochain_testkit::fixture::key("new"));
+    let old = [1, 2, 5].map(|nonce| with_nonce(&shard, nonce));
+    assert!(node.submit(&old).iter().all(Result::is_ok));
+    let renewed = old.each_ref().map(|old| Intent::clone(old).sign(&new, network.scheme).unwrap());
+    assert_eq!(submit(&mut node, &renewed[0]), Err("wrong_signer"));
+
+    let change = account.act(&shard.state, account.set_keys(&network, 1, &[new]));
+    submit(&mut node, &change).unwrap();
+    node.wait(BLOCK_WAIT);
+    assert_eq!(waiting(&node), 0);
+    assert_eq!(submit(&mut node, &old[0]), Err("wrong_signer"));
+
+    // These have the ids of those that were cleared out.
+    assert!(node.submit(&renewed[..2]).iter().all(Result::is_ok));
+    node.wait(BLOCK_WAIT);
+    let included = node.decided.iter().flat_map(|decided| &decided.committed.block.body.transactions);
+    assert!(included.eq([&change, &renewed[0], &renewed[1]]));
+}
+
 /// From shard 1, with one, two and three packets.
 fn deliveries(shard: &Shard) -> [Delivery; 3] {
     let (mut source, sender) = (shard.fixture.chain(1), shard.fixture.user(1, 0));

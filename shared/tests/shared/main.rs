@@ -1,5 +1,6 @@
 //! The promises of the shared types, tested through the public API.
 
+mod account_keys;
 mod certificates;
 mod codes;
 mod decoders;

@@ -110,6 +110,11 @@ fn a_malformed_transaction_cannot_be_made() {
     ] {
         assert!(sign(action).unwrap_err().to_string().contains(cause), "{cause}");
     }
-    let foreign = (*payment).clone().sign(&fixture::key("thief"), &MlDsa65).unwrap_err();
+    let foreign = Transaction::new(
+        (*payment).clone(),
+        Some(fixture::key("thief").public_key().clone()),
+        payment.signature().clone(),
+    )
+    .unwrap_err();
     assert!(foreign.to_string().contains("the public key is not that of"));
 }

@@ -1,5 +1,6 @@
 //! The ledger's promises, on chains that the fixture certifies.
 
+mod account_keys;
 mod blocks;
 mod books;
 mod captor;

@@ -109,9 +109,11 @@ impl pb::shard_server::Shard for Service {
             certified_header: encode(tip),
             account: (state.account(&address) != Account::default()).then(|| message(state)),
             state_proof: encode(&state.prove_account(&address)),
+            keys: Some((&state.account_keys(&address)).into()),
+            keys_proof: encode(&state.prove_account_keys(&address)),
         });
-        let account = Some(message(&view.state));
-        Ok(Response::new(pb::GetAccountResponse { account, height: view.height(), next_nonce, proof }))
+        let (account, keys) = (Some(message(&view.state)), Some((&view.state.account_keys(&address)).into()));
+        Ok(Response::new(pb::GetAccountResponse { account, height: view.height(), next_nonce, proof, keys }))
     }
 
     async fn get_set_changes(&self, request: Request<pb::GetSetChangesRequest>) -> Answer<pb::GetSetChangesResponse> {

@@ -28,6 +28,11 @@ pub struct Account {
     /// Prepared for this account, and may still be refunded to its sender.
     #[schema(value_type = String)]
     incoming: Total,
+    /// How many of its keys must sign.
+    threshold: usize,
+    /// Each key's plain address. Until the account sets others, its own.
+    #[schema(value_type = Vec<String>)]
+    keys: Vec<Address>,
 }
 
 /// An account of this shard
@@ -40,11 +45,14 @@ pub async fn account(State(backend): Node, address: Result<Path<String>, PathRej
     let (next_nonce, view) = backend.next_nonce(address).await?;
     let neurochain_shared::Account { balance, nonce, locked, incoming } = view.state.account(&address);
     let (shard, height) = (view.state.shard(), view.height());
-    Ok(Json(Account { address, shard, height, balance, nonce, next_nonce, locked, incoming }))
+    let keys = view.state.account_keys(&address);
+    let (threshold, keys) = (keys.threshold(), keys.keys().collect());
+    Ok(Json(Account { address, shard, height, balance, nonce, next_nonce, locked, incoming, threshold, keys }))
 }
 
 #[derive(Serialize, ToSchema)]
 pub struct Fees {
+    /// For each signature.
     #[schema(value_type = String)]
     base: Amount,
     #[schema(value_type = String)]
