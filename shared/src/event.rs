@@ -99,6 +99,37 @@ pub enum Event {
     ChannelResumed {
         counterparty: ShardId,
     },
+    /// From the delegator's balance.
+    Delegated {
+        delegator: Address,
+        validator: Address,
+        amount: Amount,
+    },
+    /// Undelegated stake has returned to the delegator's balance.
+    Undelegated {
+        delegator: Address,
+        validator: Address,
+        amount: Amount,
+    },
+    /// No balance changes.
+    Redelegated {
+        delegator: Address,
+        from: Address,
+        to: Address,
+        amount: Amount,
+    },
+    /// To the delegator's balance.
+    RewardsClaimed {
+        delegator: Address,
+        validator: Address,
+        amount: Amount,
+    },
+    /// Stake that was moved to `validator` is burned, as its part of a slash of the one that it left.
+    Forfeited {
+        delegator: Address,
+        validator: Address,
+        amount: Amount,
+    },
 }
 
 impl Leaf for Event {
@@ -161,6 +192,8 @@ pub struct BalanceChange<'a> {
     pub amount: Amount,
     pub transaction: Option<Hash>,
     pub transfer: Option<&'a Transfer>,
+    /// The validator, if the account is its delegator.
+    pub validator: Option<Address>,
 }
 
 impl BalanceChange<'_> {
@@ -188,11 +221,21 @@ impl Event {
     }
 
     pub fn balance_changes(&self) -> Vec<BalanceChange<'_>> {
-        let plain = |address, kind, amount| BalanceChange { address, kind, amount, transaction: None, transfer: None };
+        let plain = |address, kind, amount| BalanceChange {
+            address,
+            kind,
+            amount,
+            transaction: None,
+            transfer: None,
+            validator: None,
+        };
+        let delegated = |delegator, validator, kind, amount| {
+            vec![BalanceChange { validator: Some(validator), ..plain(delegator, kind, amount) }]
+        };
         let moved = |transfer, kind| {
             let &Transfer { transaction, from, to, amount, .. } = transfer;
             let address = if kind == ChangeKind::Deposit { to } else { from };
-            BalanceChange { address, kind, amount, transaction: Some(transaction), transfer: Some(transfer) }
+            BalanceChange { transaction: Some(transaction), transfer: Some(transfer), ..plain(address, kind, amount) }
         };
         match self {
             &Self::Included { transaction, sender, fee, .. } => {
@@ -209,7 +252,18 @@ impl Event {
             &Self::Unbonded { validator, amount } => vec![plain(validator, ChangeKind::Unbonded, amount)],
             &Self::Rewarded { account, amount, .. } => vec![plain(account, ChangeKind::Reward, amount)],
             Self::Slashed(slash) => vec![plain(slash.reporter, ChangeKind::Reward, slash.reward)],
+            &Self::Delegated { delegator, validator, amount } => {
+                delegated(delegator, validator, ChangeKind::Stake, amount)
+            }
+            &Self::Undelegated { delegator, validator, amount } => {
+                delegated(delegator, validator, ChangeKind::Unbonded, amount)
+            }
+            &Self::RewardsClaimed { delegator, validator, amount } => {
+                delegated(delegator, validator, ChangeKind::Reward, amount)
+            }
             Self::Committed { .. }
+            | Self::Redelegated { .. }
+            | Self::Forfeited { .. }
             | Self::Delivered { .. }
             | Self::Prepared { .. }
             | Self::Dropped { .. }

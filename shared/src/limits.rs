@@ -7,6 +7,11 @@ pub const MAX_VALIDATORS: usize = 128;
 pub const MAX_OUTPUTS: usize = 256;
 pub const MAX_MEMO_BYTES: usize = 128;
 pub const MAX_ACCOUNT_KEYS: usize = 16;
+/// Of a validator.
+pub const MAX_NAME_BYTES: usize = 64;
+/// The validators whose rewards one transaction takes.
+pub const MAX_CLAIMS: usize = 64;
+pub const DELEGATIONS_PER_PAGE: usize = 256;
 pub const MAX_RELAY_TIMEOUT_BLOCKS: u64 = 1_000;
 /// With this many packets unacknowledged, a channel refunds new outputs at once.
 pub const MAX_BACKLOG_PACKETS: u64 = 64;

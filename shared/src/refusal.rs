@@ -44,6 +44,7 @@ named_enum! {
         NothingNew = "nothing_new",
         Gap = "gap",
         InvalidDelivery = "invalid_delivery",
+        BadDelegation = "bad_delegation",
     }
 }
 

@@ -9,8 +9,9 @@ use crate::encoding::tagged;
 use crate::limits::{MAX_MEMO_BYTES, MAX_OUTPUTS};
 use crate::merkle::{Leaf, LeafKind, leaf_hash};
 use crate::{
-    Address, Amount, DecodeError, Domain, Evidence, Governed, Hash, KeySignature, NewKeys, ProtocolVersion, PublicKey,
-    RestartProof, Resumption, Scheme, SecretKey, ShardId, Signature, Signatures, Total, encode,
+    Address, Amount, DecodeError, DelegationAction, Domain, Evidence, Governed, Hash, KeySignature, NewKeys,
+    ProtocolVersion, PublicKey, RestartProof, Resumption, Scheme, SecretKey, ShardId, Signature, Signatures, Total,
+    encode,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
@@ -58,7 +59,7 @@ impl ConsensusKey {
     }
 }
 
-/// All but `Pay`, `Report` and `SetKeys` must come from a validator's `.node` account.
+/// All but `Pay`, `Report`, `SetKeys` and a delegator's actions must come from a validator's `.node` account.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub enum Action {
     Pay(Vec<Output>),
@@ -72,6 +73,7 @@ pub enum Action {
     Pause(ShardId),
     Resume(Box<Resumption>),
     SetKeys(NewKeys),
+    Delegation(DelegationAction),
 }
 
 impl Action {
@@ -94,7 +96,9 @@ impl Action {
     pub fn since(&self) -> ProtocolVersion {
         match self {
             Self::Vote { parameter, .. } => parameter.since(),
-            Self::AcceptRestart(_) | Self::Pause(_) | Self::Resume(_) | Self::SetKeys(_) => ProtocolVersion::V2,
+            Self::AcceptRestart(_) | Self::Pause(_) | Self::Resume(_) | Self::SetKeys(_) | Self::Delegation(_) => {
+                ProtocolVersion::V2
+            }
             _ => ProtocolVersion::V1,
         }
     }
@@ -103,6 +107,7 @@ impl Action {
     pub fn spends(&self) -> Total {
         match self {
             Self::Register { stake, .. } | Self::Stake(stake) => (*stake).into(),
+            Self::Delegation(DelegationAction::Delegate { amount, .. }) => (*amount).into(),
             _ => self.outputs().iter().map(|output| output.amount).sum(),
         }
     }
@@ -117,6 +122,7 @@ impl Action {
                 Err(DecodeError::new("an amount must be above zero"))
             }
             Self::SetKeys(new) => new.keys().map(drop),
+            Self::Delegation(action) => action.check(),
             // This also bounds its size.
             Self::AcceptRestart(proof) => proof.verify().map(drop).map_err(DecodeError::new),
             _ => self.outputs().iter().try_for_each(Output::check),

@@ -159,6 +159,7 @@ impl From<&Action> for PbAction {
             Action::SetKeys(new) => {
                 Self::SetKeys(pb::NewKeys { threshold: new.threshold.into(), proofs: signature_messages(&new.proofs) })
             }
+            Action::Delegation(action) => Self::Delegation(action.into()),
             Action::Report(evidence) => Self::Report(encode(evidence)),
             Action::Vote { parameter, value } => {
                 Self::Vote(pb::ParameterVote { parameter: parameter.to_string(), value: *value })
@@ -196,6 +197,7 @@ impl TryFrom<PbAction> for Action {
                 let threshold = new.threshold.try_into().map_err(too_high)?;
                 Self::SetKeys(NewKeys { threshold, proofs: key_signatures(&new.proofs)? })
             }
+            PbAction::Delegation(action) => Self::Delegation(action.try_into()?),
             PbAction::Report(evidence) => Self::Report(decode(&evidence)?),
             PbAction::Vote(vote) => Self::Vote { parameter: vote.parameter.parse()?, value: vote.value },
         })

@@ -142,6 +142,7 @@ impl BlockBuilder {
         draft.refund_expired();
         draft.emit_packets();
         draft.settle_due();
+        draft.release_delegations();
         draft.record_attendance();
         draft.end_block(body.restart.as_ref());
         // A restart may have lost blocks whose grants a counterparty has seen.

@@ -11,7 +11,7 @@ use neurochain_shared::{
     ValidatorSet, encode,
 };
 
-use crate::{Attendance, Candidacy, Channel, Flow, Participation, Protocol, Stop, Validator};
+use crate::{Attendance, Candidacy, Channel, Cohort, Delegation, Flow, Participation, Pool, Protocol, Stop, Validator};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, BorshSerialize, BorshDeserialize)]
 pub enum Key {
@@ -52,6 +52,16 @@ pub enum Key {
     Governed(Governed),
     /// Absent while its first key alone signs for an account. Wallets know its number here and in `Value`.
     AccountKeys(Address),
+    /// What is delegated to this validator.
+    Pool(Address),
+    /// A delegator's, to a validator.
+    Delegation(Address, Address),
+    /// A validator's delegations that changed in the epoch with this last height.
+    Cohort(Address, u64),
+    /// In such a cohort, this delegator took stake out.
+    Exit(Address, u64, Address),
+    /// From this height on, the exits of such a cohort end.
+    Release(u64, Address, u64),
 }
 
 /// Large values are boxed, because most entries are accounts.
@@ -77,6 +87,9 @@ pub enum Value {
     Stop(Arc<Stop>),
     Number(u64),
     AccountKeys(Arc<AccountKeys>),
+    Pool(Arc<Pool>),
+    Delegation(Arc<Delegation>),
+    Cohort(Arc<Cohort>),
 }
 
 /// An entry's new value, or `None` if it is gone.
@@ -114,6 +127,7 @@ impl Value {
             Self::Account(account) => unro(account.balance) + unro(account.locked),
             Self::Treasury(treasury) => unro(treasury.reward_pool) + unro(treasury.burned),
             Self::Validator(validator) => unro(validator.stake) + unro(validator.unbonding()),
+            Self::Pool(pool) => unro(pool.fund.coins) + unro(pool.rewards),
             Self::Channel(channel) => channel.committed_total.0.wrapping_sub(channel.credited_total.0).cast_signed(),
             _ => 0,
         }

@@ -18,13 +18,16 @@ impl State {
     /// Whether some of what the validator has unbonded is still voting power, and so must stay bonded.
     pub(crate) fn votes_with_unbonded(&self, address: &Address, validator: &Validator) -> bool {
         let seat = self.set().member(address);
-        let is_overdrawn = validator.stake < validator.epoch_stake.max(Amount(seat.map_or(0, |member| member.power)));
+        let is_overdrawn =
+            validator.stake < validator.epoch_stake.max(seat.map_or(Amount::ZERO, |member| self.own_power(member)));
         seat.is_some() && self.set().is_round_robin() || is_overdrawn
     }
 }
 
 impl Draft {
+    /// Pays a member of the set, and its delegators.
     pub(crate) fn reward(&mut self, account: Address, amount: Amount, kind: RewardKind) {
+        let amount = self.share_reward(account, amount);
         if amount > Amount::ZERO {
             self.pay(account, amount);
             self.events.push(Event::Rewarded { account, amount, kind });
@@ -45,12 +48,19 @@ impl Draft {
                 validator.epoch_key = validator.key.clone();
                 validator.epoch_stake = validator.stake;
             });
+            self.count_delegated_stake();
             self.set_is_stale = true;
         }
         let change_waited = self.state.set_change_waits();
-        match restart {
-            Some(set) => self.seat_survivors(set),
+        let is_current = match restart {
+            Some(set) => {
+                self.seat_survivors(set);
+                false
+            }
             None => self.choose_next_set(),
+        };
+        if epoch_ends || is_current || self.state.set().id() != signing.id() {
+            self.start_cohorts(is_current);
         }
         if epoch_ends || change_waited && !self.state.set_change_waits() {
             self.start_unbonding();
@@ -93,12 +103,13 @@ impl Draft {
     /// Drops the terms that evidence can no longer reach, and the records with nothing left in them.
     fn forget_departed(&mut self) {
         let oldest_offence = (self.height + 1).saturating_sub(self.state.parameters().unbonding_blocks);
-        let mut departed = Vec::new();
+        let (state, mut departed) = (self.state.clone(), Vec::new());
         self.update_validators(|address, validator| {
             validator.terms.retain(|term| term.last_height.is_none_or(|last| last >= oldest_offence));
             let is_idle =
                 validator.terms.is_empty() && validator.releases.is_empty() && validator.jailed_until.is_none();
-            if is_idle && validator.stake + validator.leaving == Amount::ZERO {
+            let has_delegators = state.pool(&address).is_some_and(|pool| pool.delegators > 0);
+            if is_idle && !has_delegators && validator.stake + validator.leaving == Amount::ZERO {
                 departed.push(address);
             }
         });
@@ -107,6 +118,9 @@ impl Draft {
             self.update_participation(|records| records.retain(|recorded, _| *recorded != address));
             if self.state.candidacy(&address).is_some() {
                 self.remove(Key::Candidacy(address));
+            }
+            if state.pool(&address).is_some() {
+                self.remove(Key::Pool(address));
             }
         }
     }

@@ -5,6 +5,8 @@ use neurochain_shared::{
     ProtocolVersion, RefusalCode, RestartError, ShardId, SignerError, Total,
 };
 
+use crate::DelegationError;
+
 /// Why a transaction cannot be in a block.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum TransactionError {
@@ -56,6 +58,8 @@ pub enum TransactionError {
     Restart(#[from] RestartError),
     #[error(transparent)]
     ChannelVote(#[from] ChannelVoteError),
+    #[error(transparent)]
+    Delegation(#[from] DelegationError),
 }
 
 impl TransactionError {
@@ -83,6 +87,7 @@ impl TransactionError {
             Self::Restart(_) => RefusalCode::BadRestart,
             Self::ChannelVote(ChannelVoteError::NoSeat(_)) => RefusalCode::NotAValidator,
             Self::ChannelVote(_) => RefusalCode::BadChannel,
+            Self::Delegation(_) => RefusalCode::BadDelegation,
         }
     }
 }

@@ -10,6 +10,7 @@ mod audit;
 mod builder;
 mod channel;
 mod consensus_keys;
+mod delegation;
 mod draft;
 mod entry;
 mod epoch;
@@ -34,6 +35,9 @@ pub use attendance::{Attendance, LIVE_BLOCKS};
 pub use audit::Audit;
 pub use builder::BlockBuilder;
 pub use channel::{Channel, ChannelSummary, ChannelVotes, Flow, Reception, Stop};
+pub use delegation::{
+    Cohort, Commission, Delegation, DelegationError, MAX_WAITING_CHANGES, Pool, RELEASES_PER_BLOCK, Rise,
+};
 pub use entry::{Change, Key, Tip, Treasury, Value};
 pub use error::{BlockError, ChannelVoteError, NoteError, StateError, SurvivorError, TransactionError};
 pub use execute::{Committed, Executed, execute, execute_with, replay};

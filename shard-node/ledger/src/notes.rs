@@ -116,7 +116,7 @@ impl State {
             let is_free = validator.jailed_until.is_none_or(|until| until <= horizon);
             key.hash() == note.key_hash && (is_member || is_free && stake >= parameters.min_stake)
         };
-        let rank = (Reverse(validator.epoch_stake.0), note.validator);
+        let rank = (Reverse((validator.epoch_stake + self.epoch_delegated(&note.validator)).0), note.validator);
         let has_room = is_member
             || set.is_round_robin()
             || self.set_change_waits()

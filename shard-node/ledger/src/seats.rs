@@ -5,18 +5,23 @@
 
 use std::cmp::Reverse;
 
-use neurochain_shared::{Address, Member, ProtocolVersion, PublicKey, ValidatorSet};
+use neurochain_shared::{Address, Amount, Member, ProtocolVersion, PublicKey, ValidatorSet};
 
 use crate::draft::Draft;
 use crate::staking::Term;
 use crate::{Key, LIVE_BLOCKS, State, Validator, Value};
 
 impl State {
-    /// The `max_validators` largest of those that qualify, with `seat` giving each one's key and
-    /// stake, or `None` if it is out. Equal stakes rank by address bytes.
-    pub(crate) fn qualifying(&self, seat: impl Fn(Address, &Validator) -> Option<Member>) -> Vec<Member> {
+    /// The `max_validators` largest of those that qualify, with `seat` giving each one's key and own
+    /// stake, or `None` if it is out. What is `delegated` adds to its power. Equal powers rank by address bytes.
+    pub(crate) fn qualifying(
+        &self,
+        delegated: fn(&Self, &Address) -> Amount,
+        seat: impl Fn(Address, &Validator) -> Option<Member>,
+    ) -> Vec<Member> {
         let seats = self.validators().filter_map(|(address, validator)| seat(address, validator));
         let mut members: Vec<_> = seats.filter(|member| member.power >= self.parameters().min_stake.0).collect();
+        members.iter_mut().for_each(|member| member.power += delegated(self, &member.address).0);
         members.sort_by_key(|member| Reverse(member.power));
         members.truncate(self.parameters().max_validators as usize);
         members
@@ -33,7 +38,7 @@ impl State {
         key_of: impl Fn(Address, &Validator) -> Option<PublicKey>,
         carrying_on: impl FnOnce() -> Vec<Member>,
     ) -> ValidatorSet {
-        let qualified = self.qualifying(|address, validator| {
+        let qualified = self.qualifying(Self::epoch_delegated, |address, validator| {
             let key = key_of(address, validator).filter(|_| validator.jailed_until.is_none())?;
             Some(Member { address, key, power: validator.epoch_stake.0 })
         });
@@ -98,17 +103,18 @@ impl State {
 
 impl Draft {
     /// Brings the set up to date, if anything may have changed it and the change is safe.
-    pub(crate) fn choose_next_set(&mut self) {
+    /// Returns whether that gave each member the power of this epoch's delegations.
+    pub(crate) fn choose_next_set(&mut self) -> bool {
         let state = self.state.clone();
         if state.version() == ProtocolVersion::V1 {
             if self.set_is_stale {
                 self.seat(state.set_of_version_1());
             }
-            return;
+            return false;
         }
         let long_absent = state.absent_for(state.absence_blocks());
         if !self.set_is_stale && !state.set_change_waits() && long_absent.is_empty() {
-            return;
+            return false;
         }
         // Members who have only just gone missing leave too, but only if that is what makes the change safe.
         let safe = [long_absent, state.absent_for(LIVE_BLOCKS)].into_iter().find_map(|absent| {
@@ -117,13 +123,14 @@ impl Draft {
             (has_live_quorum || state.is_in_force(&next)).then_some((next, absent))
         });
         self.update_attendance(|attendance| attendance.change_waits = safe.is_none());
-        let Some((next, absent)) = safe else { return };
+        let Some((next, absent)) = safe else { return false };
         let height = self.height;
         for member in absent.into_iter().filter(|member| next.member(&member.address).is_none()) {
             self.update_attendance(|attendance| attendance.allowance -= state.charge_for(member));
             self.update_candidacy(member.address, |candidacy| candidacy.unseated_at = Some(height));
         }
         self.seat(next);
+        !self.state.set().is_round_robin()
     }
 
     fn seat(&mut self, next: ValidatorSet) {

@@ -47,12 +47,14 @@ impl Draft {
     pub(crate) fn slash(&mut self, evidence: &Evidence, reporter: Address) {
         let (validator, height) = (evidence.validator(), self.height);
         let parameters = *self.state.parameters();
-        let (amount, jailed_until) = self.update_validator(validator, |record| {
+        let penalty = parameters.min_stake.basis_points(parameters.slash_fraction_double_sign_bps);
+        let (own, jailed_until) = self.update_validator(validator, |record| {
             let jailed_until = (height + parameters.jail_blocks).max(record.jailed_until.unwrap_or(0));
             record.jailed_until = Some(jailed_until);
             record.slashed_at = height;
-            (record.forfeit(parameters.min_stake.basis_points(parameters.slash_fraction_double_sign_bps)), jailed_until)
+            (record.forfeit(penalty), jailed_until)
         });
+        let amount = own + self.slash_pool(validator, penalty - own);
         self.put(Key::Due(jailed_until, validator), Value::Due);
         self.set_is_stale = true;
 

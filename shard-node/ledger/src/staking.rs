@@ -123,7 +123,9 @@ impl Draft {
             Action::AcceptRestart(proof) => self.vote_for_restart(sender, proof),
             &Action::Pause(counterparty) => self.vote_to_pause(sender, counterparty),
             Action::Resume(resumption) => self.vote_to_resume(sender, resumption),
-            Action::Pay(_) | Action::Report(_) | Action::SetKeys(_) => unreachable!("not a staking action"),
+            Action::Pay(_) | Action::Report(_) | Action::SetKeys(_) | Action::Delegation(_) => {
+                unreachable!("not a staking action")
+            }
         }
     }
 

@@ -86,7 +86,7 @@ impl State {
         };
         let new_key = Member { key: validator.epoch_key.clone(), ..*member };
         let awaits_key = self.version() >= ProtocolVersion::V2 && member.key != new_key.key && !self.is_live(&new_key);
-        let overdue = Amount(member.power).saturating_sub(validator.epoch_stake).min(validator.leaving);
+        let overdue = self.own_power(member).saturating_sub(validator.epoch_stake).min(validator.leaving);
         let waits = [
             awaits_key.then_some(Wait::NewKey),
             self.set_change_waits().then_some(Wait::SetChange),
@@ -99,7 +99,7 @@ impl State {
     /// The members of the next epoch, if nothing changes until then.
     pub(crate) fn expected_set(&self) -> Vec<Member> {
         let epoch_end = self.parameters().epoch_end(self.height() + 1);
-        self.qualifying(|address, validator| {
+        self.qualifying(Self::delegated, |address, validator| {
             let member = Member { address, key: validator.key.clone(), power: validator.stake.0 };
             validator.jailed_until.is_none_or(|until| until <= epoch_end).then_some(member)
         })

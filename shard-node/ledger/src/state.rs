@@ -299,6 +299,6 @@ impl State {
     }
 }
 
-fn lowest_address() -> Address {
+pub(crate) fn lowest_address() -> Address {
     Address::from_key_hash(Hash::default())
 }

@@ -49,6 +49,7 @@ impl State {
         match &transaction.action {
             Action::Pay(_) | Action::SetKeys(_) => Ok(()),
             Action::Report(evidence) => Ok(self.check_evidence(evidence)?),
+            Action::Delegation(action) => self.check_delegation(transaction.sender, action),
             action => self.check_staking(transaction.sender, action),
         }
     }
@@ -85,6 +86,7 @@ impl Draft {
             Action::Pay(_) => self.send(transfers, fee),
             Action::Report(evidence) => self.slash(evidence, sender),
             Action::SetKeys(new) => self.set_keys(sender, new),
+            Action::Delegation(action) => self.apply_delegation(sender, action),
             action => self.apply_staking(sender, action),
         }
         Ok(())

@@ -4,7 +4,8 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use neurochain_ledger::State;
-use neurochain_shared::{Address, Genesis, Refusal, RefusalCode};
+use neurochain_shared::limits::DELEGATIONS_PER_PAGE;
+use neurochain_shared::{Address, DelegationReport, Genesis, Refusal, RefusalCode};
 
 use super::metrics::Metrics;
 use crate::handle::{NodeHandle, Unavailable};
@@ -15,6 +16,12 @@ pub(crate) struct Backend {
     pub metrics: Arc<Metrics>,
     pub genesis: Genesis,
     pub min_validators: usize,
+}
+
+pub(crate) struct DelegationPage {
+    pub height: u64,
+    pub delegations: Vec<DelegationReport>,
+    pub more: bool,
 }
 
 /// Why a request has no answer.
@@ -81,6 +88,20 @@ impl Backend {
         }
         Ok(address)
     }
+
+    /// The account's delegations to the validators that follow `after`, which is empty for the first page.
+    pub async fn delegations(&self, address: &str, after: &str) -> Result<DelegationPage, ApiError> {
+        let address = self.local_address(address)?;
+        let after = Some(after).filter(|text| !text.is_empty()).map(|text| self.local_address(text)).transpose()?;
+        let page = self
+            .read(&self.view(), move |_, view| {
+                let mut rest = view.state.delegations_of(address, after);
+                let delegations = rest.by_ref().take(DELEGATIONS_PER_PAGE).collect();
+                Ok(DelegationPage { height: view.height(), delegations, more: rest.next().is_some() })
+            })
+            .await;
+        page.map_err(Into::into)
+    }
 }
 
 /// Every registered validator, as both APIs describe it.
@@ -88,6 +109,8 @@ pub(crate) fn validator_messages(state: &State) -> Vec<neurochain_proto::Validat
     let standing = state.standings();
     let messages = state.validators().map(|(address, validator)| {
         let (member, participation) = (state.set().member(&address), state.participation_of(&address));
+        let (pool, next) = (state.pool(&address).cloned().unwrap_or_default(), state.height() + 1);
+        let rise = pool.commission.rise_after(next);
         neurochain_proto::Validator {
             address: address.to_string(),
             stake: validator.stake.0,
@@ -103,6 +126,12 @@ pub(crate) fn validator_messages(state: &State) -> Vec<neurochain_proto::Validat
             standing: standing(&address).to_string(),
             waits: state.waits(&address).iter().map(ToString::to_string).collect(),
             parameter_votes: validator.votes.iter().map(|(name, value)| (name.to_string(), *value)).collect(),
+            commission_bps: pool.commission.at(next).into(),
+            commission_rise: rise
+                .map(|rise| neurochain_proto::CommissionRise { bps: rise.bps.into(), first_height: rise.first_height }),
+            delegated: pool.stake().0,
+            delegators: pool.delegators,
+            name: pool.name,
         }
     });
     messages.collect()

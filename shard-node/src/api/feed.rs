@@ -105,6 +105,7 @@ impl Backend {
                     amount: account.balance,
                     transaction: None,
                     transfer: None,
+                    validator: None,
                 });
                 page.add_block(changes.enumerate());
             }
@@ -160,7 +161,7 @@ fn message(after: Cursor, change: &BalanceChange) -> AccountEvent {
         address: change.address.to_string(),
         kind: change.kind.to_string(),
         change: change.signed_amount(),
-        counterparty: counterparty.map(|address| address.to_string()).unwrap_or_default(),
+        counterparty: counterparty.or(change.validator).map(|address| address.to_string()).unwrap_or_default(),
         transaction_id: change.transaction.map(|id| id.0.into()).unwrap_or_default(),
         output: change.transfer.map(|transfer| transfer.output.into()),
         memo: change.transfer.map(|transfer| transfer.memo.clone()).unwrap_or_default(),

@@ -243,6 +243,10 @@ impl Shard for Service {
         Ok(Response::new(response))
     }
 
+    async fn get_delegations(&self, request: Request<pb::GetDelegationsRequest>) -> Reply<pb::GetDelegationsResponse> {
+        self.node.clone().get_delegations(request.into_inner()).await
+    }
+
     async fn get_set_changes(&self, request: Request<pb::GetSetChangesRequest>) -> Reply<pb::GetSetChangesResponse> {
         match self.conduct() {
             Conduct::Forges(..) => Ok(Response::new(pb::GetSetChangesResponse::default())),

@@ -5,6 +5,7 @@ mod blocks;
 mod books;
 mod captor;
 mod channel;
+mod delegation;
 mod following;
 mod forgery;
 mod governance;

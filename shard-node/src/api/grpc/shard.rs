@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use futures::stream;
-use neurochain_ledger::{Key, State, Value};
+use neurochain_ledger::{Key, Pool, State, Value};
 use neurochain_proto as pb;
 use neurochain_shared::limits::HEADERS_PER_PAGE;
 use neurochain_shared::wire::account_message;
@@ -173,6 +173,13 @@ impl pb::shard_server::Shard for Service {
         Ok(Response::new(self.backend.read(&self.backend.view(), describe).await?))
     }
 
+    async fn get_delegations(&self, request: Request<pb::GetDelegationsRequest>) -> Answer<pb::GetDelegationsResponse> {
+        let pb::GetDelegationsRequest { address, after } = request.into_inner();
+        let page = self.backend.delegations(&address, &after).await?;
+        let delegations = page.delegations.into_iter().map(Into::into).collect();
+        Ok(Response::new(pb::GetDelegationsResponse { height: page.height, delegations, more: page.more }))
+    }
+
     async fn list_holdings(&self, _: Request<pb::ListHoldingsRequest>) -> Answer<Self::ListHoldingsStream> {
         let state = self.backend.view().state.clone();
         let (mut books, shards) = (Some(books(&state)), state.network().shards);
@@ -217,11 +224,16 @@ fn add_proof(response: &mut pb::GetTransactionResponse, EventProof { certified, 
 }
 
 fn books(state: &State) -> pb::Books {
+    let pooled = |part: fn(&Pool) -> Amount| state.pools().map(|(_, pool)| part(pool)).sum::<Amount>().0;
+    let (delegated, unclaimed_rewards) = (pooled(Pool::stake), pooled(|pool| pool.rewards));
     pb::Books {
         height: state.height(),
-        staked: state.validators().map(|(_, validator)| validator.stake).sum::<Amount>().0,
-        unbonding: state.validators().map(|(_, validator)| validator.unbonding()).sum::<Amount>().0,
-        reward_pool: state.treasury().reward_pool.0,
+        staked: state.validators().map(|(_, validator)| validator.stake).sum::<Amount>().0 + delegated,
+        unbonding: state.validators().map(|(_, validator)| validator.unbonding()).sum::<Amount>().0
+            + pooled(Pool::unbonding),
+        reward_pool: state.treasury().reward_pool.0 + unclaimed_rewards,
+        delegated,
+        unclaimed_rewards,
         burned: state.treasury().burned.0,
         channels: channel_messages(state),
     }

@@ -28,8 +28,18 @@ pub struct Validators {
 #[derive(Serialize, ToSchema)]
 struct Validator {
     address: String,
+    /// Its own text, which is neither unique nor checked. Empty if it has set none.
+    name: String,
+    /// Its own.
     #[schema(value_type = String)]
     stake: Amount,
+    /// Delegated to it, and not on its way out.
+    #[schema(value_type = String)]
+    delegated: Amount,
+    delegators: u64,
+    /// The part of its delegators' rewards that it keeps, in ten-thousandths.
+    commission_bps: u32,
+    commission_rise: Option<CommissionRise>,
     /// Whether it is in the set.
     active: bool,
     #[schema(value_type = String)]
@@ -53,6 +63,13 @@ struct Validator {
     next_consensus_key_hash: Option<Hash>,
 }
 
+/// A commission that is announced and not yet in force.
+#[derive(Serialize, ToSchema)]
+struct CommissionRise {
+    bps: u32,
+    first_height: u64,
+}
+
 /// Every registered validator
 #[utoipa::path(get, path = "/api/v1/validators", tag = "chain", responses((status = 200, description = "By address", body = Validators)))]
 pub async fn validators(State(backend): Node) -> Answer<Validators> {
@@ -60,7 +77,14 @@ pub async fn validators(State(backend): Node) -> Answer<Validators> {
     let messages = backend.read(&view, |_, view| Ok(validator_messages(&view.state))).await?;
     let validators = messages.into_iter().map(|message| Validator {
         address: message.address,
+        name: message.name,
         stake: Amount(message.stake),
+        delegated: Amount(message.delegated),
+        delegators: message.delegators,
+        commission_bps: message.commission_bps,
+        commission_rise: message
+            .commission_rise
+            .map(|rise| CommissionRise { bps: rise.bps, first_height: rise.first_height }),
         active: message.active,
         voting_power: Amount(message.voting_power),
         unbonding: Amount(message.unbonding),

@@ -3,6 +3,7 @@
 mod accounts;
 mod answer;
 mod chain;
+mod delegations;
 mod events;
 mod health;
 mod transactions;
@@ -38,6 +39,7 @@ const MAX_BODY_BYTES: usize = 1 << 20;
         chain::channels,
         accounts::account,
         accounts::fees,
+        delegations::delegations,
         transactions::transaction,
         transactions::submit,
         events::events,
@@ -57,6 +59,7 @@ pub(super) fn routes(backend: Arc<Backend>) -> Router {
         .route("/api/v1/slashing/history", get(chain::slashes))
         .route("/api/v1/channels", get(chain::channels))
         .route("/api/v1/accounts/{address}", get(accounts::account))
+        .route("/api/v1/accounts/{address}/delegations", get(delegations::delegations))
         .route("/api/v1/fees", get(accounts::fees))
         .route("/api/v1/transactions/{id}", get(transactions::transaction))
         .route("/api/v1/transactions", post(transactions::submit))
