@@ -5,7 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use aws_lc_rs::signature::{ML_DSA_65, UnparsedPublicKey};
+use aws_lc_rs::signature::{KeyPair, ML_DSA_65, ML_DSA_65_SIGNING, PqdsaKeyPair, UnparsedPublicKey};
 use borsh::{BorshDeserialize, BorshSerialize, io};
 use fips204::ml_dsa_65;
 use fips204::traits::{KeyGen, SerDes, Signer};
@@ -121,6 +121,12 @@ pub struct PublicKey(Arc<(Hash, [u8; PUBLIC_KEY_BYTES])>);
 impl PublicKey {
     fn new(bytes: [u8; PUBLIC_KEY_BYTES]) -> Self {
         Self(Arc::new((Hash::of(&bytes), bytes)))
+    }
+
+    /// That of [`SecretKey::from_seed`], but by the faster library, for a search among many seeds.
+    pub fn from_seed(seed: &[u8; 32]) -> Self {
+        let pair = PqdsaKeyPair::from_seed(&ML_DSA_65_SIGNING, seed).expect("any 32 bytes are a seed");
+        Self::try_from(pair.public_key().as_ref()).expect("it is a raw ML-DSA-65 key")
     }
 
     pub fn as_bytes(&self) -> &[u8] {

@@ -73,6 +73,12 @@ struct Naming {
     /// Use the key's validator account, whose address ends in ".node" and may be on another shard
     #[arg(long)]
     validator: bool,
+    #[command(flatten)]
+    shards: Shards,
+}
+
+#[derive(clap::Args)]
+pub struct Shards {
     /// The number of shards, if no network file is named
     #[arg(long, env = "NEUROCHAIN_SHARDS", value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_SHARDS)))]
     shards: Option<u32>,
@@ -101,8 +107,10 @@ impl Naming {
     fn account(&self, address: Address) -> Address {
         if self.validator { address.validator() } else { address }
     }
+}
 
-    fn shards(&self, context: &Context) -> anyhow::Result<Option<u32>> {
+impl Shards {
+    pub fn count(&self, context: &Context) -> anyhow::Result<Option<u32>> {
         Ok(if context.network.is_some() { Some(context.network_file()?.genesis.spec().shards) } else { self.shards })
     }
 }
@@ -121,7 +129,7 @@ fn print(context: &Context, address: Address, shards: Option<u32>, phrase: Optio
 
 impl New {
     pub fn run(self, context: &Context) -> anyhow::Result<Outcome> {
-        let shards = self.naming.shards(context)?;
+        let shards = self.naming.shards.count(context)?;
         let key = match (self.shard, shards) {
             (None, _) => SecretKey::generate(),
             (Some(shard), Some(shards)) if shard < shards => {
@@ -148,7 +156,7 @@ impl New {
 
 impl Recover {
     pub fn run(self, context: &Context) -> anyhow::Result<Outcome> {
-        let shards = self.naming.shards(context)?;
+        let shards = self.naming.shards.count(context)?;
         let mut phrase = Zeroizing::new(String::new());
         if prompt::is_interactive() {
             phrase = prompt::hidden("The 24 words, on one line: ", "pipe the words to stdin")?;
@@ -165,6 +173,6 @@ impl Show {
     pub fn run(self, context: &Context) -> anyhow::Result<Outcome> {
         let address = self.naming.account(KeyFile::read(&self.key)?.address());
         let phrase = self.phrase.then(|| prompt::unlock(&self.key).map(|key| keys::phrase(&key))).transpose()?;
-        print(context, address, self.naming.shards(context)?, phrase.as_ref().map(|phrase| phrase.as_str()))
+        print(context, address, self.naming.shards.count(context)?, phrase.as_ref().map(|phrase| phrase.as_str()))
     }
 }

@@ -3,6 +3,7 @@
 mod account;
 mod advice;
 mod cancel;
+mod derive;
 pub mod keys;
 mod options;
 mod pay;
@@ -12,6 +13,7 @@ mod send;
 pub mod show;
 pub mod signing;
 mod status;
+mod sweep;
 
 use neurochain_shared::Amount;
 use neurochain_wallet::Client;
@@ -40,11 +42,13 @@ enum Command {
     New(keys::New),
     Recover(keys::Recover),
     Show(keys::Show),
+    Derive(derive::Derive),
     Balance(account::Balance),
     History(account::History),
     Send(send::Send),
     Submit(send::Submit),
     Pay(pay::Pay),
+    Sweep(sweep::Sweep),
     Status(status::Status),
     Verify(status::Verify),
     Pending(pending::Pending),
@@ -57,11 +61,13 @@ impl Args {
             Command::New(args) => args.run(context),
             Command::Recover(args) => args.run(context),
             Command::Show(args) => args.run(context),
+            Command::Derive(args) => args.run(context),
             Command::Balance(args) => args.run(context).await,
             Command::History(args) => args.run(context).await,
             Command::Send(args) => args.run(context).await,
             Command::Submit(args) => args.run(context).await,
             Command::Pay(args) => args.run(context).await,
+            Command::Sweep(args) => args.run(context).await,
             Command::Status(args) => args.run(context).await,
             Command::Verify(args) => args.run(context),
             Command::Pending(args) => args.run(context).await,

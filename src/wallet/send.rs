@@ -26,7 +26,7 @@ pub struct Send {
     /// The recipient, on any shard
     #[arg(long, value_name = "ADDRESS")]
     to: Address,
-    /// Such as 12.5, with at most six decimals
+    /// Such as 12.5, with at most six decimals. `wallet sweep` sends a whole balance
     #[arg(long, value_name = "NRO", value_parser = amount, allow_negative_numbers = true)]
     amount: Amount,
     /// Up to 128 bytes for the recipient. Anyone can read it

@@ -6,6 +6,7 @@
 mod audit;
 mod channel;
 mod client;
+mod derive;
 mod endpoints;
 mod error;
 mod history;
@@ -24,10 +25,13 @@ mod wait;
 pub use audit::{Audit, ShardBooks};
 pub use channel::ChannelWarning;
 pub use client::{Client, intent};
+pub use derive::DerivedKeys;
 pub use error::Error;
 pub use history::{History, HistoryEntry};
 pub use neurochain_shared::{IncludedTransaction, NodeStatus, Refusal, RefusalCode, Standing, printable};
-pub use pay::{Cancellation, Declined, Fees, Journal, JournalPlaces, Notice, Order, Part, PartState, Payer, Terms};
+pub use pay::{
+    Cancellation, Declined, Fees, Journal, JournalPlaces, Notice, Order, Part, PartState, Payer, Swept, Terms,
+};
 pub use reports::{AccountReport, ChannelReport, Outcome, ShardReport, ValidatorReport, ValidatorsReport};
 pub use restart::{Acceptance, RestartProgress};
 pub use tolerance::ToleranceWarning;

@@ -9,6 +9,7 @@ mod pending;
 mod proofs;
 pub mod proxy;
 mod retries;
+mod sweeps;
 
 use std::process::Stdio;
 

@@ -15,6 +15,7 @@ mod order;
 mod payer;
 mod repeats;
 mod settle;
+mod sweep;
 mod terms;
 #[cfg(test)]
 mod tests;
@@ -27,5 +28,6 @@ pub use locate::JournalPlaces;
 pub use order::{Order, Part, PartState};
 pub use payer::Payer;
 pub(crate) use repeats::uncovered;
+pub use sweep::Swept;
 pub use terms::{Fees, Terms};
 pub use turn::Notice;

@@ -90,6 +90,8 @@ pub struct Order {
     pub(super) closed: bool,
     /// A list's reference, for the command that claimed it.
     pub(super) reference: Option<String>,
+    /// Whether the command that claimed it is a sweep, whose amount is set each time that it is signed.
+    pub(super) takes_all: bool,
     /// `None` if another command holds it.
     pub(super) lock: Option<File>,
 }
@@ -182,7 +184,7 @@ impl Order {
         };
         let mut parts = signed_files(&dir)?.iter().map(|path| read_part(path)).collect::<Result<Vec<_>, _>>()?;
         parts.sort_by_key(|part| part.transaction.nonce);
-        Ok(Self { closed: Self::is_closed(&dir)?, dir, parts, reference: None, lock })
+        Ok(Self { closed: Self::is_closed(&dir)?, dir, parts, reference: None, takes_all: false, lock })
     }
 
     pub(super) fn is_closed(dir: &Path) -> Result<bool, FileError> {

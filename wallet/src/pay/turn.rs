@@ -100,6 +100,9 @@ impl<'a> Turn<'a> {
                 intents.iter_mut().for_each(|intent| intent.fee += Amount(1));
             }
         }
+        if own.takes_all {
+            self.take_all(own, &mut intents[0]).await?;
+        }
         for transaction in self.sign(own, intents)? {
             own.add(transaction, self.checkpoint)?;
         }
@@ -167,14 +170,33 @@ impl<'a> Turn<'a> {
         Ok(intent)
     }
 
+    /// The balance, less what the parts that it does not yet show will take.
+    fn spendable(&self, own: &Order, account: Account) -> Amount {
+        let waiting = self.parts(own).filter(|part| part.holds_nonce() && part.transaction.nonce >= account.nonce);
+        less(account.balance, waiting.map(|part| part.transaction.cost()).sum())
+    }
+
+    /// Sets a payment's amount to all that is proven to be spendable after its fee. No fee depends on the amount.
+    async fn take_all(&self, own: &Order, sweep: &mut Intent) -> Result<(), Error> {
+        // Payments that wait behind other free nonces must still be able to use those up.
+        let last = self.parts(own).filter(|part| part.is_waiting()).map(|part| part.transaction.nonce).max();
+        let voids = self.plan_voids(own, last.unwrap_or_default()).await?;
+        let reserved = voids.iter().filter(|void| void.nonce != sweep.nonce).map(Intent::cost).sum();
+        let available = less(self.spendable(own, self.balance.account), reserved);
+        if available <= sweep.fee {
+            let needed = (sweep.fee + Amount(1)).into();
+            return Err(Error::InsufficientBalance { address: sweep.sender, needed, available });
+        }
+        if let Action::Pay(outputs) = &mut sweep.action {
+            outputs[0].amount = available.saturating_sub(sweep.fee);
+        }
+        Ok(())
+    }
+
     /// Checks the funds for all of them first, so that a list is not paid by half.
     fn sign(&self, own: &Order, intents: Vec<Intent>) -> Result<Vec<Transaction>, Error> {
-        let spendable = |account: Account| {
-            let waiting = self.parts(own).filter(|part| part.holds_nonce() && part.transaction.nonce >= account.nonce);
-            let promised: Total = waiting.map(|part| part.transaction.cost()).sum();
-            account.balance.saturating_sub(Amount(promised.0.try_into().unwrap_or(u64::MAX)))
-        };
-        let available = spendable(self.balance.account).max(spendable(self.balance.claimed.account));
+        let available =
+            self.spendable(own, self.balance.account).max(self.spendable(own, self.balance.claimed.account));
         let needed: Total = intents.iter().map(Intent::cost).sum();
         if needed > available.into() {
             return Err(Error::InsufficientBalance { address: self.payer.journal.sender, needed, available });
@@ -182,6 +204,10 @@ impl<'a> Turn<'a> {
         let scheme = self.payer.client.genesis().network().scheme;
         intents.into_iter().map(|intent| Ok(intent.sign(&self.payer.key, scheme)?)).collect()
     }
+}
+
+fn less(amount: Amount, taken: Total) -> Amount {
+    amount.saturating_sub(Amount(taken.0.try_into().unwrap_or(u64::MAX)))
 }
 
 /// Sends the chosen parts that have not ended, and returns the refusals. `None` if no node answered.
