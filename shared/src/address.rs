@@ -4,18 +4,17 @@ use std::fmt;
 use std::hash::Hasher;
 use std::str::FromStr;
 
+use bech32::Bech32m;
 use bech32::primitives::decode::{CheckedHrpstring, CheckedHrpstringError};
-use bech32::{Bech32m, Hrp};
 use borsh::{BorshDeserialize, BorshSerialize};
 use fnv::FnvHasher;
 
+use crate::address_text::{PLAIN_LENGTH, plain_text};
 use crate::{Hash, PublicKey};
 
 pub type ShardId = u32;
 
-const PREFIX: Hrp = Hrp::parse_unchecked("nro");
 const VALIDATOR_SUFFIX: &str = ".node";
-const PLAIN_LENGTH: usize = 62;
 
 /// The name of an account: the hash of its key, and whether it is that key's validator account.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, BorshSerialize, BorshDeserialize)]
@@ -71,7 +70,15 @@ impl Address {
     }
 
     pub fn shard(&self, shards: u32) -> ShardId {
-        if shards == 1 { 0 } else { shard_of(&self.to_string(), shards) }
+        if shards == 1 { 0 } else { self.with_text(|text| shard_of(text, shards)) }
+    }
+
+    fn with_text<T>(&self, read: impl FnOnce(&str) -> T) -> T {
+        let mut text = [0; PLAIN_LENGTH + VALIDATOR_SUFFIX.len()];
+        text[..PLAIN_LENGTH].copy_from_slice(&plain_text(&self.key_hash));
+        text[PLAIN_LENGTH..].copy_from_slice(VALIDATOR_SUFFIX.as_bytes());
+        let length = if self.validator { text.len() } else { PLAIN_LENGTH };
+        read(str::from_utf8(&text[..length]).expect("it is ASCII"))
     }
 }
 
@@ -103,12 +110,7 @@ impl FromStr for Address {
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut text = String::with_capacity(PLAIN_LENGTH + VALIDATOR_SUFFIX.len());
-        bech32::encode_lower_to_fmt::<Bech32m, _>(&mut text, PREFIX, &self.key_hash.0).map_err(|_| fmt::Error)?;
-        if self.validator {
-            text.push_str(VALIDATOR_SUFFIX);
-        }
-        f.pad(&text)
+        self.with_text(|text| f.pad(text))
     }
 }
 

@@ -74,7 +74,6 @@ impl Certificate {
         Ok(check)
     }
 
-    /// Counts the power first, so that a hopeless certificate costs no signature check.
     pub fn verify(
         &self,
         domain: Domain,
@@ -82,6 +81,20 @@ impl Certificate {
         block: Hash,
         set: &ValidatorSet,
         scheme: &dyn Scheme,
+    ) -> Result<(), CertificateError> {
+        self.verify_unless(domain, height, block, set, scheme, |_| false)
+    }
+
+    /// Skips the signature of a precommit that `is_verified` against this very set. Counts the power first, so that a
+    /// hopeless certificate costs no signature check.
+    pub fn verify_unless(
+        &self,
+        domain: Domain,
+        height: u64,
+        block: Hash,
+        set: &ValidatorSet,
+        scheme: &dyn Scheme,
+        is_verified: impl Fn(&SignedVote) -> bool,
     ) -> Result<(), CertificateError> {
         let mut signers = BTreeSet::new();
         let mut members = Vec::new();
@@ -95,9 +108,11 @@ impl Certificate {
         if signed < set.quorum_power() {
             return Err(CertificateError::NoQuorum { signed, needed: set.quorum_power() });
         }
-        self.votes(domain, height, block).zip(members).try_for_each(|(vote, member)| {
-            let bad = |_| CertificateError::BadSignature { signer: vote.signer, round: self.round };
-            vote.verify_with(&member.key, scheme).map_err(bad)
-        })
+        self.votes(domain, height, block).zip(members).filter(|(vote, _)| !is_verified(vote)).try_for_each(
+            |(vote, member)| {
+                let bad = |_| CertificateError::BadSignature { signer: vote.signer, round: self.round };
+                vote.verify_with(&member.key, scheme).map_err(bad)
+            },
+        )
     }
 }

@@ -1,9 +1,9 @@
-//! ML-DSA-65, pure and with an empty context. fips204 makes keys and signs; aws-lc-rs verifies,
-//! because it is four times as fast and verifying is a node's main cost.
+//! ML-DSA-65, pure and with an empty context. fips204 makes keys and signs, and can do so repeatably. aws-lc-rs
+//! verifies and signs votes, a node's main costs, because it is four to six times as fast.
 
 use std::fmt;
 use std::str::FromStr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use aws_lc_rs::signature::{KeyPair, ML_DSA_65, ML_DSA_65_SIGNING, PqdsaKeyPair, UnparsedPublicKey};
 use borsh::{BorshDeserialize, BorshSerialize, io};
@@ -34,6 +34,11 @@ pub const SIGNATURE_BYTES: usize = ml_dsa_65::SIG_LEN;
 pub trait Scheme: Sealed + fmt::Debug + Send + Sync {
     fn sign(&self, key: &SecretKey, message: &[u8]) -> Signature;
     fn verify(&self, key: &PublicKey, message: &[u8], signature: &Signature) -> bool;
+
+    /// As valid as [`Self::sign`], but it may give other bytes each time.
+    fn sign_quickly(&self, key: &SecretKey, message: &[u8]) -> Signature {
+        self.sign(key, message)
+    }
 }
 
 /// Not exported.
@@ -53,6 +58,13 @@ impl Scheme for MlDsa65 {
     fn verify(&self, key: &PublicKey, message: &[u8], signature: &Signature) -> bool {
         UnparsedPublicKey::new(&ML_DSA_65, key.as_bytes()).verify(message, &signature.0).is_ok()
     }
+
+    fn sign_quickly(&self, key: &SecretKey, message: &[u8]) -> Signature {
+        let expand = || PqdsaKeyPair::from_seed(&ML_DSA_65_SIGNING, key.seed()).expect("any 32 bytes are a seed");
+        let mut signature = [0; SIGNATURE_BYTES];
+        key.0.quick.get_or_init(expand).sign(message, &mut signature).expect("the buffer fits a signature");
+        Signature(signature.into())
+    }
 }
 
 /// A private key, which its 32-byte seed determines. Wiped from memory when the last clone drops.
@@ -63,13 +75,15 @@ struct ExpandedKey {
     seed: Zeroizing<[u8; 32]>,
     private: ml_dsa_65::PrivateKey,
     public: PublicKey,
+    /// The same key, as aws-lc-rs holds it.
+    quick: OnceLock<PqdsaKeyPair>,
 }
 
 impl SecretKey {
     pub fn from_seed(seed: &[u8; 32]) -> Self {
         let (public, private) = ml_dsa_65::KG::keygen_from_seed(seed);
         let public = PublicKey::new(public.into_bytes());
-        Self(Arc::new(ExpandedKey { seed: Zeroizing::new(*seed), private, public }))
+        Self(Arc::new(ExpandedKey { seed: Zeroizing::new(*seed), private, public, quick: OnceLock::new() }))
     }
 
     /// A new key from the operating system's randomness.

@@ -5,6 +5,7 @@
 mod account;
 mod account_keys;
 mod address;
+mod address_text;
 mod amount;
 mod block;
 mod certificate;

@@ -5,7 +5,8 @@ use neurochain_shared::limits::{
 };
 use neurochain_shared::merkle::{Hashed, Tree};
 use neurochain_shared::{
-    Block, Body, Certificate, Delivery, Evidence, Header, SignedNote, Transaction, VerifiedCertificate,
+    Block, Body, Certificate, Delivery, Evidence, Header, SetId, SignedNote, SignedVote, Transaction,
+    VerifiedCertificate,
 };
 
 use crate::draft::Draft;
@@ -26,17 +27,29 @@ impl BlockBuilder {
     /// Starts the next block as the proposer of `round` would. `last_commit` must certify the
     /// parent's last block, and be `None` unless [`State::tip_has_certificate`].
     pub fn new(parent: &State, round: u32, last_commit: Option<Hashed<Certificate>>) -> Result<Self, BlockError> {
-        let tip = parent.tip();
+        Self::new_knowing(parent, round, last_commit, |_, _| false)
+    }
+
+    /// As [`Self::new`], given [`crate::Verifications::has_vote`].
+    pub fn new_knowing(
+        parent: &State,
+        round: u32,
+        last_commit: Option<Hashed<Certificate>>,
+        has_vote: impl Fn(SetId, &SignedVote) -> bool,
+    ) -> Result<Self, BlockError> {
+        let (tip, set) = (parent.tip(), parent.previous_set());
         if last_commit.is_some() != parent.tip_has_certificate() {
             return Err(BlockError::MisplacedLastCommit);
         }
         if let Some(certificate) = &last_commit {
-            certificate.verify(
+            let is_verified = |signed: &SignedVote| has_vote(set.id(), signed);
+            certificate.verify_unless(
                 parent.domain(),
                 tip.height,
                 tip.hash,
-                parent.previous_set(),
+                set,
                 parent.network().scheme,
+                is_verified,
             )?;
         }
         let signers = last_commit.as_ref().map(|commit| commit.signatures.iter().map(|by| by.signer).collect());

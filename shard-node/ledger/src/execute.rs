@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use neurochain_shared::{Block, Event, Header, PublicKey, ShardId, Transaction, VerifiedCertificate};
+use neurochain_shared::{
+    Block, Event, Header, PublicKey, SetId, ShardId, SignedVote, Transaction, VerifiedCertificate,
+};
 
 use crate::draft::Draft;
 use crate::verified::Signed;
@@ -28,18 +30,18 @@ pub struct Committed {
 
 /// Runs `block` on `parent` and requires the very header that this gives.
 pub fn execute(parent: &State, block: &Block) -> Result<Executed, BlockError> {
-    run(parent, block, |_| Signed::Unchecked, |_| Vec::new())
+    run(parent, block, |_| Signed::Unchecked, |_| Vec::new(), |_, _| false)
 }
 
 /// As [`execute`], without verifying again what `known` has proof of.
 pub fn execute_with(parent: &State, block: &Block, known: &impl Verifications) -> Result<Executed, BlockError> {
     let signed = |transaction: &Transaction| known.signature(transaction).map_or(Signed::Unchecked, Signed::Verified);
-    run(parent, block, signed, |source| known.certificates(source))
+    run(parent, block, signed, |source| known.certificates(source), |set, signed| known.has_vote(set, signed))
 }
 
-/// Runs a block from the node's own log. Its transactions' signatures were verified before it was logged.
+/// Runs a block from the node's own log. Its transactions and precommits were verified before it was logged.
 pub fn replay(parent: &State, block: &Block) -> Result<Executed, BlockError> {
-    run(parent, block, |_| Signed::Stored, |_| Vec::new())
+    run(parent, block, |_| Signed::Stored, |_| Vec::new(), |_, _| true)
 }
 
 fn run(
@@ -47,6 +49,7 @@ fn run(
     block: &Block,
     signed: impl Fn(&Transaction) -> Signed,
     certificates: impl Fn(ShardId) -> Vec<VerifiedCertificate>,
+    has_vote: impl Fn(SetId, &SignedVote) -> bool,
 ) -> Result<Executed, BlockError> {
     let Block { header, body } = block;
     if body.root() != header.tx_root {
@@ -64,7 +67,7 @@ fn run(
     let executed = match &body.restart {
         Some(set) => parent.run_restart(header, set)?,
         None => {
-            let mut builder = BlockBuilder::new(parent, header.round, body.last_commit.clone())?;
+            let mut builder = BlockBuilder::new_knowing(parent, header.round, body.last_commit.clone(), has_vote)?;
             body.notes.iter().try_for_each(|note| builder.add_note(note.clone()))?;
             for delivery in &body.deliveries {
                 builder.run_delivery(delivery.clone(), &certificates(delivery.source))?;

@@ -7,7 +7,8 @@ use std::ops::Deref;
 
 use neurochain_shared::merkle::{Hashed, Leaf};
 use neurochain_shared::{
-    ChannelPosition, Delivery, DeliveryError, Hash, ShardId, Signatures, Transaction, VerifiedCertificate,
+    ChannelPosition, Delivery, DeliveryError, Hash, SetId, ShardId, Signatures, SignedVote, Transaction,
+    VerifiedCertificate, encoded_len,
 };
 
 use crate::{State, TransactionError};
@@ -35,6 +36,8 @@ pub struct VerifiedDelivery {
 pub trait Verifications {
     fn signature(&self, transaction: &Transaction) -> Option<VerifiedSignature>;
     fn certificates(&self, source: ShardId) -> Vec<VerifiedCertificate>;
+    /// Whether these very bytes have been verified against `set`.
+    fn has_vote(&self, set: SetId, signed: &SignedVote) -> bool;
 }
 
 /// What is known of a transaction's signature as it runs.
@@ -134,6 +137,12 @@ impl VerifiedDelivery {
 
     /// Without what a destination at `position` has. The certificates that remain stay verified.
     pub fn trimmed(&self, position: ChannelPosition) -> Self {
-        Self { delivery: Hashed::new(self.delivery.trimmed(position)), certificates: self.certificates.clone() }
+        let trimmed = self.delivery.trimmed(position);
+        // Counting bytes is far cheaper than hashing them again.
+        let is_same = encoded_len(&trimmed) == self.delivery.size();
+        Self {
+            delivery: if is_same { self.delivery.clone() } else { Hashed::new(trimmed) },
+            certificates: self.certificates.clone(),
+        }
     }
 }

@@ -10,7 +10,7 @@ use neurochain_shared::merkle::Leaf;
 use neurochain_shared::{Block, CompactBody, Hash, Header, Proposal, SignedProposal, Transaction};
 
 use super::Input;
-use crate::message::{Message, ProposalMessage};
+use crate::message::{Message, Names, ProposalMessage};
 
 /// An honest proposer makes one. A further one is taken only once a quorum has voted for it.
 const MAX_PROPOSALS_PER_ROUND: usize = 2;
@@ -110,14 +110,22 @@ impl ProposalBook {
         self.candidates.values_mut().for_each(|candidate| candidate.offer(transaction));
     }
 
-    /// The proposal as a peer needs it, if we hold its whole block.
+    /// The proposal for peers that follow the shard, if we hold its whole block.
     pub fn message(&self, round: u32, block: &Hash) -> Option<Message> {
-        let Block { header, body } = self.candidate(block)?.block()?;
-        Some(Message::Proposal(Box::new(ProposalMessage {
-            signed: self.find(round, block)?.clone(),
-            header: header.clone(),
-            compact: body.compact(),
-        })))
+        self.message_naming(round, block, Names::take_if_large)
+    }
+
+    /// The proposal for a peer that holds these deliveries, and perhaps nothing else.
+    pub fn answer(&self, round: u32, block: &Hash, held: &[Hash]) -> Option<Message> {
+        let held: BTreeSet<_> = held.iter().collect();
+        self.message_naming(round, block, |body| Names::take_deliveries(body, |hash| held.contains(hash)))
+    }
+
+    fn message_naming(&self, round: u32, block: &Hash, take: impl Fn(&mut CompactBody) -> Names) -> Option<Message> {
+        let (Block { header, body }, signed) = (self.candidate(block)?.block()?, self.find(round, block)?.clone());
+        let mut compact = body.compact();
+        let names = take(&mut compact);
+        Some(Message::Proposal(Box::new(ProposalMessage { signed, header: header.clone(), compact, names })))
     }
 }
 

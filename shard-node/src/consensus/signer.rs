@@ -118,7 +118,7 @@ impl Signer<'_> {
         self.record.signed.insert((height, round, step), content);
         self.record.span = Some((self.record.span.map_or(height, |(first, _)| first), height));
         self.journal.push(JournalEntry { height, record: Record::Signed { round, step, content } });
-        Ok(self.scheme.sign(self.key, message))
+        Ok(self.scheme.sign_quickly(self.key, message))
     }
 }
 

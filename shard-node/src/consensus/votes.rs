@@ -100,7 +100,7 @@ impl VoteBook {
         VoteProof { kind: ProofKind::Polka, height: self.height, round, votes }
     }
 
-    fn cast_by(&self, signer: Address, round: u32, kind: VoteKind) -> &[SignedVote] {
+    pub fn cast_by(&self, signer: Address, round: u32, kind: VoteKind) -> &[SignedVote] {
         self.votes.get(&(round, kind, signer)).map_or(&[], Vec::as_slice)
     }
 

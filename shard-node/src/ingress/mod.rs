@@ -10,9 +10,7 @@ mod vote;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use neurochain_ledger::{
-    State, TransactionError, Verifications, VerifiedDelivery, VerifiedSignature, VerifiedTransaction,
-};
+use neurochain_ledger::{State, TransactionError, VerifiedDelivery, VerifiedSignature, VerifiedTransaction};
 use neurochain_shared::merkle::Hashed;
 use neurochain_shared::{Account, Delivery, DeliveryError, ShardId, Transaction, TrustError, VerifiedCertificate};
 
@@ -178,14 +176,12 @@ impl Ingress {
     fn memory(&self) -> MutexGuard<'_, Memory> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
 
-impl Verifications for Ingress {
-    fn signature(&self, transaction: &Transaction) -> Option<VerifiedSignature> {
+    pub fn signature(&self, transaction: &Transaction) -> Option<VerifiedSignature> {
         self.memory().signature(transaction)
     }
 
-    fn certificates(&self, source: ShardId) -> Vec<VerifiedCertificate> {
+    pub fn certificates(&self, source: ShardId) -> Vec<VerifiedCertificate> {
         self.memory().certificates(source)
     }
 }

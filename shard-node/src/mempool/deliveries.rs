@@ -5,14 +5,20 @@
 
 use std::array;
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use neurochain_ledger::{BlockBuilder, Reception, State, VerifiedDelivery};
 use neurochain_shared::merkle::Hashed;
 use neurochain_shared::{ChannelPosition, ChannelState, Delivery, DeliveryError, ShardId};
 
+const RECENT_PER_SOURCE: usize = 3;
+
 #[derive(Default)]
-pub struct DeliveryPool(BTreeMap<ShardId, Vec<Waiting>>);
+pub struct DeliveryPool {
+    waiting: BTreeMap<ShardId, Vec<Waiting>>,
+    /// The last few of each counterparty since the last block, displaced or not. A proposal may name them.
+    recent: BTreeMap<ShardId, VecDeque<Hashed<Delivery>>>,
+}
 
 #[derive(Clone)]
 struct Waiting {
@@ -35,11 +41,16 @@ impl Waiting {
 
 impl DeliveryPool {
     pub fn is_empty(&self) -> bool {
-        self.0.values().all(Vec::is_empty)
+        self.waiting.values().all(Vec::is_empty)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Hashed<Delivery>> {
-        self.0.values().flatten().map(|waiting| waiting.verified.delivery())
+        self.waiting.values().flatten().map(|waiting| waiting.verified.delivery())
+    }
+
+    /// All that a proposal need only name.
+    pub fn known(&self) -> impl Iterator<Item = &Hashed<Delivery>> {
+        self.iter().chain(self.recent.values().flatten())
     }
 
     /// Returns the delivery as it is kept, or `None` if the pool has stronger ones.
@@ -49,7 +60,12 @@ impl DeliveryPool {
         verified: &VerifiedDelivery,
     ) -> Result<Option<Hashed<Delivery>>, DeliveryError> {
         let new = Waiting::new(state, verified)?;
-        let held = self.0.entry(verified.delivery().source).or_default();
+        let recent = self.recent.entry(verified.delivery().source).or_default();
+        if !recent.contains(new.verified.delivery()) {
+            recent.push_front(new.verified.delivery().clone());
+            recent.truncate(RECENT_PER_SOURCE);
+        }
+        let held = self.waiting.entry(verified.delivery().source).or_default();
         let mut rivals = vec![new.clone()];
         rivals.extend(held.iter().cloned());
         // Among equals the last wins, which is never the newcomer.
@@ -68,8 +84,8 @@ impl DeliveryPool {
 
     pub(super) fn fill(&self, builder: &mut BlockBuilder) {
         // Each counterparty goes first in turn, in case the room runs out.
-        let first = builder.state().height() as usize % self.0.len().max(1);
-        for waiting in self.0.values().cycle().skip(first).take(self.0.len()).flatten() {
+        let first = builder.state().height() as usize % self.waiting.len().max(1);
+        for waiting in self.waiting.values().cycle().skip(first).take(self.waiting.len()).flatten() {
             if let Ok(trimmed) = Waiting::new(builder.state(), &waiting.verified) {
                 // What does not fit waits, and what is no longer valid goes at the next commit.
                 let _ = builder.add_verified_delivery(&trimmed.verified);
@@ -78,11 +94,12 @@ impl DeliveryPool {
     }
 
     pub(super) fn after_commit(&mut self, parent: &State, state: &State) {
+        self.recent.clear();
         // Only a delivery changes what another may do, also on other channels: they share the supply.
         if state.counterparties().all(|counterparty| state.position(counterparty) == parent.position(counterparty)) {
             return;
         }
-        for held in self.0.values_mut() {
+        for held in self.waiting.values_mut() {
             *held = held.iter().filter_map(|waiting| Waiting::new(state, &waiting.verified).ok()).collect();
         }
     }

@@ -1,5 +1,8 @@
 //! The parts that the height driver and the body fetcher work with, lent for one call.
 
+use neurochain_ledger::{Verifications, VerifiedSignature};
+use neurochain_shared::{SetId, ShardId, SignedVote, Transaction, VerifiedCertificate};
+
 use super::Effects;
 use super::chain::Chain;
 use super::guard::SigningGuard;
@@ -26,5 +29,22 @@ pub(super) struct Context<'a> {
 impl Context<'_> {
     pub fn broadcast(&mut self, message: Message) {
         self.effects.send_to(self.peers.ids(), message);
+    }
+}
+
+/// All that this node has verified, for the ledger to skip.
+pub(super) struct Checked<'a>(pub &'a Ingress, pub &'a Votes);
+
+impl Verifications for Checked<'_> {
+    fn signature(&self, transaction: &Transaction) -> Option<VerifiedSignature> {
+        self.0.signature(transaction)
+    }
+
+    fn certificates(&self, source: ShardId) -> Vec<VerifiedCertificate> {
+        self.0.certificates(source)
+    }
+
+    fn has_vote(&self, set: SetId, signed: &SignedVote) -> bool {
+        self.1.has(set, signed)
     }
 }

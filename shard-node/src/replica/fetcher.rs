@@ -47,7 +47,7 @@ impl BodyFetcher {
             let missing = cx.proposals.candidate(&block).and_then(|candidate| candidate.missing());
             match missing.filter(|wanted| !wanted.is_empty()) {
                 Some(wanted) => cx.effects.send(peer, Message::GetTransactions { height, block, wanted }),
-                None => cx.effects.send(peer, Message::GetProposal { height, round, block }),
+                None => ask_for_proposal(cx, peer, round, block),
             }
         }
     }
@@ -74,7 +74,12 @@ fn likely_holders(cx: &Context, round: u32, block: Hash) -> Vec<PeerId> {
     if peers.is_empty() { cx.peers.ids().collect() } else { peers }
 }
 
-/// Files a proposal, and asks its sender at once for the transactions that the mempool lacks.
+fn ask_for_proposal(cx: &mut Context, peer: PeerId, round: u32, block: Hash) {
+    let held = cx.mempool.deliveries.known().map(Leaf::leaf_hash).collect();
+    cx.effects.send(peer, Message::GetProposal { height: cx.chain.next_height(), round, block, held });
+}
+
+/// Files a proposal, and asks its sender at once for the parts that we lack.
 pub(super) fn take_proposal(cx: &mut Context, peer: PeerId, message: ProposalMessage, our_round: u32) {
     let Proposal { height, round, block, .. } = message.signed.proposal;
     let (state, votes) = (cx.chain.state(), cx.votes.current());
@@ -93,13 +98,25 @@ pub(super) fn take_proposal(cx: &mut Context, peer: PeerId, message: ProposalMes
 
     cx.proposals.add_proposal(message.signed);
     let candidate = cx.proposals.add_header(message.header);
-    let had_compact = candidate.missing().is_some();
-    if !candidate.add_compact(message.compact, |hash| cx.mempool.transactions.by_leaf_hash(hash).cloned()) {
-        return tracing::warn!(
-            "peer {peer} sent a body that does not match tx_root at height {height}; fetching it again"
-        );
+    if candidate.missing().is_some() {
+        return;
     }
-    if let Some(wanted) = candidate.missing().filter(|wanted| !had_compact && !wanted.is_empty()) {
+    let compact = message.names.restore(
+        message.compact,
+        |round, signer| cx.votes.for_tip(state, round, signer),
+        |hash| cx.mempool.deliveries.known().find(|delivery| delivery.leaf_hash() == *hash).cloned(),
+    );
+    let at_hand = |hash: &Hash| cx.mempool.transactions.by_leaf_hash(hash).cloned();
+    if !compact.is_some_and(|compact| candidate.add_compact(compact, at_hand)) {
+        if message.names.is_empty() {
+            tracing::warn!("peer {peer} sent a body that does not match tx_root at height {height}; fetching it again");
+        } else if !is_known {
+            // Also if a precommit has another signature here. After this once, the fetcher asks in its own time.
+            ask_for_proposal(cx, peer, round, block);
+        }
+        return;
+    }
+    if let Some(wanted) = candidate.missing().filter(|wanted| !wanted.is_empty()) {
         cx.effects.send(peer, Message::GetTransactions { height, block, wanted });
     }
 }
@@ -110,11 +127,12 @@ pub(super) fn proposal_answer(
     height: u64,
     round: u32,
     block: Hash,
+    held: &[Hash],
 ) -> Option<Message> {
     if height < chain.next_height() {
         return Some(chain.block_answer(height));
     }
-    proposals.message(round, &block)
+    proposals.answer(round, &block, held)
 }
 
 pub(super) fn transactions_answer(
@@ -145,7 +163,7 @@ mod tests {
         for now in [0, 149, 150, 299, 300] {
             fetcher.advance(&mut parts.at(ms(now)), 0, None);
         }
-        let request = |peer| (vec![PeerId(peer)], Message::GetProposal { height: 1, round: 0, block });
+        let request = |peer| (vec![PeerId(peer)], Message::GetProposal { height: 1, round: 0, block, held: vec![] });
         assert_eq!((parts.sent(), fetcher.deadline()), (vec![request(1), request(3)], Some(ms(600))));
         fetcher.advance(&mut parts.at(ms(600)), 1, None);
         assert_eq!((parts.sent(), fetcher.deadline()), (vec![], None));

@@ -251,8 +251,10 @@ impl Replica {
                 let round = self.round();
                 fetcher::take_proposal(&mut self.lend().2, peer, *proposal, round);
             }
-            Message::GetProposal { height, round, block } => {
-                self.serve(peer, |this| fetcher::proposal_answer(&this.chain, &this.proposals, height, round, block));
+            Message::GetProposal { height, round, block, held } => {
+                self.serve(peer, |this| {
+                    fetcher::proposal_answer(&this.chain, &this.proposals, height, round, block, &held)
+                });
             }
             Message::GetTransactions { height, block, wanted } => {
                 self.serve(peer, |this| {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use neurochain_ledger::State;
 use neurochain_shared::merkle::Hashed;
-use neurochain_shared::{Address, Certificate, SignedVote, VoteError, VoteKind};
+use neurochain_shared::{Address, Certificate, SetId, SignedVote, VoteError, VoteKind};
 
 use crate::consensus::{Addition, VoteBook};
 use crate::ingress::VerifiedVote;
@@ -69,6 +69,18 @@ impl Votes {
     /// The height of its newest vote, or else the first at which we listened.
     pub fn last_heard(&self, validator: &Address) -> u64 {
         self.newest_of(validator).map_or(0, |signed| signed.vote.height).max(self.first_height)
+    }
+
+    /// Whether these very bytes are in a book of `set`.
+    pub fn has(&self, set: SetId, signed: &SignedVote) -> bool {
+        self.at(signed.vote.height)
+            .is_some_and(|book| book.set().id() == set && book.first_like(signed) == Some(signed))
+    }
+
+    /// A validator's precommit for the last block.
+    pub fn for_tip(&self, state: &State, round: u32, signer: Address) -> Option<SignedVote> {
+        let mut cast = self.books[1].cast_by(signer, round, VoteKind::Precommit).iter();
+        cast.find(|signed| signed.vote.block == Some(state.tip().hash)).cloned()
     }
 
     /// The last block's certificate, with the precommits that came late.

@@ -34,7 +34,7 @@ fn whichever_write_or_sync_fails_all_that_was_sent_survives_a_power_cut() {
             continue;
         }
         assert!(!announced, "step {steps}: it lost a block that it had announced");
-        node.hear(0, Message::GetProposal { height: 1, round: 0, block: block.header.hash() });
+        node.hear(0, Message::GetProposal { height: 1, round: 0, block: block.header.hash(), held: vec![] });
         assert!(!sent[0] || node.last_proposal().is_some(), "step {steps}: it lost a body that it voted for");
         // A node that had forgotten its votes would now cast nil ones.
         node.hear_votes([shard.vote(3, Prevote, 0, None)]);

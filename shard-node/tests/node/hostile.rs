@@ -18,7 +18,7 @@ fn no_altered_message_panics_or_keeps_the_node_from_the_true_block() {
         Message::Status(shard.status()),
         Message::Vote(shard.vote(0, Prevote, 0, Some(&block))),
         shard.proof(ProofKind::RoundReached, shard.votes(&[0, 1], Prevote, 0, Some(&block))),
-        Message::GetProposal { height: 1, round: 0, block: hash },
+        Message::GetProposal { height: 1, round: 0, block: hash, held: vec![] },
         Message::GetTransactions { height: 1, block: hash, wanted: vec![hash] },
         Message::Proposal(Box::new(shard.proposal(&block))),
         Message::BlockTransactions(transactions.clone()),
@@ -65,7 +65,7 @@ fn small_requests_cannot_make_a_node_send_without_limit() {
     let (hash, wanted) = (block.header.hash(), block.body.transactions.iter().map(Leaf::leaf_hash).collect());
     let requests = [
         Message::GetTransactions { height: 1, block: hash, wanted },
-        Message::GetProposal { height: 1, round: 0, block: hash },
+        Message::GetProposal { height: 1, round: 0, block: hash, held: vec![] },
     ];
 
     // Strangers share one allowance, since anyone can make keys.

@@ -220,7 +220,7 @@ fn what_one_validator_can_make_the_node_keep_is_bounded() {
 
     let is_kept = |block: &&Block| {
         let (round, block) = (block.header.round, block.header.hash());
-        node.hear(1, Message::GetProposal { height: 1, round, block });
+        node.hear(1, Message::GetProposal { height: 1, round, block, held: vec![] });
         node.last_proposal().is_some_and(|answer| answer.header.hash() == block)
     };
     assert_eq!(versions.iter().chain([&far]).filter(is_kept).count(), 2);
@@ -259,7 +259,7 @@ fn a_wrong_body_does_not_block_the_right_one(is_early: bool) {
     node.sent.clear();
     node.wait(secs(2));
     assert_eq!((node.height(), node.replica.health().condition), (0, Condition::Ok));
-    let request = Message::GetProposal { height: 1, round: 0, block: block.header.hash() };
+    let request = Message::GetProposal { height: 1, round: 0, block: block.header.hash(), held: vec![] };
     assert!(node.messages().any(|message| *message == request), "it fetches the body again");
 
     node.hear_proposal(shard.proposal(&block));

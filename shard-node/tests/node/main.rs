@@ -7,6 +7,7 @@ mod history;
 mod hostile;
 mod late;
 mod mempool;
+mod names;
 mod pace;
 mod restart;
 mod restored;

@@ -60,7 +60,7 @@ fn a_certificate_is_verified_once_from_the_relayer_to_the_block_also_when_it_is_
     assert!(node.replica.mempool().deliveries.iter().map(|held| &**held).eq([&trimmed]));
 
     let block = block_with(&shard, &trimmed);
-    assert_eq!(cost(&mut node, proposed(&shard, &block)), (0, 1 + OTHERS.len()), "the proposal and its last commit");
+    assert_eq!(cost(&mut node, proposed(&shard, &block)), (0, 1), "only the proposal: its last commit is known");
     assert!(node.has_cast(2, 0, Step::Prevote, Some(&block)));
 }
 

@@ -7,7 +7,7 @@ use neurochain_shared::Hash;
 
 use crate::consensus::Verdict;
 use crate::replica::BlockWrite;
-use crate::replica::context::Context;
+use crate::replica::context::{Checked, Context};
 
 /// How far a header's time may be ahead of our clock before its proposal has to wait.
 const CLOCK_TOLERANCE_MS: u64 = 500;
@@ -20,7 +20,7 @@ pub(super) fn build(cx: &mut Context, round: u32) -> Result<Hash, BlockError> {
         .tip_certificate()
         .filter(|_| state.tip_has_certificate())
         .map(|certificate| cx.votes.last_commit(state, certificate));
-    let mut builder = BlockBuilder::new(state, round, last_commit)?;
+    let mut builder = BlockBuilder::new_knowing(state, round, last_commit, |set, signed| cx.votes.has(set, signed))?;
     cx.mempool.fill(state, &mut builder);
     let executed = builder.finish(cx.now.unix_ms);
     let block = executed.block().header.hash();
@@ -48,8 +48,11 @@ pub(super) fn wait_for(cx: &Context, round: u32, block: &Hash) -> Option<Duratio
 pub(super) fn judge(cx: &mut Context, block: &Hash) -> bool {
     let Some(candidate) = cx.proposals.candidate_mut(block) else { return false };
     if let (None, Some(whole)) = (&candidate.verdict, candidate.block()) {
-        let (result, proposer, height) =
-            (execute_with(cx.chain.state(), whole, cx.ingress), whole.header.proposer, whole.header.height);
+        let (result, proposer, height) = (
+            execute_with(cx.chain.state(), whole, &Checked(cx.ingress, cx.votes)),
+            whole.header.proposer,
+            whole.header.height,
+        );
         match &result {
             Err(error @ BlockError::StateDivergence { .. }) => {
                 tracing::error!("STATE DIVERGENCE from {proposer} at height {height}: {error}")
@@ -70,7 +73,7 @@ pub(super) fn run_decided(cx: &mut Context, block: &Hash) -> Option<Result<Execu
     let candidate = cx.proposals.candidate_mut(block)?;
     let executed = match candidate.verdict.take_if(|verdict| matches!(verdict, Verdict::Valid(_))) {
         Some(Verdict::Valid(executed)) => Ok(*executed),
-        _ => execute_with(cx.chain.state(), candidate.block()?, cx.ingress),
+        _ => execute_with(cx.chain.state(), candidate.block()?, &Checked(cx.ingress, cx.votes)),
     };
     Some(executed.inspect(|_| log_body(cx, block)))
 }

@@ -76,7 +76,12 @@ impl Shard {
         let (domain, height) = (self.state.domain(), self.height());
         let proposal = Proposal { domain, height, round, pol_round, block: block.header.hash() };
         let signed = proposal.sign(&self.key(self.proposer(round)), self.state.network().scheme);
-        ProposalMessage { signed, header: block.header.clone(), compact: block.body.compact() }
+        ProposalMessage {
+            signed,
+            header: block.header.clone(),
+            compact: block.body.compact(),
+            names: Default::default(),
+        }
     }
 
     pub fn vote(&self, signer: usize, kind: VoteKind, round: u32, block: Option<&Block>) -> SignedVote {

@@ -1,5 +1,7 @@
 //! What the nodes of a shard say to each other.
 
+mod names;
+
 use borsh::{BorshDeserialize, BorshSerialize};
 use neurochain_shared::merkle::Hashed;
 use neurochain_shared::{
@@ -7,6 +9,7 @@ use neurochain_shared::{
     Transaction,
 };
 
+pub use self::names::Names;
 use crate::peer::Lane;
 
 /// In [`Message::Transactions`].
@@ -23,6 +26,8 @@ pub enum Message {
         height: u64,
         round: u32,
         block: Hash,
+        /// The deliveries that the answer need only name.
+        held: Vec<Hash>,
     },
     /// Asks by leaf hash for transactions of a proposed block.
     GetTransactions {
@@ -86,7 +91,9 @@ pub struct Status {
 pub struct ProposalMessage {
     pub signed: SignedProposal,
     pub header: Header,
+    /// Without the parts in `names`.
     pub compact: CompactBody,
+    pub names: Names,
 }
 
 /// Votes of one round that count only together.
