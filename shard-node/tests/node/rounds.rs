@@ -16,7 +16,7 @@ fn lock_on(shard: &Shard, node: &mut Node, block: &Block) {
 
 #[test]
 fn a_locked_block_is_proposed_again_unchanged_also_after_a_power_cut() {
-    let (shard, home) = (Shard::new(4), Home::new());
+    let (shard, home) = (Shard::repeatable(4), Home::new());
     let mut node = Node::open(&home, &shard, settings(&shard, US)).among(&shard, &OTHERS);
     let block = shard.block_with(0, &[shard.payment(0)]);
     lock_on(&shard, &mut node, &block);
@@ -85,7 +85,7 @@ fn a_lock_yields_only_to_a_proven_later_quorum() {
 
 #[test]
 fn a_restarted_proposer_sends_the_same_proposal_again_at_once() {
-    let (shard, home) = (Shard::new(4), Home::new());
+    let (shard, home) = (Shard::repeatable(4), Home::new());
     let mut node = Node::open(&home, &shard, settings(&shard, 0)).among(&shard, &[1, 2, 3]);
     node.wait(EMPTY_WAIT);
     let proposal = node.last_proposal().unwrap();

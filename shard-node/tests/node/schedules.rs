@@ -25,7 +25,7 @@ struct Script {
 
 impl Script {
     fn new(validators: usize, round: u32) -> Self {
-        let shard = Shard::new(validators);
+        let shard = Shard::repeatable(validators);
         let (block, mut after) = (shard.block(round), shard.clone());
         after.decide(&block, &shard.all_but(0));
         let proposers = [shard.proposer(round), after.proposer(0), 0];

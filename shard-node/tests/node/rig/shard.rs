@@ -24,6 +24,11 @@ impl Shard {
         Self::of(Fixture::new(2, validators), 0)
     }
 
+    /// For a test that compares what a node signs, byte for byte. Real votes are hedged.
+    pub fn repeatable(validators: usize) -> Self {
+        Self::of(Fixture::builder().validators(validators).simulated().build(), 0)
+    }
+
     pub fn of(fixture: Fixture, shard: ShardId) -> Self {
         Self { state: State::genesis(&fixture.genesis, shard).unwrap(), fixture, decided: Vec::new() }
     }
