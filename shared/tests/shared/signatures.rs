@@ -121,7 +121,7 @@ fn a_malformed_transaction_cannot_be_made() {
 
 #[test]
 fn a_quick_signature_is_the_same_keys_and_is_hedged() {
-    let key = SecretKey::from_seed(&[7; 32]);
+    let key = neurochain_shared::SecretKey::from_seed(&[7; 32]);
     let [one, another] = [(); 2].map(|()| MlDsa65.sign_quickly(&key, b"vote"));
     assert!(one != another && MlDsa65.verify(key.public_key(), b"vote", &one));
     assert!(!MlDsa65.verify(key.public_key(), b"veto", &one));
