@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use neurochain_shared::{Address, NodeStatus, ProtocolVersion};
 
+use crate::check::CheckHealth;
+
 /// Being this few blocks behind a peer is part of keeping up.
 pub(crate) const NORMAL_LAG: u64 = 2;
 /// The consensus thread reports at least once a second.
@@ -28,6 +30,8 @@ pub struct Health {
     pub is_signing: bool,
     /// What is amiss with the time, also if that does no harm.
     pub clock: Option<String>,
+    /// One for each source that it checks.
+    pub checks: Vec<CheckHealth>,
     pub mempool_transactions: usize,
     pub mempool_bytes: usize,
     pub is_crowded: bool,
@@ -108,6 +112,7 @@ mod tests {
             not_signing: None,
             is_signing: true,
             clock: None,
+            checks: Vec::new(),
             mempool_transactions: 0,
             mempool_bytes: 0,
             is_crowded: false,

@@ -4,6 +4,7 @@
 //! [`run`] joins them to the network.
 
 mod api;
+pub mod check;
 pub mod clock;
 pub mod config;
 pub mod consensus;

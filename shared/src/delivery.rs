@@ -178,7 +178,10 @@ impl OutboxProof {
         if (self.cursor.leaf.source, self.cursor.leaf.destination) != channel {
             return Err(DeliveryError::WrongChannel);
         }
-        self.cursor.verify(root)?;
+        // Two headers prove a fork by themselves, and whoever has them may have no leaf under either.
+        if self.rival.is_none() {
+            self.cursor.verify(root)?;
+        }
         if let Some(grant) = &self.grant {
             if (grant.leaf.source, grant.leaf.destination) != channel {
                 return Err(DeliveryError::WrongChannel);

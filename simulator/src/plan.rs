@@ -130,6 +130,7 @@ impl Plan {
                 halt_height: None,
                 newest_version: protocol.map_or(ProtocolVersion::V1, |protocol| protocol.version),
                 lost_record: None,
+                checked: Vec::new(),
             },
             ordered_links: theme != Theme::Quarrel && dice.chance(60),
             relayers: dice.pick(&[1, 1, 1, 2]),

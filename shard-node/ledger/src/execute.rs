@@ -101,6 +101,10 @@ impl Executed {
         &self.block
     }
 
+    pub fn events(&self) -> &[Event] {
+        &self.draft.events
+    }
+
     /// # Panics
     /// If the block made or lost a coin. That is a bug in the rules, and nothing may build on it.
     pub fn commit(self) -> Committed {

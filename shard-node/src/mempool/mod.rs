@@ -88,7 +88,7 @@ mod tests {
         }
         source.include(&[fixture.user(1, 0).pay(source.state(), user.address, Amount(1))]).unwrap();
         let delivery = ingress.admit_delivery(&state, &Hashed::new(source.delivery_for(&state).unwrap())).unwrap();
-        mempool.deliveries.add(&state, &delivery).unwrap();
+        mempool.deliveries.add(&state, &delivery, |_| true).unwrap();
         assert!(mempool.add_evidence(&state, Hashed::new(double_sign(state.network(), &state.set().members()[0], 1))));
 
         let mut builder = chain.begin();

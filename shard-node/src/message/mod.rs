@@ -5,8 +5,8 @@ mod names;
 use borsh::{BorshDeserialize, BorshSerialize};
 use neurochain_shared::merkle::Hashed;
 use neurochain_shared::{
-    Address, CertifiedBlock, CompactBody, Delivery, Evidence, Hash, Header, SignedNote, SignedProposal, SignedVote,
-    Transaction,
+    Address, CertifiedBlock, CompactBody, Delivery, Evidence, Hash, Header, ShardId, SignedNote, SignedProposal,
+    SignedVote, Transaction,
 };
 
 pub use self::names::Names;
@@ -74,6 +74,11 @@ pub enum Message {
     Clock {
         unix_ms: u64,
     },
+    /// The sender checks `source`, and its node of that shard has executed these headers too.
+    Checked {
+        source: ShardId,
+        headers: Vec<Hash>,
+    },
 }
 
 /// What a node says it holds. Nothing in it is proven.
@@ -128,6 +133,7 @@ impl Message {
             | Self::GetVotesOf { .. }
             | Self::VotesOf { .. }
             | Self::Clock { .. }
+            | Self::Checked { .. }
             | Self::SameKey { .. } => Lane::Votes,
             Self::Proposal(_)
             | Self::BlockTransactions(_)

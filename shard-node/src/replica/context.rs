@@ -5,6 +5,7 @@ use neurochain_shared::{SetId, ShardId, SignedVote, Transaction, VerifiedCertifi
 
 use super::Effects;
 use super::chain::Chain;
+use super::checks::Checks;
 use super::guard::SigningGuard;
 use super::peers::Peers;
 use super::votes::Votes;
@@ -22,6 +23,7 @@ pub(super) struct Context<'a> {
     pub votes: &'a mut Votes,
     pub proposals: &'a mut ProposalBook,
     pub mempool: &'a mut Mempool,
+    pub checks: &'a mut Checks,
     pub guard: &'a mut SigningGuard,
     pub effects: &'a mut Effects,
 }

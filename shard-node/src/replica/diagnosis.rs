@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::chain::{Chain, Stop};
+use super::checks::Checks;
 use super::clocks::{Clocks, MAX_SKEW_MS};
 use super::driver::HeightDriver;
 use super::guard::SigningGuard;
@@ -21,6 +22,7 @@ pub(super) struct Diagnosis<'a> {
     pub patience: Duration,
     pub chain: &'a Chain,
     pub peers: &'a Peers,
+    pub checks: &'a Checks,
     pub clocks: &'a Clocks,
     pub votes: &'a Votes,
     pub driver: &'a HeightDriver,
@@ -43,6 +45,7 @@ impl Diagnosis<'_> {
             not_signing: self.not_signing().map(Into::into),
             is_signing: self.guard.is_signing(state),
             clock: self.skew().or_else(|| self.future_tip()),
+            checks: self.checks.health(self.now.elapsed),
             mempool_transactions: transactions.count(),
             mempool_bytes: transactions.bytes(),
             is_crowded: transactions.is_crowded(),

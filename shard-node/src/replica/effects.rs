@@ -5,6 +5,7 @@ use std::sync::Arc;
 use neurochain_ledger::Committed;
 use neurochain_shared::{Block, Certificate, CertifiedHeader};
 
+use crate::check::Question;
 use crate::consensus::JournalEntry;
 use crate::message::Message;
 use crate::peer::PeerId;
@@ -34,13 +35,19 @@ pub struct Effects {
     pub blocks: Vec<BlockWrite>,
     pub journal: Vec<JournalEntry>,
     pub messages: Vec<(Vec<PeerId>, Message)>,
+    /// For the checking nodes. They wait for no write.
+    pub questions: Vec<Question>,
     /// Whatever the signing record had lost can no longer count.
     pub record_is_whole: bool,
 }
 
 impl Effects {
     pub fn is_empty(&self) -> bool {
-        self.blocks.is_empty() && self.journal.is_empty() && self.messages.is_empty() && !self.record_is_whole
+        self.blocks.is_empty()
+            && self.journal.is_empty()
+            && self.messages.is_empty()
+            && self.questions.is_empty()
+            && !self.record_is_whole
     }
 
     /// Adds later effects, so that one sync serves both.
@@ -48,6 +55,7 @@ impl Effects {
         self.blocks.extend(later.blocks);
         self.journal.extend(later.journal);
         self.messages.extend(later.messages);
+        self.questions.extend(later.questions);
         self.record_is_whole |= later.record_is_whole;
     }
 

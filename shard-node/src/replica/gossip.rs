@@ -8,7 +8,8 @@ use crate::message::{MAX_TRANSACTIONS_PER_MESSAGE, Message};
 
 /// What a peer that has just connected would have been sent.
 pub(super) fn pooled(mempool: &Mempool, height: u64) -> Vec<Message> {
-    let deliveries = mempool.deliveries.iter().map(|delivery| Message::Delivery { height, delivery: delivery.clone() });
+    let deliveries = mempool.deliveries.iter().chain(mempool.deliveries.uncleared());
+    let deliveries = deliveries.map(|delivery| Message::Delivery { height, delivery: delivery.clone() });
     let evidence = mempool.evidence().map(|evidence| Message::Evidence { height, evidence: evidence.clone() });
     let notes = mempool.notes.iter().cloned().map(Message::Note);
     notes.chain(deliveries).chain(evidence).chain(transactions(mempool.transactions.local(), height)).collect()

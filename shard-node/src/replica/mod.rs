@@ -5,6 +5,7 @@
 
 mod allowances;
 mod chain;
+mod checks;
 mod clocks;
 mod context;
 mod diagnosis;
@@ -24,10 +25,13 @@ use std::time::Duration;
 
 use neurochain_ledger::{Executed, State, VerifiedDelivery, VerifiedTransaction};
 use neurochain_shared::merkle::Hashed;
-use neurochain_shared::{Certificate, CertifiedBlock, Evidence, Hash, SignedVote, Transaction, encoded_len};
+use neurochain_shared::{
+    Certificate, CertifiedBlock, Delivery, DeliveryError, Evidence, Hash, ShardId, SignedVote, Transaction, encoded_len,
+};
 
 use self::allowances::Allowances;
 use self::chain::Chain;
+use self::checks::{Checks, Consequences};
 use self::clocks::Clocks;
 use self::context::Context;
 use self::diagnosis::Diagnosis;
@@ -39,6 +43,7 @@ use self::peers::Peers;
 use self::start::Unreplayed;
 pub use self::start::{Recovered, Settings};
 use self::votes::Votes;
+use crate::check::{Answer, Fault};
 use crate::clock::Now;
 use crate::consensus::{self, Addition, ProposalBook};
 use crate::health::Health;
@@ -59,6 +64,8 @@ pub enum Input {
     Transactions(Vec<VerifiedTransaction>),
     /// From a relayer. It is accepted if the mempool then holds it or a stronger one.
     Delivery(VerifiedDelivery),
+    /// From the checking node of that source, to one of the effects' questions.
+    Checked(ShardId, Result<Answer, Fault>),
     /// For tests only: gives the replica a state that its shard does not have.
     #[cfg(feature = "fault-injection")]
     CorruptState,
@@ -77,6 +84,7 @@ pub struct Replica {
     votes: Votes,
     guard: SigningGuard,
     mempool: Mempool,
+    checks: Checks,
     sync: BlockSync,
     unreplayed: Unreplayed,
     // These three are made anew for each height.
@@ -101,6 +109,7 @@ impl Replica {
             votes: Votes::new(&state),
             guard: SigningGuard::new(&settings, &journal, now.elapsed),
             mempool: Mempool::default(),
+            checks: Checks::new(&settings.checked),
             sync: BlockSync::default(),
             unreplayed: Unreplayed::new(journal, undecided),
             driver: HeightDriver::new(&settings, Vec::new(), false, now.elapsed),
@@ -132,7 +141,7 @@ impl Replica {
 
     /// As of the last input or [`Self::advance`].
     pub fn health(&self) -> Health {
-        let Self { chain, peers, clocks, votes, driver, guard, sync, mempool, .. } = self;
+        let Self { chain, peers, clocks, votes, driver, guard, sync, mempool, checks, .. } = self;
         Diagnosis {
             now: self.now,
             patience: self.settings.patience(),
@@ -144,6 +153,7 @@ impl Replica {
             guard,
             sync,
             mempool,
+            checks,
         }
         .health()
     }
@@ -156,6 +166,7 @@ impl Replica {
                 self.peers.remove(peer);
                 self.guard.on_disconnected(peer);
                 self.sync.on_disconnected(peer);
+                self.checks.on_disconnected(peer);
             }
             Input::Message(peer, message) => {
                 self.on_message(peer, message);
@@ -163,6 +174,7 @@ impl Replica {
             }
             Input::Transactions(transactions) => return self.on_client_transactions(&transactions),
             Input::Delivery(delivery) => return vec![self.on_client_delivery(&delivery)],
+            Input::Checked(source, answer) => self.on_answer(source, answer),
             #[cfg(feature = "fault-injection")]
             Input::CorruptState => self.chain.corrupt(),
         }
@@ -204,6 +216,7 @@ impl Replica {
             for (peer, height) in self.sync.plan(self.chain.next_height(), now.elapsed) {
                 self.effects.send(peer, Message::GetBlock(height));
             }
+            self.effects.questions.extend(self.checks.questions(now.elapsed));
         }
         if now.elapsed >= self.next_heartbeat {
             self.next_heartbeat = now.elapsed + HEARTBEAT;
@@ -216,7 +229,12 @@ impl Replica {
 
     /// When [`Self::advance`] must run again if no input comes first.
     pub fn deadline(&self) -> Duration {
-        let deadlines = [self.driver.deadline(), self.fetcher.deadline(), self.sync.deadline(self.now.elapsed)];
+        let deadlines = [
+            self.driver.deadline(),
+            self.fetcher.deadline(),
+            self.sync.deadline(self.now.elapsed),
+            self.checks.deadline(),
+        ];
         deadlines.into_iter().flatten().filter(|_| self.chain.stop().is_none()).fold(self.next_heartbeat, Duration::min)
     }
 
@@ -225,6 +243,7 @@ impl Replica {
         self.effects.send(peer, Message::Status(self.chain.status()));
         self.guard.on_connected(peer, key_hash, self.now.elapsed, &mut self.effects);
         self.guard.ask_for_last_votes(self.chain.state(), &mut self.effects);
+        self.checks.greetings().for_each(|message| self.effects.send(peer, message));
         self.serve(peer, |this| {
             let round = this.driver.round_messages(this.votes.current(), &this.proposals);
             round.into_iter().chain(gossip::pooled(&this.mempool, this.chain.next_height()))
@@ -267,7 +286,7 @@ impl Replica {
             Message::Transactions { transactions, .. } => self.on_peer_transactions(&transactions),
             Message::Delivery { delivery, .. } => {
                 let verified = self.ingress.admit_delivery(state, &delivery);
-                if let Err(error) = verified.and_then(|verified| self.mempool.deliveries.add(state, &verified)) {
+                if let Err(error) = verified.and_then(|verified| self.pool_delivery(&verified)) {
                     tracing::trace!("dropped a peer's delivery: {error}");
                 }
             }
@@ -306,7 +325,13 @@ impl Replica {
                 self.guard.on_same_key(peer, running_ms);
                 self.obey_guard();
             }
-            Message::Proof(_) | Message::NoBlock(_) | Message::GetVotesOf { .. } => {}
+            Message::Checked { source, headers } if state.channel(source).is_some() => {
+                self.checks.on_voucher(peer, source, &headers);
+                if self.peers.validator(state, peer).is_some() {
+                    self.review_deliveries();
+                }
+            }
+            Message::Checked { .. } | Message::Proof(_) | Message::NoBlock(_) | Message::GetVotesOf { .. } => {}
         }
     }
 
@@ -391,10 +416,36 @@ impl Replica {
     }
 
     fn on_client_delivery(&mut self, delivery: &VerifiedDelivery) -> Result<(), AdmissionError> {
-        if let Some(delivery) = self.mempool.deliveries.add(self.chain.state(), delivery)? {
+        if let Some(delivery) = self.pool_delivery(delivery)? {
             self.broadcast(Message::Delivery { height: self.chain.next_height(), delivery });
         }
         Ok(())
+    }
+
+    fn pool_delivery(&mut self, verified: &VerifiedDelivery) -> Result<Option<Hashed<Delivery>>, DeliveryError> {
+        let (state, pool) = (self.chain.state(), &mut self.mempool.deliveries);
+        let kept = pool.add(state, verified, |new| self.checks.clears(new, state, &self.peers, &self.votes))?;
+        self.checks.seek(pool, self.now.elapsed);
+        Ok(kept)
+    }
+
+    fn review_deliveries(&mut self) {
+        let pool = &mut self.mempool.deliveries;
+        pool.review(|delivery| self.checks.clears(delivery, self.chain.state(), &self.peers, &self.votes));
+        self.checks.seek(pool, self.now.elapsed);
+    }
+
+    fn on_answer(&mut self, source: ShardId, answer: Result<Answer, Fault>) {
+        let Consequences { voucher, proofs } =
+            self.checks.on_answer(source, answer, &self.mempool.deliveries, self.now.elapsed);
+        voucher.into_iter().for_each(|message| self.broadcast(message));
+        for proof in proofs {
+            let verified = self.ingress.admit_delivery(self.chain.state(), &Hashed::new(proof));
+            if let Err(error) = verified.map_err(Into::into).and_then(|verified| self.on_client_delivery(&verified)) {
+                tracing::warn!("the two headers of shard {source} do not freeze its channel: {error}");
+            }
+        }
+        self.review_deliveries();
     }
 
     /// Every node passes new evidence on, so that an offender cannot keep it from the proposers.
@@ -484,6 +535,8 @@ impl Replica {
         self.votes.after_commit(self.chain.state());
         self.mempool.after_commit(&decided.committed.parent, self.chain.state(), self.now.elapsed);
         self.add_tip_votes(Some(&decided.certificate));
+        self.checks.after_commit();
+        self.review_deliveries();
         self.guard.after_commit(height);
         self.effects.blocks.push(BlockWrite::Decision(decided));
         self.next_heartbeat = self.now.elapsed;
@@ -518,7 +571,13 @@ impl Replica {
     }
 
     fn lend(&mut self) -> (&mut HeightDriver, &mut BodyFetcher, Context<'_>) {
-        let Self { driver, fetcher, chain, peers, ingress, votes, proposals, mempool, guard, effects, now, .. } = self;
-        (driver, fetcher, Context { now: *now, chain, peers, ingress, votes, proposals, mempool, guard, effects })
+        let Self {
+            driver, fetcher, chain, peers, ingress, votes, proposals, mempool, checks, guard, effects, now, ..
+        } = self;
+        (
+            driver,
+            fetcher,
+            Context { now: *now, chain, peers, ingress, votes, proposals, mempool, checks, guard, effects },
+        )
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use neurochain_ledger::State;
-use neurochain_shared::{Block, CertifiedHeader, ProtocolVersion, SecretKey};
+use neurochain_shared::{Block, CertifiedHeader, ProtocolVersion, SecretKey, ShardId};
 
 use crate::consensus::{Input, JournalEntry, Record};
 
@@ -22,6 +22,8 @@ pub struct Settings {
     pub newest_version: ProtocolVersion,
     /// Set if the data was emptied or replaced: a height at which this node had signed before that, or 0.
     pub lost_record: Option<u64>,
+    /// The sources of which its operator runs a checking node.
+    pub checked: Vec<ShardId>,
 }
 
 /// What the disk held at start.

@@ -6,6 +6,7 @@ use neurochain_shared::{Hash, Member, ProtocolVersion, SignedVote, Vote, VoteKin
 use neurochain_testkit::fixture::{self, Fixture, cast, secret_of};
 
 use super::chain::Chain;
+use super::checks::Checks;
 use super::context::Context;
 use super::guard::SigningGuard;
 use super::peers::Peers;
@@ -32,6 +33,7 @@ pub struct Parts {
     proposals: ProposalBook,
     mempool: Mempool,
     ingress: Ingress,
+    checks: Checks,
 }
 
 pub const fn ms(count: u64) -> Duration {
@@ -51,6 +53,7 @@ impl Parts {
             halt_height: None,
             newest_version: ProtocolVersion::NEWEST,
             lost_record: None,
+            checked: Vec::new(),
         };
         let (mut peers, mut guard, mut effects) =
             (Peers::default(), SigningGuard::new(&settings, &[], ms(0)), Effects::default());
@@ -58,14 +61,25 @@ impl Parts {
             peers.insert(peer, member.key.hash());
             guard.on_connected(peer, member.key.hash(), ms(0), &mut effects);
         }
-        let (votes, (proposals, mempool, ingress)) = (Votes::new(&state), Default::default());
+        let (votes, (proposals, mempool, ingress, checks)) = (Votes::new(&state), Default::default());
         let chain = Chain::new(state, None, 1, &settings);
-        Self { shard, settings, chain, peers, votes, guard, effects, proposals, mempool, ingress }
+        Self { shard, settings, chain, peers, votes, guard, effects, proposals, mempool, ingress, checks }
     }
 
     pub fn at(&mut self, elapsed: Duration) -> Context<'_> {
-        let Self { chain, peers, ingress, votes, proposals, mempool, guard, effects, .. } = self;
-        Context { now: Now { elapsed, unix_ms: 0 }, chain, peers, ingress, votes, proposals, mempool, guard, effects }
+        let Self { chain, peers, ingress, votes, proposals, mempool, checks, guard, effects, .. } = self;
+        Context {
+            now: Now { elapsed, unix_ms: 0 },
+            chain,
+            peers,
+            ingress,
+            votes,
+            proposals,
+            mempool,
+            checks,
+            guard,
+            effects,
+        }
     }
 
     pub fn member(&self, place: usize) -> &Member {

@@ -158,6 +158,7 @@ fn replica_settings(config: &Config, lost_record: Option<u64>) -> Settings {
         #[cfg(not(feature = "fault-injection"))]
         newest_version: neurochain_shared::ProtocolVersion::NEWEST,
         lost_record,
+        checked: Vec::new(),
     }
 }
 

@@ -32,6 +32,7 @@ fn no_altered_message_panics_or_keeps_the_node_from_the_true_block() {
         Message::LastVotes(vec![shard.vote(0, Prevote, 0, None)]),
         Message::SameKey { running_ms: 1 },
         Message::Clock { unix_ms: START_MS },
+        Message::Checked { source: 1, headers: vec![hash] },
         Message::GetVotesOf { height: 1, validator: shard.member(0).address },
         Message::VotesOf { height: 1, votes: vec![shard.vote(0, Prevote, 0, None)] },
     ];

@@ -1,5 +1,6 @@
 //! One real replica, with real signatures and where it matters a real store, among scripted peers.
 
+mod check;
 mod divergence;
 mod durability;
 mod health;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use neurochain_ledger::{BlockBuilder, BlockError, Executed, execute_with};
-use neurochain_shared::Hash;
+use neurochain_shared::{Delivery, Hash};
 
 use crate::consensus::Verdict;
 use crate::replica::BlockWrite;
@@ -67,6 +67,21 @@ pub(super) fn judge(cx: &mut Context, block: &Hash) -> bool {
         log_body(cx, block);
     }
     is_valid
+}
+
+/// The deliveries for which the check keeps our vote from a valid block.
+pub(super) fn objections(cx: &mut Context, block: &Hash) -> Vec<Delivery> {
+    let verdict = cx.proposals.candidate(block).and_then(|candidate| candidate.verdict.as_ref());
+    let Some(Verdict::Valid(executed)) = verdict else { return Vec::new() };
+    let objections = cx.checks.objections(cx.chain.state(), executed);
+    cx.checks.seek(&cx.mempool.deliveries, cx.now.elapsed);
+    objections
+}
+
+/// No objection stands against a block that a quorum prevoted, or checking nodes that are down could halt the shard.
+pub(super) fn is_objected_to(cx: &Context, block: &Hash, objections: &[Delivery]) -> bool {
+    objections.iter().any(|delivery| !cx.checks.passes(delivery))
+        && cx.votes.current().polkas().all(|(_, prevoted)| prevoted != *block)
 }
 
 pub(super) fn run_decided(cx: &mut Context, block: &Hash) -> Option<Result<Executed, BlockError>> {

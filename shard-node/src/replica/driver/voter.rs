@@ -1,9 +1,9 @@
 //! Taking part in the rounds of one height: running Malachite, its timers, and our own proposals.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use neurochain_shared::{Address, Certificate, Hash, Proposal, SecretKey, SignedProposal, SignedVote};
+use neurochain_shared::{Address, Certificate, Delivery, Hash, Proposal, SecretKey, SignedProposal, SignedVote};
 
 use super::{blocks, locks};
 use crate::consensus::{Core, Input, Output, Pace, ProposalBook, Signer, Step, Timer, Timers, VoteBook};
@@ -13,6 +13,9 @@ use crate::replica::context::Context;
 
 /// A proposer with no vote at this height or the two before gets the short propose timeout.
 const SILENT_HEIGHTS: u64 = 2;
+
+/// How long a proposal waits for our checking nodes before we prevote nil.
+const CHECK_PATIENCE: Duration = Duration::from_millis(500);
 
 pub(super) struct Voter {
     core: Core,
@@ -24,6 +27,8 @@ pub(super) struct Voter {
     reveal: Option<(Duration, u32)>,
     /// The proposals on which Malachite has our judgement.
     judged: BTreeSet<(u32, Hash)>,
+    /// The valid proposals that wait for the check: since when, and for which deliveries.
+    unchecked: BTreeMap<(u32, Hash), (Duration, Vec<Delivery>)>,
     /// The last that we published of each, for peers that missed them.
     polka: Option<VoteProof>,
     round_proof: Option<VoteProof>,
@@ -50,6 +55,7 @@ impl Voter {
             wants_block: None,
             reveal: None,
             judged: judged.collect(),
+            unchecked: BTreeMap::new(),
             polka: None,
             round_proof: None,
             decision: None,
@@ -96,6 +102,9 @@ impl Voter {
             self.propose(cx, round);
         } else if let Some(signed) = self.proposal_to_judge(cx) {
             self.judge(cx, signed);
+        } else if self.check_ends_at(cx).is_some_and(|end| end <= now) {
+            self.fire(cx, Timer::Timeout { round, step: Step::Propose });
+            return !self.core.awaits_proposal() || self.round() > round;
         } else if cx.votes.current().is_abandoned(round) && round < u32::MAX {
             self.feed(cx, Input::Timeout { round, step: Step::Precommit });
             return self.round() > round;
@@ -111,7 +120,12 @@ impl Voter {
         let clock_catches_up = self.unjudged(cx).map(|(_, wait)| cx.now.elapsed.saturating_add(wait));
         let timer = self.next_timer(cx, pace).map(|(due, _)| due);
         let reveal = self.reveal.map(|(due, _)| due);
-        clock_catches_up.chain(timer).chain(reveal).chain(pace.deadline(cx.mempool.has_work())).min()
+        clock_catches_up
+            .chain(timer)
+            .chain(reveal)
+            .chain(self.check_ends_at(cx))
+            .chain(pace.deadline(cx.mempool.has_work()))
+            .min()
     }
 
     fn next_timer(&self, cx: &Context, pace: &Pace) -> Option<(Duration, Timer)> {
@@ -120,6 +134,19 @@ impl Voter {
             && proposer != self.address
             && cx.proposals.of_round(self.round()).is_empty();
         self.timers.next(pace, is_silent)
+    }
+
+    /// When to stop waiting for the check of this round's proposal, if our prevote is still to come.
+    fn check_ends_at(&self, cx: &Context) -> Option<Duration> {
+        let of_round = self.unchecked.iter().filter(|((round, _), _)| *round == self.round());
+        let ends = of_round.map(|(_, (since, objections))| {
+            if objections.iter().all(|delivery| cx.checks.may_pass(delivery)) {
+                *since + CHECK_PATIENCE
+            } else {
+                *since
+            }
+        });
+        ends.max().filter(|_| self.core.awaits_proposal())
     }
 
     fn fire(&mut self, cx: &mut Context, timer: Timer) {
@@ -139,6 +166,11 @@ impl Voter {
             .of_round(round)
             .iter()
             .filter(move |signed| !self.judged.contains(&(round, signed.proposal.block)));
+        let awaits_check = move |block: Hash| {
+            let unchecked = self.unchecked.get(&(round, block));
+            unchecked.is_some_and(|(_, objections)| blocks::is_objected_to(cx, &block, objections))
+        };
+        let new = new.filter(move |signed| !awaits_check(signed.proposal.block));
         new.filter_map(move |signed| Some((signed, blocks::wait_for(cx, round, &signed.proposal.block)?)))
     }
 
@@ -149,6 +181,12 @@ impl Voter {
     fn judge(&mut self, cx: &mut Context, signed: SignedProposal) {
         let Proposal { round, pol_round, block, .. } = signed.proposal;
         let valid = blocks::judge(cx, &block);
+        let objections = blocks::objections(cx, &block);
+        self.unchecked.retain(|&(of_round, other), _| of_round == round && other != block);
+        if blocks::is_objected_to(cx, &block, &objections) {
+            self.unchecked.insert((round, block), (cx.now.elapsed, objections));
+            return;
+        }
         self.judged.insert((round, block));
         self.feed(cx, Input::Proposal(signed));
         self.feed(cx, Input::Judged { round, pol_round, block, valid });

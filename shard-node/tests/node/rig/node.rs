@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use neurochain_ledger::State;
+use neurochain_node::check::{Answer, Fault, Question};
 use neurochain_node::clock::Now;
 use neurochain_node::consensus::{JournalEntry, Record, Step};
 use neurochain_node::ingress::{AdmissionError, Ingress};
@@ -28,6 +29,7 @@ pub struct Node {
     pub failure: Option<StoreError>,
     pub elapsed: Duration,
     pub sent: Vec<(Vec<PeerId>, Message)>,
+    pub questions: Vec<Question>,
     pub journal: Vec<JournalEntry>,
     pub decided: Vec<Arc<Decided>>,
     /// Each vote and proposal that left it, also before a restart.
@@ -45,6 +47,7 @@ pub fn settings(shard: &Shard, index: usize) -> Settings {
         halt_height: None,
         newest_version: ProtocolVersion::NEWEST,
         lost_record: None,
+        checked: Vec::new(),
     }
 }
 
@@ -84,8 +87,8 @@ impl Node {
         log::record();
         let ingress = Ingress::default();
         let replica = Replica::new(settings.clone(), recovered, ingress.clone(), at(elapsed));
-        let (failure, sent, journal, decided, values) = Default::default();
-        Self { replica, ingress, store, failure, elapsed, sent, journal, decided, values, settings }
+        let (failure, sent, questions, journal, decided, values) = Default::default();
+        Self { replica, ingress, store, failure, elapsed, sent, questions, journal, decided, values, settings }
     }
 
     /// Closes the store, lets `meanwhile` at the folder, and starts again with no peers.
@@ -159,6 +162,15 @@ impl Node {
         Ok(())
     }
 
+    /// Answers for its checking nodes, until it has no question that is due.
+    pub fn answer(&mut self, answer: impl Fn(&Question) -> Result<Answer, Fault>) {
+        self.wait(Duration::ZERO);
+        while let Some(question) = self.questions.pop() {
+            self.replica.handle(Input::Checked(question.source, answer(&question)), at(self.elapsed));
+            self.wait(Duration::ZERO);
+        }
+    }
+
     /// Runs the replica now, and at each of its deadlines within `length`.
     pub fn wait(&mut self, length: Duration) {
         let (end, mut runs_at_once) = (self.elapsed + length, 0);
@@ -179,6 +191,7 @@ impl Node {
     /// As the runtime does, but for snapshots, which a test saves when it wants one.
     pub fn carry_out(&mut self, effects: Effects) -> Result<(), StoreError> {
         self.journal.extend(effects.journal.clone());
+        self.questions.extend(effects.questions.clone());
         let (messages, decided) = match &mut self.store {
             Some(store) => store.writer.persist(effects)?,
             None => {
