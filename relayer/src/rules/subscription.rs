@@ -90,6 +90,9 @@ impl Subscription {
         if next_set.is_some_and(|number| number < position.trusted_set.min(self.sets.newest())) {
             return None;
         }
+        // A destination at version 1 reads no grant.
+        let is_readable = position.flow.is_some() || delivery.grant().is_none();
+        let delivery = if is_readable { Cow::Borrowed(delivery) } else { Cow::Owned(delivery.trimmed(position)) };
         match delivery.advance(position) {
             // A destination that was rolled back lacks packets that are gone. The cursor is what proves that to it.
             Err(DeliveryError::Gap { .. }) => {
@@ -97,7 +100,7 @@ impl Subscription {
                 let reach = bare.advance(position).ok()?;
                 Some((Cow::Owned(bare), reach))
             }
-            reach => Some((Cow::Borrowed(delivery), reach.ok()?)),
+            reach => Some((delivery, reach.ok()?)),
         }
     }
 

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use neurochain_relayer::{Action, Report, Route, STALLED_AFTER};
 use neurochain_shared::limits::{MAX_MEMO_BYTES, MAX_OUTPUTS};
-use neurochain_shared::{self as shared, Amount, Output};
+use neurochain_shared::{self as shared, Amount, Output, ProtocolVersion};
+use neurochain_testkit::fixture::Fixture;
 
-use crate::node::Conduct;
+use crate::node::{Conduct, Shard};
 use crate::world::World;
 
 #[test]
@@ -160,4 +161,20 @@ fn more_packets_than_fit_a_delivery_are_carried_in_parts() {
     world.run(10);
     assert!(world.truncated_updates > 0 && world.is_quiet());
     assert_eq!((world.endings(), world.left()), ((payments * MAX_OUTPUTS, 0), vec![]));
+}
+
+#[test]
+fn transfers_cross_both_ways_between_an_upgraded_shard_and_one_at_version_1() {
+    let mut world = World::of(Fixture::builder().validators(1).users(1).version_1().build(), 1);
+    let mut upgraded = world.fixture.chain(0);
+    upgraded.run(world.fixture.validators(0)[0].consensus_key.public_key(), ProtocolVersion::V2);
+    world.shards[0] = Shard::new(upgraded);
+    world.run(5);
+    let versions = [0, 1].map(|shard| world.shards[shard].chain().state().version());
+    assert_eq!(versions, [ProtocolVersion::V2, ProtocolVersion::V1]);
+    world.pay(0, 1, 2);
+    world.pay(1, 0, 2);
+    world.run(10);
+    assert_eq!(world.endings(), (4, 0));
+    assert!(world.is_quiet() && world.unwell().is_empty());
 }

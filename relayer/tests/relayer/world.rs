@@ -45,7 +45,7 @@ impl World {
         Self::of(fixture.build(), endpoints)
     }
 
-    fn of(fixture: Fixture, endpoints: usize) -> Self {
+    pub fn of(fixture: Fixture, endpoints: usize) -> Self {
         let count = fixture.network().shards;
         Self {
             shards: (0..count).map(|shard| Shard::new(fixture.chain(shard))).collect(),
