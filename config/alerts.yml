@@ -135,6 +135,38 @@ groups:
         annotations:
           summary: "Transfers from shard {{ $labels.shard }} to {{ $labels.peer }} are refunded ({{ $labels.reason }}). Run neurochain status."
 
+      - alert: NeurochainChannelStopped
+        expr: max by (shard, peer, state) (neurochain_channel_state{state!="open"}) == 1
+        labels: { severity: critical }
+        annotations:
+          summary: "Shard {{ $labels.shard }} has {{ $labels.state }} its channel with shard {{ $labels.peer }}. Run neurochain status, and follow docs/captured-shard.md."
+
+      - alert: NeurochainChannelPauseVoted
+        expr: >-
+          max by (shard, peer) (neurochain_channel_votes_unro{vote="pause"}) > 0
+          and max by (shard, peer) (neurochain_channel_state{state="open"}) == 1
+        labels: { severity: critical }
+        annotations:
+          summary: "A validator of shard {{ $labels.shard }} votes to pause the channel with shard {{ $labels.peer }}. Ask why, and follow docs/captured-shard.md."
+
+      # The receiving shard's own count, which a captured sender cannot hide.
+      - alert: NeurochainIncomingLimitNearlyUsed
+        expr: >-
+          min by (shard, peer) (
+            neurochain_channel_incoming_available_unro / neurochain_channel_incoming_limit_unro
+          ) < 0.3
+        labels: { severity: critical }
+        annotations:
+          summary: "Shard {{ $labels.peer }} has sent shard {{ $labels.shard }} most of what its limit allows. If nobody expects that, follow docs/captured-shard.md."
+
+      # The last 25% costs a higher fee.
+      - alert: NeurochainChannelLimitNearlyUsed
+        expr: max by (shard, peer) (neurochain_channel_available_unro / neurochain_channel_limit_unro) < 0.3
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: "Shard {{ $labels.shard }} can send little more to shard {{ $labels.peer }}. Run neurochain status."
+
       # At 64, new transfers are refunded at once.
       - alert: NeurochainChannelBacklog
         expr: min by (shard, peer) (neurochain_channel_outstanding_packets) >= 32

@@ -9,13 +9,13 @@ use crate::{Context, Outcome};
 const EXAMPLES: &str = "\
 It exits with 1 if a shard or a channel is stuck. A channel with packets outstanding is watched
 for up to ten seconds, to see whether it moves. VERSION is the protocol version in force, and
-NODES RUN the newest that each node runs.
+NODES RUN the newest that each node runs. AVAILABLE is what is left of a channel's LIMIT.
 
 Examples:
   neurochain status --network devnet/network.toml
   neurochain status --network devnet/network.toml --json";
 
-const HEADINGS: [&str; 11] = [
+const HEADINGS: [&str; 14] = [
     "",
     "STATUS",
     "HEIGHT",
@@ -23,6 +23,9 @@ const HEADINGS: [&str; 11] = [
     "NODES OK",
     "VERSION",
     "NODES RUN",
+    "STATE",
+    "LIMIT",
+    "AVAILABLE",
     "PACKETS OUT",
     "LOCKED",
     "COMMITTED",
@@ -72,8 +75,12 @@ fn channel_row(channel: &ChannelView) -> Row {
     let mut row = Row::default();
     row[..2]
         .clone_from_slice(&[format!("  {} -> {}", channel.source, channel.destination), channel.status.to_string()]);
+    row[7] = channel.state.map(|state| state.to_string()).unwrap_or_default();
+    for (cell, amount) in row[8..].iter_mut().zip([channel.limit, channel.available]) {
+        *cell = amount.map(|amount| amount.to_string()).unwrap_or_default();
+    }
     if let Some(load) = channel.load {
-        row[7..].clone_from_slice(&[
+        row[10..].clone_from_slice(&[
             load.outstanding_packets.to_string(),
             load.locked.to_string(),
             load.committed_total.to_string(),

@@ -22,6 +22,13 @@ tests:
       - { series: 'neurochain_blocks_missed_in_a_row{shard="0", instance="a", validator="v"}', values: 20+0x30 }
       - { series: 'neurochain_absent{shard="0", instance="a", validator="w"}', values: 0+0x30 }
       - { series: 'neurochain_status{shard="0", instance="a", status="outdated"}', values: 0+0x30 }
+      - { series: 'neurochain_channel_state{shard="0", instance="a", peer="1", state="open"}', values: 1+0x30 }
+      - { series: 'neurochain_channel_state{shard="0", instance="a", peer="2", state="frozen"}', values: 0+0x30 }
+      - { series: 'neurochain_channel_votes_unro{shard="0", instance="a", peer="1", vote="pause"}', values: 0+0x30 }
+      - { series: 'neurochain_channel_limit_unro{shard="0", instance="a", peer="1"}', values: 1000+0x30 }
+      - { series: 'neurochain_channel_available_unro{shard="0", instance="a", peer="1"}', values: 310+0x30 }
+      - { series: 'neurochain_channel_incoming_limit_unro{shard="0", instance="a", peer="1"}', values: 1000+0x30 }
+      - { series: 'neurochain_channel_incoming_available_unro{shard="0", instance="a", peer="1"}', values: 310+0x30 }
     promql_expr_test:
       - { expr: ALERTS, eval_time: 30m, exp_samples: [] }
 
@@ -44,6 +51,13 @@ tests:
       - { series: 'neurochain_blocks_missed_in_a_row{shard="0", instance="a", validator="v"}', values: 0+10x30 }
       - { series: 'neurochain_absent{shard="0", instance="a", validator="w"}', values: 1+0x30 }
       - { series: 'neurochain_status{shard="0", instance="a", status="outdated"}', values: 1+0x30 }
+      - { series: 'neurochain_channel_state{shard="0", instance="a", peer="1", state="open"}', values: 1+0x30 }
+      - { series: 'neurochain_channel_state{shard="0", instance="a", peer="2", state="frozen"}', values: 1+0x30 }
+      - { series: 'neurochain_channel_votes_unro{shard="0", instance="a", peer="1", vote="pause"}', values: 5+0x30 }
+      - { series: 'neurochain_channel_limit_unro{shard="0", instance="a", peer="1"}', values: 1000+0x30 }
+      - { series: 'neurochain_channel_available_unro{shard="0", instance="a", peer="1"}', values: 290+0x30 }
+      - { series: 'neurochain_channel_incoming_limit_unro{shard="0", instance="a", peer="1"}', values: 1000+0x30 }
+      - { series: 'neurochain_channel_incoming_available_unro{shard="0", instance="a", peer="1"}', values: 290+0x30 }
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 30m
@@ -58,3 +72,7 @@ tests:
           - { labels: '{alertname="NeurochainValidatorNotReady"}', value: 1 }
           - { labels: '{alertname="NeurochainValidatorLosingSeat"}', value: 1 }
           - { labels: '{alertname="NeurochainValidatorLostSeat"}', value: 1 }
+          - { labels: '{alertname="NeurochainChannelStopped"}', value: 1 }
+          - { labels: '{alertname="NeurochainChannelPauseVoted"}', value: 1 }
+          - { labels: '{alertname="NeurochainIncomingLimitNearlyUsed"}', value: 1 }
+          - { labels: '{alertname="NeurochainChannelLimitNearlyUsed"}', value: 1 }

@@ -81,13 +81,20 @@ class Network:
     def sign(self, sender: Account, to: Account, amount: int, memo: str) -> transaction_pb2.Transaction:
         shard, memo_bytes = sender.shard(self.shards), memo.encode()
         node = self.nodes[shard]
-        genesis_hash = node.GetStatus(shard_pb2.GetStatusRequest(), timeout=ANSWER_SECONDS).genesis_hash
+        status = node.GetStatus(shard_pb2.GetStatusRequest(), timeout=ANSWER_SECONDS)
+        genesis_hash = status.genesis_hash
         nonce = node.GetAccount(shard_pb2.GetAccountRequest(address=sender.address), timeout=ANSWER_SECONDS).next_nonce
         # The validators can vote on the fees. Nodes of release 0.1.0 list none, and there the genesis's hold.
         governed = node.GetValidators(shard_pb2.GetValidatorsRequest(), timeout=ANSWER_SECONDS).parameters
         names = ("fee_base", "fee_per_output", "fee_per_byte")
         base, per_output, per_byte = (governed.get(name, int(self.parameters[name])) for name in names)
         fee = base + per_output + per_byte * len(memo_bytes)
+
+        # An amount above the channel's limit would come back, without its fee. The last quarter takes a fee of 0.1%.
+        for channel in status.channels:
+            room = channel.available - (0 if fee * 1000 >= amount else channel.limit // 4)
+            if channel.peer == to.shard(self.shards) and channel.HasField("limit") and amount > room:
+                sys.exit(f"the channel's limit leaves room for {max(room, 0)} uNRO")
 
         domain = genesis_hash + struct.pack("<I", shard)
         no_last_valid_height, pay_one_output = b"\0", struct.pack("<BI", 0, 1)
@@ -120,7 +127,8 @@ class Network:
             if state == shard_pb2.TRANSFER_STATE_CREDITED:
                 return bytes(result.id)
             if state == shard_pb2.TRANSFER_STATE_REFUNDED:
-                sys.exit(f"{result.id.hex()} was refunded")
+                reason = shard_pb2.RefundReason.Name(reply.status.outputs[0].reason)
+                sys.exit(f"{result.id.hex()} was refunded: {reason.removeprefix('REFUND_REASON_').lower()}")
             time.sleep(0.1)
         sys.exit(f"{result.id.hex()} has not ended yet, and may still pay")
 

@@ -5,7 +5,7 @@ use std::fmt;
 use borsh::{BorshDeserialize, BorshSerialize};
 use serde::{Deserialize, Serialize};
 
-use crate::{ShardId, ValidatorSet};
+use crate::{Hash, ShardId, ValidatorSet, tagged};
 
 /// One end of a channel. Unless it is open, it takes no delivery.
 #[derive(
@@ -74,4 +74,11 @@ pub struct Resumption {
     pub trusted_set: Option<ValidatorSet>,
     /// The generation to begin, if the two ends disagree about what was sent. The other end must vote the same one.
     pub generation: Option<u64>,
+}
+
+impl Resumption {
+    /// The same for votes that count together.
+    pub fn terms(&self) -> Hash {
+        Hash::of(&tagged("neuro-resume|", &(&self.trusted_set, self.generation)))
+    }
 }

@@ -78,7 +78,7 @@ pub enum Command {
     /// Vote for a governed parameter's value. With over 2/3 of the stake it holds from the next epoch
     Vote {
         /// min_stake, slash_fraction_double_sign_bps, slash_reward_fraction_bps, jail_blocks, fee_base,
-        /// fee_per_output or fee_per_byte
+        /// fee_per_output, fee_per_byte or channel_limit_bps
         parameter: Governed,
         /// In NRO for min_stake and the fees, and otherwise a whole number
         value: String,

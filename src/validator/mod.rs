@@ -1,6 +1,7 @@
 //! `neurochain validator`.
 
 mod actions;
+mod channel;
 mod status;
 
 use crate::{Context, Outcome};
@@ -9,7 +10,8 @@ const EXAMPLES: &str = "\
 Examples:
   neurochain validator register --key owner.key --consensus-key home/keys/node.key --stake 10000
   neurochain validator status --key owner.key
-  neurochain validator vote --key owner.key jail_blocks 20000";
+  neurochain validator vote --key owner.key jail_blocks 20000
+  neurochain validator pause --key owner.key --peer 1";
 
 /// Join a shard's validator set, manage the stake, and leave
 #[derive(clap::Args)]
@@ -25,6 +27,8 @@ enum Command {
     List(status::List),
     #[command(flatten)]
     Act(Box<actions::Command>),
+    #[command(flatten)]
+    Channel(Box<channel::Command>),
 }
 
 impl Args {
@@ -33,6 +37,7 @@ impl Args {
             Command::Status(args) => args.run(context).await,
             Command::List(args) => args.run(context).await,
             Command::Act(command) => command.run(context).await,
+            Command::Channel(command) => command.run(context).await,
         }
     }
 }

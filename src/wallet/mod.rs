@@ -5,6 +5,7 @@ mod advice;
 mod cancel;
 mod derive;
 pub mod keys;
+mod limits;
 mod options;
 mod pay;
 mod pending;

@@ -13,7 +13,7 @@ use serde_json::json;
 use super::advice::with_advice;
 use super::options::{Choices, Patience, Spender};
 use super::signing::warn_of_channels;
-use super::{connect, prompt, show};
+use super::{connect, limits, prompt, show};
 use crate::outcome::Usage;
 use crate::{Context, Outcome, output};
 
@@ -102,6 +102,9 @@ impl Pay {
             output::note(format_args!(
                 "An earlier run signed {resent} of them. Those keep their fee, and any that has paid is not paid again."
             ));
+        }
+        if limits::warn(&client, sender, &[plan.renewed.clone(), plan.actions()].concat(), &terms).await? {
+            output::note("The rows that do not fit would be refunded, and the same command pays them later.");
         }
         if self.dry_run {
             return print(context, &list, &report(&list, &[]), Some(fees));

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::advice::with_advice;
 use super::options::{Choices, Patience, Spender};
-use super::{prompt, show};
+use super::{limits, prompt, show};
 use crate::{Context, Outcome, output};
 
 #[derive(clap::Args)]
@@ -68,7 +68,7 @@ impl Signing {
         let unsigned = earlier.is_none().then(|| action.clone());
         if resumed {
             output::note("An earlier run signed this already. Following that transaction, with its fee and expiry.");
-        } else if warn(client, sender, &action).await && !self.yes && prompt::is_interactive() {
+        } else if self.warn(client, sender, &action).await? && !self.yes && prompt::is_interactive() {
             prompt::confirm("Send it anyway?")?;
         }
         let payer = Payer::new(client.clone(), prompt::unlock(&self.spender.key)?, journal);
@@ -97,6 +97,17 @@ impl Signing {
         Ok((exit, outcome.status.height))
     }
 
+    async fn warn(&self, client: &Client, sender: Address, action: &Action) -> anyhow::Result<bool> {
+        let intolerance = client.tolerance_warning(sender, action).await;
+        intolerance.iter().for_each(|warning| output::note(format_args!("warning: {warning}.")));
+        let is_unmoving = warn_of_channels(client, sender, action.outputs()).await;
+        let is_over = limits::warn(client, sender, std::slice::from_ref(action), &self.choices.terms()).await?;
+        if is_over && !self.yes && !prompt::is_interactive() {
+            Err(limits::NotSigned)?;
+        }
+        Ok(is_unmoving || is_over || intolerance.is_some())
+    }
+
     /// With --no-wait, how far an earlier run's transaction has come.
     async fn known_status(
         &self,
@@ -121,12 +132,6 @@ impl Signing {
         context.print(&json!({ "id": id, "nonce": transaction.nonce, "fee": transaction.fee, "file": file }), text)?;
         Ok(Outcome::Done)
     }
-}
-
-async fn warn(client: &Client, sender: Address, action: &Action) -> bool {
-    let intolerance = client.tolerance_warning(sender, action).await;
-    intolerance.iter().for_each(|warning| output::note(format_args!("warning: {warning}.")));
-    warn_of_channels(client, sender, action.outputs()).await || intolerance.is_some()
 }
 
 /// Returns whether there was anything to warn of.

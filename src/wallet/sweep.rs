@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use futures::{StreamExt, future, stream};
-use neurochain_shared::{Account, Address, Amount, Output, SecretKey, Total};
+use neurochain_shared::{Account, Action, Address, Amount, Output, SecretKey, Total};
 use neurochain_wallet::{Client, Error, Payer, Swept};
 use serde::Serialize;
 use serde_json::json;
@@ -12,7 +12,7 @@ use super::advice::with_advice;
 use super::derive::Selection;
 use super::options::{Fee, Patience, Spender};
 use super::signing::warn_of_channels;
-use super::{connect, prompt, show};
+use super::{connect, limits, prompt, show};
 use crate::outcome::Usage;
 use crate::{Context, Outcome, output};
 
@@ -132,6 +132,11 @@ impl Sweep {
         let account = balance.account;
         // Most of a range has never had a deposit, and needs no journal.
         if account != Account::default() {
+            let amount = account.balance.saturating_sub(self.fee.terms().fee.unwrap_or_default());
+            let whole = Action::Pay(vec![Output { to: self.to, amount, memo: self.memo.clone() }]);
+            if limits::warn(client, source.address, &[whole], &self.fee.terms()).await? && !self.yes {
+                Err(limits::NotSigned)?;
+            }
             let journal = self.spender.journal(context, client.genesis(), source.address)?;
             let payer = Payer::new(client.clone(), key(), journal);
             let payer = payer.with_terms(self.fee.terms()).with_listener(show::notice);

@@ -130,13 +130,19 @@ test("the page fits a phone, in the dark too", async () => {
   await page.setViewportSize({ width: 1200, height: 800 });
 });
 
+test("a channel shows its state and limit, and a transfer above that says why it came back", async () => {
+  await shows("Channels", /open\s*[\d,.]+ NRO\s*[\d,.]+ NRO/);
+  await search((await send(bob.address, "900000", "--yes", "--no-wait")).id);
+  await shows("Transaction", "above what the channel's limit had left");
+});
+
 test("a lock runs up to its deadline and is refunded", async () => {
   await neurochain("devnet", "stop", "--dir", dir, "relayer");
   await search((await send(bob.address, "7", "--no-wait")).id);
   await shows("Transaction", /It is refunded in \d+ blocks? unless/);
   await screenshot("locked");
   await shows("Transaction", "did not answer by the deadline");
-  await shows("Channels", /7 NRO$/);
+  await shows("Channels", /900,007 NRO$/);
   await screenshot("refunded");
 });
 

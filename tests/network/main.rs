@@ -32,6 +32,7 @@ mod simulate;
 mod slashing;
 mod snapshots;
 mod status;
+mod stops;
 mod tls;
 mod transfers;
 mod validator_commands;

@@ -35,6 +35,8 @@ pub enum Error {
     #[error(transparent)]
     Declined(#[from] crate::Declined),
     #[error(transparent)]
+    Objection(#[from] crate::channel::Objection),
+    #[error(transparent)]
     Proof(#[from] ProofError),
     #[error(transparent)]
     Malformed(#[from] DecodeError),

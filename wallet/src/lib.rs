@@ -4,7 +4,7 @@
 //! the genesis. A [`Payer`] adds a key and a [`Journal`], and never pays twice.
 
 mod audit;
-mod channel;
+pub mod channel;
 mod client;
 mod derive;
 mod endpoints;

@@ -34,7 +34,7 @@ mod version;
 pub use attendance::{Attendance, LIVE_BLOCKS};
 pub use audit::Audit;
 pub use builder::BlockBuilder;
-pub use channel::{Channel, ChannelSummary, ChannelVotes, Flow, Reception, Stop};
+pub use channel::{Ballot, Channel, ChannelSummary, ChannelVotes, Flow, Reception, Stop};
 pub use delegation::{
     Cohort, Commission, Delegation, DelegationError, MAX_WAITING_CHANGES, Pool, RELEASES_PER_BLOCK, Rise,
 };

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::AtomicU64;
 
 use neurochain_ledger::{Committed, State};
-use neurochain_shared::{Address, Event, NodeStatus, ShardId, Standing};
+use neurochain_shared::{Address, Allowance, ChannelState, Event, NodeStatus, ShardId, Standing};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -73,10 +73,10 @@ impl Metrics {
         let shard = [("shard".into(), state.shard().to_string().into())];
         let mut registry = Registry::with_prefix_and_labels("neurochain", shard.into_iter());
         // A counter that first appears at 1 shows no increase.
-        for (counterparty, reason) in
-            state.counterparties().flat_map(|counterparty| [(counterparty, "timeout"), (counterparty, "backlog")])
-        {
-            self.refunds.get_or_create(&refund_labels(counterparty, reason)).inc_by(0);
+        for counterparty in state.counterparties() {
+            for reason in ["timeout", "backlog", "limit"] {
+                self.refunds.get_or_create(&refund_labels(counterparty, reason)).inc_by(0);
+            }
         }
         registry.register("transactions", "Transactions committed", self.transactions.clone());
         registry.register("failed_rounds", "Rounds that ended with no block", self.failed_rounds.clone());
@@ -87,6 +87,9 @@ impl Metrics {
         node_gauges(&mut registry, health, state, min_validators);
         validator_gauges(&mut registry, state);
         channel_gauges(&mut registry, state);
+        stop_gauges(&mut registry, state);
+        limit_gauges(&mut registry, state, "channel", "to", State::outgoing_allowance);
+        limit_gauges(&mut registry, state, "channel_incoming", "from", State::incoming_allowance);
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &registry).expect("writing to memory cannot fail");
         text
@@ -178,4 +181,35 @@ fn channel_gauges(registry: &mut Registry, state: &State) {
     let age = |lock_height: Option<u64>| lock_height.map_or(0, |lock_height| state.height() - lock_height);
     let ages = channels().map(|(counterparty, channel)| (counterparty, age(channel.oldest_lock_height)));
     labelled(registry, "channel_oldest_lock_blocks", "The age of the oldest lock, or 0", ages);
+}
+
+fn stop_gauges(registry: &mut Registry, state: &State) {
+    let labels =
+        |peer: ShardId, name, value: &dyn ToString| vec![("peer", peer.to_string()), (name, value.to_string())];
+    let states = state.counterparties().flat_map(|peer| {
+        [ChannelState::Open, ChannelState::Paused, ChannelState::Frozen]
+            .map(|each| (labels(peer, "state", &each), (each == state.channel_state(peer)).into()))
+    });
+    labelled(registry, "channel_state", "1 for the state of this shard's end", states);
+    let votes = state.counterparties().flat_map(|peer| {
+        let votes = state.channel_votes(peer);
+        [(labels(peer, "vote", &"pause"), votes.pause), (labels(peer, "vote", &"resume"), votes.resume)]
+    });
+    labelled(registry, "channel_votes_unro", "The power behind the votes that stand", votes);
+}
+
+/// A limit that is not known has no sample.
+fn limit_gauges(
+    registry: &mut Registry,
+    state: &State,
+    prefix: &str,
+    way: &str,
+    allowance: fn(&State, ShardId) -> Option<Allowance>,
+) {
+    let known =
+        || state.counterparties().filter_map(|peer| Some((vec![("peer", peer.to_string())], allowance(state, peer)?)));
+    let limits = known().map(|(peer, allowance)| (peer, allowance.limit.0));
+    labelled(registry, &format!("{prefix}_limit_unro"), &format!("The limit on transfers {way} the peer"), limits);
+    let left = known().map(|(peer, allowance)| (peer, allowance.available.0));
+    labelled(registry, &format!("{prefix}_available_unro"), "What is left of that limit", left);
 }

@@ -232,7 +232,8 @@ impl SigningGuard {
             })
         };
         let advice = "see `neurochain resume-signing --help`";
-        let hold = danger.map(|danger: String| format!("its data was emptied or replaced, and {danger}; {advice}"));
+        let hold = danger
+            .map(|danger: String| format!("its data was rolled back, emptied or replaced, and {danger}; {advice}"));
         if let Some(reason) = hold.as_ref().filter(|_| self.hold.is_none()) {
             tracing::error!("not signing: {reason}");
         }

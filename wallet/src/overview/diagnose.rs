@@ -6,14 +6,12 @@ use std::time::Duration;
 use neurochain_shared::limits::MAX_BACKLOG_PACKETS;
 use neurochain_shared::{NodeStatus, ShardId};
 
+use super::stops::{self, Findings};
 use super::{
-    ChannelLoad, ChannelStatus, ChannelView, EndpointStatus, NodeView, Overview, Problem, ShardView, restarts,
+    ChannelLoad, ChannelStatus, ChannelView, EndpointStatus, NodeView, Overview, Problem, ShardView, limits, restarts,
 };
+use crate::channel::{ChannelEnd, WatchedEnd, is_long_enough};
 use crate::restart::LastRestarts;
-
-/// A channel is stuck once it has stood for this long, while each of its shards decided this many blocks.
-const STUCK_AFTER: Duration = Duration::from_secs(3);
-const STUCK_AFTER_BLOCKS: u64 = 2;
 
 #[derive(Clone, Debug, Default)]
 pub struct ShardSample {
@@ -23,6 +21,7 @@ pub struct ShardSample {
     pub versions: Option<super::Versions>,
     pub block_age_ms: Option<u64>,
     pub loads: BTreeMap<ShardId, ChannelLoad>,
+    pub ends: BTreeMap<ShardId, ChannelEnd>,
     pub positions: BTreeMap<ShardId, Position>,
     pub restarts: Option<LastRestarts>,
 }
@@ -44,26 +43,67 @@ struct Watched<'a> {
     last: &'a ShardSample,
 }
 
-pub fn overview(first: &[ShardSample], last: &[ShardSample], watched_for: Duration) -> Overview {
+/// Also returns whether a longer watch may tell more.
+pub fn overview(first: &[ShardSample], last: &[ShardSample], watched_for: Duration) -> (Overview, bool) {
     let shards: Vec<_> =
         (0..).zip(first.iter().zip(last)).map(|(id, (first, last))| Watched { id, first, last }).collect();
     let mut problems: Vec<_> = shards.iter().flat_map(Watched::problems).collect();
-    let mut channels = Vec::new();
-    for &source in &shards {
-        for &destination in shards.iter().filter(|other| other.id != source.id) {
-            let (status, trouble) = judge(source, destination, watched_for);
-            let subject = format!("channel {} -> {}", source.id, destination.id);
-            problems.extend(trouble.map(|(cause, next_step)| Problem { subject, cause, next_step }));
-            let load = source.last.loads.get(&destination.id).copied();
-            channels.push(ChannelView { source: source.id, destination: destination.id, status, load });
+    let (mut channels, mut is_undecided) = (Vec::new(), false);
+    let mut note = |subject: String, found: Findings| {
+        let problem = |(cause, next_step)| Problem { subject: subject.clone(), cause, next_step };
+        problems.extend(found.troubles.into_iter().map(problem));
+        is_undecided |= found.is_undecided;
+        found.status
+    };
+    for (index, &one) in shards.iter().enumerate() {
+        for &other in &shards[index + 1..] {
+            let ends = [(one.id, one.end(other.id)), (other.id, other.end(one.id))];
+            let both_ways = note(format!("channel {} <-> {}", one.id, other.id), stops::findings(ends, watched_for));
+            for (source, destination) in [(one, other), (other, one)] {
+                let found = one_way(source, destination, both_ways, watched_for);
+                let status = note(format!("channel {} -> {}", source.id, destination.id), found);
+                channels.push(channel_view(source, destination, status.unwrap_or(ChannelStatus::Unknown)));
+            }
         }
     }
+    channels.sort_by_key(|channel| (channel.source, channel.destination));
     let troubled = |channel: &ChannelView| matches!(channel.status, ChannelStatus::Stuck | ChannelStatus::Refunding);
     let ok = shards.iter().all(|shard| shard.status().is_ok()) && !channels.iter().any(troubled);
-    Overview { ok, shards: shards.iter().map(Watched::view).collect(), channels, problems }
+    (Overview { ok, shards: shards.iter().map(Watched::view).collect(), channels, problems }, is_undecided)
 }
 
-impl Watched<'_> {
+/// `both_ways` is the status that a stop or a rollback gives. The relayers are then not to blame.
+fn one_way(source: Watched, destination: Watched, both_ways: Option<ChannelStatus>, watched_for: Duration) -> Findings {
+    let (status, trouble) = judge(source, destination, both_ways, watched_for);
+    let flows = both_ways.is_none() && status != ChannelStatus::Stuck;
+    let ends = source.end(destination.id).zip(destination.end(source.id)).filter(|_| flows);
+    let of_limit = ends.map(|(from, to)| limits::findings(from, to, watched_for)).unwrap_or_default();
+    Findings {
+        status: of_limit.status.or(Some(status)),
+        troubles: trouble.into_iter().chain(of_limit.troubles).collect(),
+        is_undecided: of_limit.is_undecided || status == ChannelStatus::Waiting,
+    }
+}
+
+fn channel_view(source: Watched, destination: Watched, status: ChannelStatus) -> ChannelView {
+    let (ours, theirs) = (source.last.ends.get(&destination.id), destination.last.ends.get(&source.id));
+    let allowance = ours.and_then(|end| end.outgoing).or(theirs.and_then(|end| end.incoming));
+    ChannelView {
+        source: source.id,
+        destination: destination.id,
+        status,
+        state: ours.into_iter().chain(theirs).map(|end| end.state).max(),
+        limit: allowance.map(|allowance| allowance.limit),
+        available: allowance.map(|allowance| allowance.available),
+        load: source.last.loads.get(&destination.id).copied(),
+    }
+}
+
+impl<'a> Watched<'a> {
+    fn end(&self, peer: ShardId) -> Option<WatchedEnd<'a>> {
+        Some(WatchedEnd { first: self.first.ends.get(&peer)?, last: self.last.ends.get(&peer)? })
+    }
+
     fn status(&self) -> &EndpointStatus {
         self.last.best.as_ref().map_or(&EndpointStatus::Unreachable, |node| &node.status)
     }
@@ -131,7 +171,12 @@ fn cure(status: &EndpointStatus, shard_is_live: bool) -> &'static str {
 }
 
 /// A channel's status and, if that is bad, the cause and the next step.
-fn judge(source: Watched, destination: Watched, watched_for: Duration) -> (ChannelStatus, Option<(String, String)>) {
+fn judge(
+    source: Watched,
+    destination: Watched,
+    both_ways: Option<ChannelStatus>,
+    watched_for: Duration,
+) -> (ChannelStatus, Option<(String, String)>) {
     let (from, to) = (source.id, destination.id);
     let (Some(before), Some(load)) = (source.first.loads.get(&to), source.last.loads.get(&to)) else {
         return (ChannelStatus::Unknown, None);
@@ -140,6 +185,9 @@ fn judge(source: Watched, destination: Watched, watched_for: Duration) -> (Chann
     let vote = restarts::awaited_vote((from, source.last), (to, destination.last));
     if let Some(trouble) = vote.or_else(|| restarts::awaited_vote((to, destination.last), (from, source.last))) {
         return (ChannelStatus::Stuck, Some(trouble));
+    }
+    if let Some(status) = both_ways {
+        return (status, None);
     }
     if load.outstanding_packets == 0 {
         return (ChannelStatus::Idle, None);
@@ -168,6 +216,10 @@ fn judge(source: Watched, destination: Watched, watched_for: Duration) -> (Chann
     let Some((then, now)) = acknowledged(source.first).zip(acknowledged(source.last)) else {
         return (ChannelStatus::Waiting, None);
     };
+    let (ends, sent) = (source.end(to).zip(destination.end(from)), then.saturating_add(before.outstanding_packets));
+    if let Some(trouble) = ends.and_then(|(ours, theirs)| limits::withheld(ours.last, theirs.last, sent)) {
+        return (ChannelStatus::Refunding, Some(trouble));
+    }
     if now > then && load.refunded_total > before.refunded_total {
         let cause = format!("shard {to}'s answers reach shard {from} after the deadline");
         let next_step =
@@ -177,7 +229,7 @@ fn judge(source: Watched, destination: Watched, watched_for: Duration) -> (Chann
     if now > then {
         return (ChannelStatus::Moving, None);
     }
-    if watched_for < STUCK_AFTER || source.blocks_decided().min(destination.blocks_decided()) < STUCK_AFTER_BLOCKS {
+    if !is_long_enough(watched_for, source.blocks_decided().min(destination.blocks_decided())) {
         return (ChannelStatus::Waiting, None);
     }
     let cause = match destination.last.positions.get(&from).is_some_and(|position| position.received > now) {

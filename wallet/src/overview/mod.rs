@@ -2,13 +2,15 @@
 //! It rests on the nodes' word: nothing here is proven.
 
 mod diagnose;
+mod limits;
 mod observe;
 mod restarts;
+mod stops;
 #[cfg(test)]
 mod tests;
 mod versions;
 
-use neurochain_shared::{Amount, NodeStatus, ProtocolVersion, ShardId, Total};
+use neurochain_shared::{Amount, ChannelState, NodeStatus, ProtocolVersion, ShardId, Total};
 use serde::{Serialize, Serializer};
 
 pub use versions::{Upgrade, Versions};
@@ -57,6 +59,11 @@ pub struct ChannelView {
     pub source: ShardId,
     pub destination: ShardId,
     pub status: ChannelStatus,
+    /// Of the end that is more stopped. `None` when no node of either shard answers.
+    pub state: Option<ChannelState>,
+    /// `None` while neither end tells of one.
+    pub limit: Option<Amount>,
+    pub available: Option<Amount>,
     /// Absent when no node of the source answers.
     #[serde(flatten)]
     pub load: Option<ChannelLoad>,
@@ -79,7 +86,7 @@ pub enum ChannelStatus {
     Moving,
     /// It moves, but too late for some transfers.
     Refunding,
-    /// Something is outstanding, and too few blocks passed to tell whether it moves.
+    /// Too few blocks passed to tell whether it moves, or it is being realigned.
     Waiting,
     Stuck,
     /// No node of the source answers.

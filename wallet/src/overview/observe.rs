@@ -13,14 +13,13 @@ use tokio::time::{sleep, timeout};
 
 use super::diagnose::{self, Position, ShardSample};
 use super::versions::{Versions, version};
-use super::{ChannelLoad, ChannelStatus, EndpointStatus, NodeView, Overview, restarts};
+use super::{ChannelLoad, EndpointStatus, NodeView, Overview, restarts};
+use crate::channel::{ChannelEnd, LONGEST_WATCH, POLL_INTERVAL, outstanding_hashes};
 use crate::error::Fault;
 use crate::printable;
 use crate::restart::{LastRestarts, last_restarts};
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(4);
-const POLL_INTERVAL: Duration = Duration::from_millis(250);
-const LONGEST_WATCH: Duration = Duration::from_secs(10);
 
 /// One endpoint and what it last said. One that has failed is not asked again.
 struct Probe {
@@ -41,12 +40,13 @@ struct Answer {
     status: pb::GetStatusResponse,
     versions: Option<Versions>,
     loads: BTreeMap<ShardId, ChannelLoad>,
+    ends: BTreeMap<ShardId, ChannelEnd>,
     /// When it answered, since a dead endpoint can hold up the rest.
     block_age_ms: Option<u64>,
 }
 
 impl Overview {
-    /// Returns at once if nothing is outstanding, and otherwise watches for up to ten seconds.
+    /// Returns at once if nothing is outstanding or in doubt, and otherwise watches for up to ten seconds.
     pub async fn observe(network: &NetworkFile) -> Self {
         let probe = |shard, url| Probe::new(network.genesis.network().domain(shard), url);
         let mut shards: Vec<Vec<_>> =
@@ -55,9 +55,8 @@ impl Overview {
         let first = sample(&mut shards, &mut watched).await;
         let (start, mut last) = (Instant::now(), first.clone());
         loop {
-            let mut overview = diagnose::overview(&first, &last, start.elapsed());
-            let undecided = overview.channels.iter().any(|channel| channel.status == ChannelStatus::Waiting);
-            if !undecided || start.elapsed() >= LONGEST_WATCH {
+            let (mut overview, is_undecided) = diagnose::overview(&first, &last, start.elapsed());
+            if !is_undecided || start.elapsed() >= LONGEST_WATCH {
                 overview.problems.extend(restarts::unlisted(&network.genesis, &last));
                 return overview;
             }
@@ -88,13 +87,19 @@ async fn sample(shards: &mut [Vec<Probe>], watched: &mut Option<BTreeSet<(ShardI
                 .map(|&(_, counterparty)| async move { Some((counterparty, probe.position(counterparty).await?)) }),
         );
         let (positions, restarts) = tokio::join!(positions, probe.restarts());
+        let (mut ends, mut known) = (probe.answer.ends.clone(), BTreeMap::new());
+        for (counterparty, (position, hashes)) in positions.into_iter().flatten() {
+            known.insert(counterparty, position);
+            ends.entry(counterparty).and_modify(|end| end.outstanding_hashes = hashes);
+        }
         ShardSample {
             nodes,
             best: Some(probe.view()),
             versions: probe.answer.versions.clone(),
             block_age_ms: probe.answer.block_age_ms,
             loads: probe.answer.loads.clone(),
-            positions: positions.into_iter().flatten().collect(),
+            positions: known,
+            ends,
             restarts,
         }
     });
@@ -157,13 +162,15 @@ impl Probe {
             Ok::<_, Fault>((channel.peer, load))
         };
         let loads = status.channels.iter().map(load).collect::<Result<_, _>>()?;
-        Ok(Answer { loads, versions: Some((&status).try_into()?), block_age_ms: block_age_ms(&status), status })
+        let (ends, versions) = (ChannelEnd::all_of(&status)?, Some((&status).try_into()?));
+        Ok(Answer { loads, ends, versions, block_age_ms: block_age_ms(&status), status })
     }
 
-    async fn position(&self, counterparty: ShardId) -> Option<Position> {
+    async fn position(&self, counterparty: ShardId) -> Option<(Position, BTreeMap<u64, Hash>)> {
         let mut relay = RelayClient::new(self.connection.clone().ok()?);
-        let position = promptly(relay.get_channel(pb::GetChannelRequest { peer: counterparty })).await.ok()?.position?;
-        Some(Position { received: position.received, acknowledged: position.acknowledged })
+        let channel = promptly(relay.get_channel(pb::GetChannelRequest { peer: counterparty })).await.ok()?;
+        let &pb::ChannelPosition { received, acknowledged, .. } = channel.position.as_ref()?;
+        Some((Position { received, acknowledged }, outstanding_hashes(&channel)))
     }
 
     async fn restarts(&self) -> Option<LastRestarts> {

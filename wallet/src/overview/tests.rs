@@ -1,10 +1,12 @@
 use std::time::Duration;
 
-use neurochain_shared::{Amount, Hash, NodeStatus, Total};
+use neurochain_shared::{Amount, ChannelState, Hash, NodeStatus, Total};
 
 use super::ChannelStatus::{self, *};
 use super::diagnose::{Position, ShardSample, overview};
 use super::{ChannelLoad, EndpointStatus, NodeView, Overview};
+use crate::channel::ChannelEnd;
+use crate::channel::tests::{LIMIT, begin, end, progress};
 use crate::restart::LastRestart;
 
 const OK: EndpointStatus = EndpointStatus::Answers(NodeStatus::Ok);
@@ -36,6 +38,7 @@ fn network(height: u64, outstanding: u64, acknowledged: u64, received: u64) -> [
             versions: None,
             block_age_ms: Some(0),
             loads: [(counterparty, load)].into(),
+            ends: [(counterparty, end(1 - counterparty, height))].into(),
             positions: [(counterparty, position)].into(),
             restarts: Some([].into()),
         }
@@ -44,7 +47,7 @@ fn network(height: u64, outstanding: u64, acknowledged: u64, received: u64) -> [
 }
 
 fn after(seconds: u64, first: &[ShardSample], last: &[ShardSample]) -> (ChannelStatus, Overview) {
-    let overview = overview(first, last, Duration::from_secs(seconds));
+    let (overview, _) = overview(first, last, Duration::from_secs(seconds));
     (overview.channels[0].status, overview)
 }
 
@@ -111,4 +114,60 @@ fn a_shard_without_a_quorum_is_told_of_the_runbook() {
     let (mut shards, stalled) = (network(10, 0, 5, 5), node(EndpointStatus::Answers(NodeStatus::Stalled), 10));
     (shards[1].nodes, shards[1].best) = (vec![stalled.clone()], Some(stalled));
     assert!(after(0, &shards, &shards).1.problems[0].next_step.contains("docs/restarting.md"));
+}
+
+/// The status of channel 0 -> 1 and all problems' words, where shard 0 has packets out that stay unanswered.
+fn told(outstanding: u64, change: impl Fn(&mut ChannelEnd, &mut ChannelEnd)) -> (ChannelStatus, String) {
+    let [first, last] = [10, 30].map(|height| {
+        let [mut zero, mut one] = network(height, outstanding, 3, 3);
+        change(zero.ends.get_mut(&1).unwrap(), one.ends.get_mut(&0).unwrap());
+        [zero, one]
+    });
+    let (status, overview) = after(9, &first, &last);
+    assert_eq!(overview.ok, !matches!(status, Stuck | Refunding));
+    (status, overview.problems.iter().map(|problem| format!("{} / {}\n", problem.cause, problem.next_step)).collect())
+}
+
+#[test]
+fn a_stop_a_rollback_or_a_realignment_is_named_and_never_laid_on_the_relayer() {
+    let check = |change: fn(&mut ChannelEnd, &mut ChannelEnd), expected, words: &[&str]| {
+        let (status, text) = told(2, change);
+        assert!(status == expected && words.iter().all(|it| text.contains(it)), "{status}: {text}");
+        assert!(!text.contains("relayer") && words.is_empty() == text.is_empty(), "{text}");
+    };
+    check(|_, one| one.state = ChannelState::Paused, Stuck, &["shard 1's validators have paused", "resume --peer 0`"]);
+    check(
+        |zero, _| (zero.state, zero.freeze_cause) = (ChannelState::Frozen, Some("it has forked".into())),
+        Stuck,
+        &["shard 0 has frozen", "it has forked"],
+    );
+    check(
+        |zero, _| (zero.state, zero.may_be_rollback) = (ChannelState::Frozen, true),
+        Stuck,
+        &["shard 0 was rolled back", "shard 1 is captured"],
+    );
+    check(|zero, _| progress(zero).sent = 2, Stuck, &["shard 0 was rolled back", "forged", "--peer 1 --realign`"]);
+    check(|_, one| progress(one).received = 2, Stuck, &["shard 1 was rolled back", "--peer 0 --realign`"]);
+    check(|zero, _| progress(zero).own_set.number = 1, Stuck, &["--peer 0 --trust-current-set`"]);
+    check(|zero, _| begin(zero, 1), Stuck, &["waits for shard 1", "--peer 0 --realign`"]);
+    check(|zero, one| (begin(zero, 1), begin(one, 1), zero.locked = LIMIT).0, Waiting, &["being realigned"]);
+    check(|zero, _| (progress(zero).sent, zero.time_ms) = (2, 0), Waiting, &[]);
+}
+
+#[test]
+fn a_limit_is_told_when_it_is_used_up_withheld_or_not_carried() {
+    assert_eq!(told(0, |_, _| {}), (Idle, String::new()));
+    let drain =
+        |allowance: &mut Option<neurochain_shared::Allowance>| allowance.as_mut().unwrap().available = Amount(1);
+    let (status, text) = told(0, |zero, one| (drain(&mut zero.outgoing), drain(&mut one.incoming)).0);
+    assert!(status == Idle && text.contains("used up") && !text.contains("relayer"), "{text}");
+
+    let (status, text) = told(2, |zero, one| (zero.incoming, zero.outgoing, progress(one).withheld) = (None, None, 1));
+    assert!(status == Refunding && text.contains("knows no limit") && !text.contains("relayer"), "{text}");
+
+    let (status, text) = told(0, |zero, one| (drain(&mut zero.outgoing), progress(one).grant += LIMIT.into()).0);
+    assert!(status == Stuck && text.contains("no relayer brings shard 1's grants to shard 0"), "{text}");
+    assert_eq!(told(0, |_, one| progress(one).grant += Total(1)), (Idle, String::new()));
+    let (status, text) = told(0, |zero, one| (begin(zero, 1), begin(one, 1)).0);
+    assert!(status == Stuck && text.contains("have voted to realign it, but no relayer"), "{text}");
 }

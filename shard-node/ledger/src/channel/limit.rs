@@ -116,7 +116,7 @@ impl State {
     }
 
     /// What the outbox says to `counterparty` beside the cursor.
-    pub(crate) fn grant_for(&self, counterparty: ShardId) -> Option<Grant> {
+    pub fn grant_for(&self, counterparty: ShardId) -> Option<Grant> {
         let (flow, channel) = self.flow(counterparty).zip(self.channel(counterparty))?;
         let is_aligned = !flow.awaits_restatement;
         Some(Grant {

@@ -18,7 +18,7 @@ use neurochain_shared::{Amount, ChannelPosition, Packet, ShardId, Total, Verdict
 
 pub use self::delivery::Reception;
 pub use self::limit::Flow;
-pub use self::stop::{ChannelVotes, Stop};
+pub use self::stop::{Ballot, ChannelVotes, Stop};
 use crate::{Key, State};
 
 /// Both directions between this shard and one counterparty.
@@ -119,10 +119,15 @@ impl State {
         self.unacknowledged_verdicts(counterparty).any(|verdict| verdict.sequence == sequence)
     }
 
-    fn unacknowledged_verdicts(&self, counterparty: ShardId) -> impl Iterator<Item = &Verdict> {
+    /// Oldest first.
+    pub fn outstanding_packets(&self, counterparty: ShardId) -> impl Iterator<Item = &Hashed<Packet>> {
         let unacknowledged =
             self.channel(counterparty).into_iter().flat_map(|channel| channel.acknowledged + 1..=channel.sent);
-        unacknowledged.flat_map(move |sent| &self.sent_packet(counterparty, sent).verdicts)
+        unacknowledged.map(move |sent| self.sent_packet(counterparty, sent))
+    }
+
+    fn unacknowledged_verdicts(&self, counterparty: ShardId) -> impl Iterator<Item = &Verdict> {
+        self.outstanding_packets(counterparty).flat_map(|packet| &packet.verdicts)
     }
 
     pub(crate) fn channels(&self) -> impl Iterator<Item = (ShardId, &Channel)> {

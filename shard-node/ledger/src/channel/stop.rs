@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
-use neurochain_shared::{Address, ChannelState, Event, Hash, Lie, LightClient, Resumption, ShardId, tagged};
+use neurochain_shared::{Address, ChannelState, Event, Hash, Lie, LightClient, Resumption, ShardId};
 
 use crate::draft::Draft;
 use crate::entry::ordered_map;
@@ -25,7 +25,7 @@ pub struct Stop {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
-enum Ballot {
+pub enum Ballot {
     Pause,
     Resume { terms: Hash, forgiven_height: u64 },
 }
@@ -56,6 +56,10 @@ impl State {
             }
         }
         ChannelVotes { pause, resume: by_terms.into_values().max().unwrap_or(0) }
+    }
+
+    pub fn ballot(&self, counterparty: ShardId, voter: &Address) -> Option<Ballot> {
+        self.stop(counterparty)?.ballots.get(voter).copied()
     }
 
     fn ballots(&self, counterparty: ShardId) -> impl Iterator<Item = (Ballot, u64)> {
@@ -98,7 +102,7 @@ impl Draft {
     /// On an open channel, this also takes back the voter's vote to pause it.
     pub(crate) fn vote_to_resume(&mut self, voter: Address, resumption: &Resumption) {
         let &Resumption { counterparty, forgiven_height, ref trusted_set, generation } = resumption;
-        let ours = Hash::of(&tagged("neuro-resume|", &(trusted_set, generation)));
+        let ours = resumption.terms();
         self.cast(voter, counterparty, Ballot::Resume { terms: ours, forgiven_height });
         let agreeing = self.state.ballots(counterparty).filter_map(|(ballot, power)| match ballot {
             Ballot::Resume { terms, forgiven_height } if terms == ours => Some((forgiven_height, power)),

@@ -39,6 +39,10 @@
  * @property {string} committed_total
  * @property {string} credited_total
  * @property {string} refunded_total
+ * @property {string} state
+ * @property {string | null} freeze_cause
+ * @property {string | null} limit
+ * @property {string | null} available
  *
  * @typedef {object} Account
  * @property {string} address

@@ -94,9 +94,12 @@ function validatorCard(validators) {
  * @param {Health} health
  */
 function channelCard(channels, health) {
-  /** @type {Record<string, (channel: Channel) => string>} */
+  /** @type {Record<string, (channel: Channel) => Element | string>} */
   const columns = {
     Peer: (channel) => `Shard ${channel.peer}`,
+    State: (channel) => badge(channel.state),
+    Limit: ({ limit }) => (limit ? nro(limit) : "–"),
+    Available: ({ available }) => (available ? nro(available) : "–"),
     "Packets out": (channel) => count(channel.outstanding_packets),
     Locked: (channel) => nro(channel.locked),
     "Oldest lock": ({ oldest_lock_height }) => (oldest_lock_height ? `block ${count(oldest_lock_height)}` : "–"),
@@ -104,5 +107,8 @@ function channelCard(channels, health) {
     Received: (channel) => nro(channel.credited_total),
     Refunded: (channel) => nro(channel.refunded_total),
   };
-  return card("Channels", table(channels, columns, `Shard ${health.shard} is this network's only shard.`));
+  const lies = channels.flatMap(({ peer, freeze_cause }) =>
+    freeze_cause ? [note(`Frozen on this proof against shard ${peer}: ${freeze_cause}.`)] : [],
+  );
+  return card("Channels", table(channels, columns, `Shard ${health.shard} is this network's only shard.`), ...lies);
 }

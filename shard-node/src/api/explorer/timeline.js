@@ -67,7 +67,9 @@ function withoutLock(output) {
     case "expired":
       return "Its last valid height passed before any block included it. Nothing was paid.";
     case "refunded":
-      return "Refunded at once, because the channel to the recipient's shard had a full backlog.";
+      return output.reason === "limit"
+        ? "Refunded at once, because it was above what the channel's limit had left."
+        : "Refunded at once, because the channel to the recipient's shard had a full backlog.";
     default:
       return "Paid at once, because sender and recipient are on the same shard.";
   }

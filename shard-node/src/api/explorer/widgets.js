@@ -10,6 +10,7 @@ const UNRO_PER_NRO = 1_000_000n;
 const TONES = {
   ok: "good",
   active: "good",
+  open: "good",
   credited: "good",
   committed: "good",
   pending: "busy",

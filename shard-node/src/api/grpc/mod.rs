@@ -1,5 +1,6 @@
 //! The gRPC server: the `Shard`, `Relay` and `Restarts` services, reflection, and the standard health service.
 
+mod channels;
 mod health;
 mod relay;
 mod request;

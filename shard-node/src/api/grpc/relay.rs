@@ -2,10 +2,12 @@
 
 use futures::StreamExt;
 use neurochain_proto as pb;
+use neurochain_shared::merkle::Leaf;
 use neurochain_shared::{ChannelPosition, ShardId, encode};
 use tokio_stream::wrappers::WatchStream;
 use tonic::{Request, Response};
 
+use super::channels::voters;
 use super::service::{Answer, Messages, Service, with_call};
 use crate::api::backend::ApiError;
 use crate::store::View;
@@ -26,6 +28,12 @@ impl pb::relay_server::Relay for Service {
             height: view.height(),
             position: Some(position(&view, counterparty)?.into()),
             trusted_set: view.state.trust(counterparty).map(|trust| encode(trust.set())).unwrap_or_default(),
+            outstanding_hashes: view
+                .state
+                .outstanding_packets(counterparty)
+                .map(|it| it.leaf_hash().0.into())
+                .collect(),
+            voters: voters(&view.state, counterparty),
         }))
     }
 

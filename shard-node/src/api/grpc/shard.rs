@@ -12,6 +12,7 @@ use neurochain_shared::{Account, Address, Amount, Governed, Hash, Refusal, Trans
 use prost::Message;
 use tonic::{Request, Response};
 
+use super::channels::channel_messages;
 use super::service::{Answer, Messages, Service, with_call};
 use crate::api::backend::{ApiError, Backend, validator_messages};
 use crate::api::feed::MAX_PAGE_EVENTS;
@@ -237,17 +238,4 @@ fn books(state: &State) -> pb::Books {
         burned: state.treasury().burned.0,
         channels: channel_messages(state),
     }
-}
-
-fn channel_messages(state: &State) -> Vec<pb::ChannelSummary> {
-    let messages = state.channel_summaries().map(|channel| pb::ChannelSummary {
-        peer: channel.counterparty,
-        outstanding_packets: channel.outstanding_packets,
-        locked: channel.locked.0,
-        oldest_lock_height: channel.oldest_lock_height,
-        committed_total: channel.committed_total.0.to_string(),
-        credited_total: channel.credited_total.0.to_string(),
-        refunded_total: channel.refunded_total.0.to_string(),
-    });
-    messages.collect()
 }

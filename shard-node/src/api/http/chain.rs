@@ -1,9 +1,9 @@
-//! The shard as a whole: validators, blocks, slashes and channels.
+//! The shard as a whole: validators, blocks and slashes.
 
 use axum::Json;
 use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::extract::{Path, Query, State};
-use neurochain_shared::{Address, Amount, Event, Hash, Total};
+use neurochain_shared::{Address, Amount, Event, Hash};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -255,44 +255,4 @@ pub async fn slashes(State(backend): Node, query: Result<Query<SlashesQuery>, Qu
         jailed_until: slash.jailed_until,
     });
     Ok(Json(Slashes { slashes: slashes.collect() }))
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct Channels {
-    channels: Vec<Channel>,
-}
-
-#[derive(Serialize, ToSchema)]
-struct Channel {
-    peer: u32,
-    /// Sent, and not yet acknowledged.
-    outstanding_packets: u64,
-    #[schema(value_type = String)]
-    locked: Amount,
-    oldest_lock_height: Option<u64>,
-    /// Ever committed from this shard to the peer.
-    #[schema(value_type = String)]
-    committed_total: Total,
-    /// Ever credited here from the peer.
-    #[schema(value_type = String)]
-    credited_total: Total,
-    /// Ever refunded here on the way to the peer.
-    #[schema(value_type = String)]
-    refunded_total: Total,
-}
-
-/// The channel to each other shard
-#[utoipa::path(get, path = "/api/v1/channels", tag = "chain", responses((status = 200, description = "By peer", body = Channels)))]
-pub async fn channels(State(backend): Node) -> Json<Channels> {
-    let view = backend.view();
-    let channels = view.state.channel_summaries().map(|channel| Channel {
-        peer: channel.counterparty,
-        outstanding_packets: channel.outstanding_packets,
-        locked: channel.locked,
-        oldest_lock_height: channel.oldest_lock_height,
-        committed_total: channel.committed_total,
-        credited_total: channel.credited_total,
-        refunded_total: channel.refunded_total,
-    });
-    Json(Channels { channels: channels.collect() })
 }

@@ -3,6 +3,7 @@
 mod accounts;
 mod answer;
 mod chain;
+mod channels;
 mod delegations;
 mod events;
 mod health;
@@ -36,7 +37,7 @@ const MAX_BODY_BYTES: usize = 1 << 20;
         chain::blocks,
         chain::block,
         chain::slashes,
-        chain::channels,
+        channels::channels,
         accounts::account,
         accounts::fees,
         delegations::delegations,
@@ -57,7 +58,7 @@ pub(super) fn routes(backend: Arc<Backend>) -> Router {
         .route("/api/v1/blocks", get(chain::blocks))
         .route("/api/v1/blocks/{height}", get(chain::block))
         .route("/api/v1/slashing/history", get(chain::slashes))
-        .route("/api/v1/channels", get(chain::channels))
+        .route("/api/v1/channels", get(channels::channels))
         .route("/api/v1/accounts/{address}", get(accounts::account))
         .route("/api/v1/accounts/{address}/delegations", get(delegations::delegations))
         .route("/api/v1/fees", get(accounts::fees))

@@ -41,7 +41,7 @@ struct Output {
     deadline_height: Option<u64>,
     /// The height of its commit or refund.
     settled_height: Option<u64>,
-    /// Of a refund: `timeout` or `backlog`.
+    /// Of a refund: `timeout`, `backlog` or `limit`.
     #[schema(value_type = Option<String>)]
     reason: Option<RefundReason>,
 }

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::{Client, printable};
 
 /// A working channel acknowledges a packet well within this.
-const WATCH_TIME: Duration = Duration::from_secs(3);
+pub(super) const WATCH_TIME: Duration = Duration::from_secs(3);
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -28,12 +28,18 @@ impl Client {
         let from = self.shard_of(sender);
         let destinations: BTreeSet<_> = outputs.iter().map(|output| self.shard_of(output.to)).collect();
         let check = |to| async move {
-            let (down, unaccepted, stuck) = tokio::join!(
+            let (down, unaccepted, stopped_here, stopped_there, stuck) = tokio::join!(
                 self.destination_symptom(to),
                 self.restart_symptom(from, to),
+                self.stop_symptom(from, to),
+                self.stop_symptom(to, from),
                 self.backlog_symptom(from, to)
             );
-            Some(ChannelWarning { from, to, symptom: down.or(unaccepted).or(stuck)? })
+            Some(ChannelWarning {
+                from,
+                to,
+                symptom: stopped_here.or(stopped_there).or(down).or(unaccepted).or(stuck)?,
+            })
         };
         join_all(destinations.into_iter().filter(|to| *to != from).map(check)).await.into_iter().flatten().collect()
     }
@@ -56,6 +62,12 @@ impl Client {
             }
         }
         None
+    }
+
+    async fn stop_symptom(&self, shard: ShardId, peer: ShardId) -> Option<String> {
+        let end = timeout(WATCH_TIME, self.channel_ends(shard)).await.ok()?.ok()?.remove(&peer)?;
+        let stop = end.is_stopped().then(|| format!("shard {shard} has {} it", end.state));
+        stop.or_else(|| end.awaits_restatement().then(|| "it is being realigned".into()))
     }
 
     async fn backlog_symptom(&self, from: ShardId, to: ShardId) -> Option<String> {

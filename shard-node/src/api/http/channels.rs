@@ -1,0 +1,103 @@
+//! This shard's end of each channel.
+
+use axum::Json;
+use axum::extract::State;
+use neurochain_shared::{Amount, ChannelState, Total};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::answer::Node;
+
+#[derive(Serialize, ToSchema)]
+pub struct Channels {
+    channels: Vec<Channel>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Channel {
+    peer: u32,
+    /// Sent, and not yet acknowledged.
+    outstanding_packets: u64,
+    #[schema(value_type = String)]
+    locked: Amount,
+    oldest_lock_height: Option<u64>,
+    /// Ever committed from this shard to the peer.
+    #[schema(value_type = String)]
+    committed_total: Total,
+    /// Ever credited here from the peer.
+    #[schema(value_type = String)]
+    credited_total: Total,
+    /// Ever refunded here on the way to the peer.
+    #[schema(value_type = String)]
+    refunded_total: Total,
+    /// Of this shard's end: `open`, `paused` or `frozen`.
+    #[schema(value_type = String)]
+    state: ChannelState,
+    /// On what this shard sends to the peer. Null while it knows of none.
+    #[schema(value_type = Option<String>)]
+    limit: Option<Amount>,
+    /// What is left of `limit`.
+    #[schema(value_type = Option<String>)]
+    available: Option<Amount>,
+    /// On what the peer sends here. Null under protocol version 1.
+    #[schema(value_type = Option<String>)]
+    incoming_limit: Option<Amount>,
+    #[schema(value_type = Option<String>)]
+    incoming_available: Option<Amount>,
+    /// The block that paused or froze it.
+    stopped_height: Option<u64>,
+    /// The peer's lie, if it is frozen.
+    freeze_cause: Option<String>,
+    /// It rises each time that this end realigns.
+    generation: u64,
+    votes: ChannelVotes,
+}
+
+/// The power behind the votes that stand, and the least that carries each.
+#[derive(Serialize, ToSchema)]
+struct ChannelVotes {
+    #[schema(value_type = String)]
+    pause: Amount,
+    #[schema(value_type = String)]
+    pause_needed: Amount,
+    /// For the terms that have the most.
+    #[schema(value_type = String)]
+    resume: Amount,
+    #[schema(value_type = String)]
+    resume_needed: Amount,
+}
+
+/// The channel to each other shard
+#[utoipa::path(get, path = "/api/v1/channels", tag = "chain", responses((status = 200, description = "By peer", body = Channels)))]
+pub async fn channels(State(backend): Node) -> Json<Channels> {
+    let state = &backend.view().state;
+    let channels = state.channel_summaries().map(|channel| {
+        let peer = channel.counterparty;
+        let (outgoing, incoming) = (state.outgoing_allowance(peer), state.incoming_allowance(peer));
+        let (stop, votes) = (state.stop(peer), state.channel_votes(peer));
+        Channel {
+            peer,
+            outstanding_packets: channel.outstanding_packets,
+            locked: channel.locked,
+            oldest_lock_height: channel.oldest_lock_height,
+            committed_total: channel.committed_total,
+            credited_total: channel.credited_total,
+            refunded_total: channel.refunded_total,
+            state: state.channel_state(peer),
+            limit: outgoing.map(|allowance| allowance.limit),
+            available: outgoing.map(|allowance| allowance.available),
+            incoming_limit: incoming.map(|allowance| allowance.limit),
+            incoming_available: incoming.map(|allowance| allowance.available),
+            stopped_height: stop.and_then(|stop| stop.since),
+            freeze_cause: stop.and_then(|stop| stop.lie).map(|lie| lie.to_string()),
+            generation: state.position(peer).map_or(0, |position| position.generation()),
+            votes: ChannelVotes {
+                pause: Amount(votes.pause),
+                pause_needed: Amount(state.set().honest_power()),
+                resume: Amount(votes.resume),
+                resume_needed: Amount(state.set().quorum_power()),
+            },
+        }
+    });
+    Json(Channels { channels: channels.collect() })
+}
