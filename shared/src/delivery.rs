@@ -90,6 +90,8 @@ pub enum DeliveryError {
     TooEarly,
     #[error("the channel is in generation {ours} here, and the delivery is of generation {theirs}")]
     OtherGeneration { ours: u64, theirs: u64 },
+    #[error("the delivery numbers its packets higher than any shard can have sent")]
+    OutOfSequences,
     #[error("the rival is not another header of the same height")]
     NoRival,
     #[error("the delivery would lift this shard's holdings above the network's supply")]
@@ -201,7 +203,8 @@ impl OutboxProof {
             if let Some(expected) = next.filter(|expected| *expected != found) {
                 return Err(DeliveryError::Gap { expected, found });
             }
-            next = Some(found.saturating_add(1));
+            // Or the last number could follow itself, and two holds would share one entry.
+            next = Some(found.checked_add(1).ok_or(DeliveryError::OutOfSequences)?);
             packet.verify(root)?;
         }
         Ok(())

@@ -17,6 +17,8 @@ pub(super) struct Forks {
     /// From any endpoint, and not all verified.
     recent: VecDeque<CertifiedHeader>,
     found: Option<Fork>,
+    /// The set and the height of the last proof. An endpoint could show a forgiven one again and again.
+    tried: (u64, u64),
 }
 
 struct Fork {
@@ -32,7 +34,8 @@ impl Forks {
             return;
         };
         let header = &outbox.certified.header;
-        if self.recent.iter().any(|known| known.header == *header) {
+        let place = (header.set.number, header.height);
+        if place <= self.tried || self.recent.iter().any(|known| known.header == *header) {
             return;
         }
         for rival in self.recent.iter().filter(|known| known.header.height == header.height) {
@@ -41,6 +44,7 @@ impl Forks {
                 (outbox.packets, outbox.rival) = (Vec::new(), Some(Box::new(rival.clone())));
             }
             if self.found.is_none() && sets.follow_delivery(&view.request.start, &proof).is_ok() {
+                self.tried = place;
                 self.found = Some(Fork { proof, first_set: view.request.trusted_set(), until: now + WORTH_TRYING });
             }
         }

@@ -86,7 +86,10 @@ impl Bucket {
     fn refill(&mut self, limit: Amount, refill: Total, credited: Total) {
         let brim = credited + limit.into();
         let widening = Amount(limit.0.saturating_sub(self.limit.0));
-        self.limit = limit;
+        if std::mem::replace(&mut self.limit, limit) > limit {
+            // A source learns the limit only with a higher grant, and would go on keeping a quarter of the old one.
+            self.grant += Total(1);
+        }
         self.accrued = (self.accrued + refill + widening.into()).min(brim).max(self.grant);
         if self.accrued == brim || (self.accrued - self.grant).0 >= (limit.0 / REFILL_STEPS).into() {
             self.grant = self.accrued;

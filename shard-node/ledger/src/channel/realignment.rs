@@ -35,6 +35,10 @@ impl State {
         counterparty: ShardId,
         restatement: &Restatement,
     ) -> Result<(), DeliveryError> {
+        // Far from where counting on would overflow.
+        if restatement.sent > u64::MAX / 2 {
+            return Err(DeliveryError::OutOfSequences);
+        }
         let verdicts = self.restated_verdicts(counterparty, restatement).into_iter();
         let credited: Total = verdicts.filter(|(verdict, _)| verdict.commit).map(|(_, amount)| amount).sum();
         (self.holdings() + credited <= self.network().supply.into()).then_some(()).ok_or(DeliveryError::AboveSupply)

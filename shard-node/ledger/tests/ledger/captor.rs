@@ -3,7 +3,7 @@
 use neurochain_ledger::Reception;
 use neurochain_shared::merkle::{Hashed, Leaf, Tree};
 use neurochain_shared::{
-    Address, Amount, Cursor, Delivery, DeliveryError, Hash, Header, Lie, OutboxProof, Packet, Transfer, Verdict,
+    Address, Amount, Cursor, Delivery, DeliveryError, Grant, Hash, Header, Lie, OutboxProof, Packet, Transfer, Verdict,
 };
 use neurochain_testkit::fixture::{self, Chain, certify};
 
@@ -11,19 +11,33 @@ pub type Contents = (Vec<Verdict>, Vec<Transfer>);
 
 /// A cursor, and the packets that are next in sequence.
 pub fn forge(victim: &Chain, received: u64, contents: impl IntoIterator<Item = Contents>) -> Delivery {
+    forge_with(victim, received, contents, None)
+}
+
+pub fn forge_with(
+    victim: &Chain,
+    received: u64,
+    contents: impl IntoIterator<Item = Contents>,
+    grant: Option<Grant>,
+) -> Delivery {
     let (state, cursor) = (victim.state(), Cursor { source: 1, destination: 0, received });
     let packet = |((verdicts, locks), sequence)| Packet { source: 1, destination: 0, sequence, verdicts, locks };
     let sequences = state.channel(1).unwrap().received + 1..;
     let packets: Vec<_> = contents.into_iter().zip(sequences).map(packet).map(Hashed::new).collect();
-    let tree = Tree::new([cursor.leaf_hash()].into_iter().chain(packets.iter().map(Leaf::leaf_hash)));
+    let tree = Tree::new(
+        [cursor.leaf_hash()]
+            .into_iter()
+            .chain(packets.iter().map(Leaf::leaf_hash))
+            .chain(grant.iter().map(Leaf::leaf_hash)),
+    );
     let set = state.trust(1).unwrap().set();
     let any = victim.begin().finish(0).block().header.clone();
     let header = Header { shard: 1, set: set.id(), next_set: set.id(), outbox_root: tree.root(), ..any };
     let outbox = OutboxProof {
         certified: certify(state.network(), &header, set.members()),
         cursor: tree.prove(0, cursor),
+        grant: grant.map(|grant| tree.prove(packets.len() + 1, grant)),
         packets: packets.into_iter().zip(1..).map(|(packet, index)| tree.prove(index, packet)).collect(),
-        grant: None,
         rival: None,
     };
     Delivery { source: 1, destination: 0, set_changes: vec![], outbox: Some(outbox) }

@@ -128,7 +128,8 @@ fn a_vote_widens_the_limit_at_once_and_narrows_it_without_taking_a_grant_back() 
     };
     let double = limit + limit;
     assert_eq!(vote(1_000), (double, double, double));
-    assert_eq!(vote(500), (limit, double, double));
+    assert_eq!(vote(500), (limit, double + Amount(1), double + Amount(1)));
+    assert_eq!(source.state().outgoing_allowance(0).unwrap().limit, limit, "its last quarter has shrunk too");
 }
 
 #[test]

@@ -2,7 +2,8 @@
 
 use neurochain_ledger::{ChannelVoteError, TransactionError};
 use neurochain_shared::{
-    Action, Amount, ChannelState, Delivery, DeliveryError, Event, Lie, Resumption, ShardId, Total, TrustError,
+    Action, Amount, ChannelState, Delivery, DeliveryError, Event, Grant, Lie, Restatement, Resumption, ShardId, Total,
+    TrustError,
 };
 use neurochain_testkit::fixture::{Chain, Fixture, certify};
 
@@ -252,4 +253,20 @@ fn realigning_at_any_moment_credits_each_transfer_once_or_refunds_it() {
         assert_eq!((out, back), (arrived, returned), "steps {first} and {second}");
         assert!(out >= nro(1_000).into() && [state(&here), state(&there)] == [ChannelState::Open; 2]);
     }
+}
+
+#[test]
+fn a_captor_cannot_restate_its_packets_to_where_their_numbers_run_out() {
+    let fixture = network();
+    let [mut here, mut there] = two_chains(&fixture);
+    [&mut here, &mut there].into_iter().for_each(|chain| realign(&fixture, chain, 1));
+    let honest = there.delivery_for(here.state()).unwrap().grant().unwrap().clone();
+    let restating = |sent| Some(Grant { restatement: Some(Restatement { sent, commits: vec![] }), ..honest.clone() });
+    let too_far = forge_with(&here, 0, [], restating(u64::MAX - 1));
+    assert_eq!(refused_delivery(&here, &too_far), DeliveryError::OutOfSequences);
+    let far = forge_with(&here, 0, [], restating(u64::MAX / 2));
+    deliver(&mut here, &far);
+    let next = forge_with(&here, 0, [locks(&[nro(1)]), commits(&[u64::MAX / 2 + 1])], Some(honest));
+    deliver(&mut here, &next);
+    assert_eq!(balance(&here, accomplice()), nro(1));
 }
