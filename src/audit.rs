@@ -35,8 +35,10 @@ fn books(books: &ShardBooks) -> String {
         ("balances", books.balances),
         ("locked", books.locked),
         ("staked", books.staked.into()),
+        ("  delegated", books.delegated.into()),
         ("unbonding", books.unbonding.into()),
         ("reward pool", books.reward_pool.into()),
+        ("  unclaimed", books.unclaimed_rewards.into()),
         ("burned", books.burned.into()),
     ];
     heading + &parts.map(|(name, total)| format!("  {name:<14}{total}\n")).concat()

@@ -16,6 +16,7 @@ pub enum Event {
     StartRelayer(usize),
     Pay,
     Restake,
+    Delegate,
     Forge,
     Fault,
     Loss,

@@ -9,6 +9,7 @@
 
 mod agenda;
 mod byzantine;
+mod delegators;
 mod dice;
 mod disk;
 mod faults;

@@ -138,6 +138,11 @@ tally! {
     changes_that_waited,
     /// Registered, or named to replace another.
     keys_never_run,
+    delegations,
+    delegations_moved,
+    delegations_released,
+    /// By delegators.
+    rewards_claimed,
     min_stake_raises,
     fee_raises,
     /// Byzantine validators that stopped cheating, because the faulty had reached a third of a set.

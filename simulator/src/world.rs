@@ -119,9 +119,11 @@ impl World {
                 Event::Relayer(caller, event) => self.tell_relayer(caller, event),
                 Event::TickRelayer(index) => self.tick_relayer(index),
                 Event::StartRelayer(index) => self.start_relayer(index),
-                Event::Pay | Event::Restake | Event::Fault | Event::Loss if self.healed.is_some() => {}
+                Event::Pay | Event::Restake | Event::Delegate | Event::Fault | Event::Loss if self.healed.is_some() => {
+                }
                 Event::Pay => self.pay(),
                 Event::Restake => self.restake(),
+                Event::Delegate => self.delegate(),
                 Event::Fault => self.strike(),
                 Event::Loss => self.lose_a_node(),
                 Event::Disaster => self.lose_a_third(),
@@ -151,6 +153,9 @@ impl World {
         let optional = optional.into_iter().filter_map(|(is_planned, event)| is_planned.then_some(event));
         for event in nodes.chain(relayers).chain(optional).chain([Event::Pay, Event::Patrol]) {
             agenda.at(dice.millis(0..=400), event);
+        }
+        if plan.delegates {
+            agenda.at(dice.millis(0..=400), Event::Delegate);
         }
         let heal_at_ms = plan.heal_at.as_millis() as u64;
         if plan.loses_nodes {

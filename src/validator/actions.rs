@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, ensure};
 use neurochain_files::read_key;
-use neurochain_shared::{Action, Address, Amount, ConsensusKey, Governed, Output};
+use neurochain_shared::{Action, Address, Amount, ConsensusKey, DelegationAction, Governed, Output};
 use neurochain_wallet::{Client, signed};
 
 use super::status::tell_standing;
 use crate::outcome::Usage;
+use crate::wallet::delegation::percent;
 use crate::wallet::signing::Signing;
 use crate::wallet::{amount, connect};
 use crate::{Context, Outcome};
@@ -57,6 +58,19 @@ pub enum Command {
         /// The recipient [default: the owner key's plain address]
         #[arg(long, value_name = "ADDRESS")]
         to: Option<Address>,
+        #[command(flatten)]
+        signing: Signing,
+    },
+    /// Set the name and the commission that delegators see
+    #[command(group = clap::ArgGroup::new("description").args(["name", "commission"]).required(true).multiple(true))]
+    Describe {
+        /// Up to 64 bytes. An empty one removes it
+        #[arg(long, value_name = "TEXT")]
+        name: Option<String>,
+        /// The part of its delegators' rewards that the validator keeps. A cut holds at once, and a rise after two
+        /// whole epochs
+        #[arg(long, value_name = "PERCENT", value_parser = percent, allow_negative_numbers = true)]
+        commission: Option<u16>,
         #[command(flatten)]
         signing: Signing,
     },
@@ -110,6 +124,7 @@ impl Command {
             | Self::Stake { signing, .. }
             | Self::Unbond { signing, .. }
             | Self::Withdraw { signing, .. }
+            | Self::Describe { signing, .. }
             | Self::ReplaceKey { signing, .. }
             | Self::Report { signing, .. }
             | Self::Vote { signing, .. } => signing,
@@ -138,6 +153,12 @@ impl Command {
                 })
             }
             Self::ReplaceKey { consensus_key, .. } => Action::ReplaceKey(prove(client, validator, consensus_key)?),
+            Self::Describe { name, commission, .. } => {
+                let name = name.as_deref().map(|name| name.trim().into());
+                let action = DelegationAction::Describe { name, commission_bps: *commission };
+                action.check().map_err(|cause| Usage(cause.0))?;
+                Action::Delegation(action)
+            }
             Self::Report { evidence, .. } => Action::Report(signed::read_evidence(evidence, client.genesis())?.into()),
             &Self::Vote { parameter, ref value, .. } => Action::Vote {
                 parameter,

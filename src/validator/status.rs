@@ -1,13 +1,15 @@
 //! `neurochain validator status` and `list`. Both take one node's word.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use neurochain_shared::{Address, Amount, Governed, ShardId};
-use neurochain_wallet::{Client, ValidatorReport, ValidatorsReport, printable};
+use neurochain_wallet::{BasisPoints, Client, ValidatorReport, ValidatorsReport, printable};
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
+use crate::wallet::delegation::commission;
 use crate::wallet::{Whose, connect};
 use crate::{Context, Outcome, output};
 
@@ -20,7 +22,7 @@ pub struct Status {
     whose: Whose,
 }
 
-/// List a shard's validators, its governed parameters and the votes on them
+/// List a shard's validators with name, commission and participation, and its governed parameters
 #[derive(clap::Args)]
 pub struct List {
     /// The shard
@@ -62,17 +64,17 @@ impl Status {
 impl List {
     pub async fn run(self, context: &Context) -> anyhow::Result<Outcome> {
         let report = connect(context)?.validators(self.shard).await?;
-        let mut text = format!("Shard {} at height {}\n\n", report.shard, report.height);
-        for record in &report.validators {
-            text += &format!("{}  {:>14}  {}\n", record.address, record.stake, printable(&record.standing.to_string()));
-        }
+        let mut text = format!("Shard {} at height {}\n", report.shard, report.height);
+        let total: u128 = report.validators.iter().map(|record| u128::from(record.voting_power.0)).sum();
+        let mut by_power: Vec<_> = report.validators.iter().collect();
+        by_power.sort_by_key(|record| Reverse(record.voting_power));
+        text.extend(by_power.into_iter().map(|record| entry(record, total)));
         let mut tally = BTreeMap::<_, u128>::new();
         for record in &report.validators {
             for (name, value) in &record.parameter_votes {
                 *tally.entry((name, *value)).or_default() += u128::from(record.voting_power.0);
             }
         }
-        let total: u128 = report.validators.iter().map(|record| u128::from(record.voting_power.0)).sum();
         text.extend(report.parameters.iter().map(|(name, value)| format!("\n{}", setting(name, *value))));
         for ((name, value), power) in tally {
             text += &format!("\n{}% of the stake votes for {}", power * 100 / total.max(1), setting(name, value));
@@ -80,6 +82,22 @@ impl List {
         context.print(&report, text)?;
         Ok(Outcome::Done)
     }
+}
+
+fn entry(record: &ValidatorReport, total_power: u128) -> String {
+    let ValidatorReport { address, name, stake, delegated, standing, .. } = record;
+    let heading = format!("{address}  {}", printable(name));
+    let share = BasisPoints((u128::from(record.voting_power.0) * 10_000 / total_power.max(1)) as u32);
+    let participation = match record.votes {
+        0 => "none yet".into(),
+        _ => BasisPoints(record.trust_score_bps).to_string(),
+    };
+    format!(
+        "\n{}\n  commission {}; participation {participation}; {}\n  {share} of the power; {stake} of its own and {delegated} delegated\n",
+        heading.trim_end(),
+        commission(record),
+        printable(&standing.to_string()),
+    )
 }
 
 /// Says where a validator stands after the block at `height`, if a node tells it soon.
@@ -96,8 +114,9 @@ pub async fn tell_standing(client: &Client, address: Address, height: u64) {
         && let Some(record) = find(&report, address)
     {
         output::note(format_args!(
-            "{address} has a stake of {}: {}",
+            "{address} has a stake of {} and a commission of {}: {}",
             record.stake,
+            commission(record),
             printable(&record.standing.to_string())
         ));
         waits(record).for_each(|text| output::note(format_args!("Waiting: {text}")));
@@ -113,10 +132,13 @@ fn details(record: &ValidatorReport) -> Vec<(&'static str, String)> {
     let score = format!("{}.{:02}%", record.trust_score_bps / 100, record.trust_score_bps % 100);
     let mut rows = vec![
         ("stake", record.stake.to_string()),
+        ("delegated", format!("{}, by {} accounts", record.delegated, record.delegators)),
+        ("commission", commission(record)),
         ("voting power", record.voting_power.to_string()),
         ("unbonding", record.unbonding.to_string()),
         ("consensus key", Address::from_key_hash(record.consensus_key_hash).to_string()),
     ];
+    rows.splice(0..0, (!record.name.is_empty()).then(|| ("name", printable(&record.name))));
     rows.extend(next_key(record).map(|text| ("next key", text)));
     rows.push((
         "trust score",

@@ -3,6 +3,7 @@
 mod account;
 mod advice;
 mod cancel;
+pub mod delegation;
 mod derive;
 pub mod keys;
 mod limits;
@@ -54,6 +55,8 @@ enum Command {
     Verify(status::Verify),
     Pending(pending::Pending),
     Cancel(cancel::Cancel),
+    #[command(flatten)]
+    Delegation(Box<delegation::Command>),
 }
 
 impl Args {
@@ -73,6 +76,7 @@ impl Args {
             Command::Verify(args) => args.run(context),
             Command::Pending(args) => args.run(context).await,
             Command::Cancel(args) => args.run(context).await,
+            Command::Delegation(command) => command.run(context).await,
         }
     }
 }

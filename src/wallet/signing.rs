@@ -100,12 +100,14 @@ impl Signing {
     async fn warn(&self, client: &Client, sender: Address, action: &Action) -> anyhow::Result<bool> {
         let intolerance = client.tolerance_warning(sender, action).await;
         intolerance.iter().for_each(|warning| output::note(format_args!("warning: {warning}.")));
+        let doubts = client.delegation_warnings(sender, action).await;
+        doubts.iter().for_each(|warning| output::note(format_args!("warning: {warning}.")));
         let is_unmoving = warn_of_channels(client, sender, action.outputs()).await;
         let is_over = limits::warn(client, sender, std::slice::from_ref(action), &self.choices.terms()).await?;
         if is_over && !self.yes && !prompt::is_interactive() {
             Err(limits::NotSigned)?;
         }
-        Ok(is_unmoving || is_over || intolerance.is_some())
+        Ok(is_unmoving || is_over || intolerance.is_some() || !doubts.is_empty())
     }
 
     /// With --no-wait, how far an earlier run's transaction has come.

@@ -7,6 +7,7 @@ mod bad_payments;
 mod bench;
 mod ceremony;
 mod crashes;
+mod delegation;
 mod demo;
 mod devnet;
 mod endpoints;

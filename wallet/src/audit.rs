@@ -45,8 +45,12 @@ pub struct ShardBooks {
     pub balances: Total,
     pub locked: Total,
     pub staked: Amount,
+    /// A part of `staked`.
+    pub delegated: Amount,
     pub unbonding: Amount,
     pub reward_pool: Amount,
+    /// The part of `reward_pool` that delegators have earned and not taken.
+    pub unclaimed_rewards: Amount,
     pub burned: Amount,
     #[serde(skip)]
     channels: Vec<ChannelReport>,
@@ -159,8 +163,10 @@ async fn read_books(node: Node, shard: ShardId, shards: u32) -> Result<ShardBook
         balances: Total(0),
         locked: Total(0),
         staked: Amount(aside.staked),
+        delegated: Amount(aside.delegated),
         unbonding: Amount(aside.unbonding),
         reward_pool: Amount(aside.reward_pool),
+        unclaimed_rewards: Amount(aside.unclaimed_rewards),
         burned: Amount(aside.burned),
         channels,
     };

@@ -6,6 +6,7 @@
 mod audit;
 pub mod channel;
 mod client;
+mod delegation;
 mod derive;
 mod endpoints;
 mod error;
@@ -25,6 +26,7 @@ mod wait;
 pub use audit::{Audit, ShardBooks};
 pub use channel::ChannelWarning;
 pub use client::{Client, intent};
+pub use delegation::{BasisPoints, DelegationWarning, Delegations};
 pub use derive::DerivedKeys;
 pub use error::Error;
 pub use history::{History, HistoryEntry};
@@ -32,7 +34,9 @@ pub use neurochain_shared::{IncludedTransaction, NodeStatus, Refusal, RefusalCod
 pub use pay::{
     Cancellation, Declined, Fees, Journal, JournalPlaces, Notice, Order, Part, PartState, Payer, Swept, Terms,
 };
-pub use reports::{AccountReport, ChannelReport, Outcome, ShardReport, ValidatorReport, ValidatorsReport};
+pub use reports::{
+    AccountReport, ChannelReport, CommissionRise, Outcome, ShardReport, ValidatorReport, ValidatorsReport,
+};
 pub use restart::{Acceptance, RestartProgress};
 pub use tolerance::ToleranceWarning;
 pub use verify::{Balance, ProofError, Receipt};

@@ -57,7 +57,16 @@ pub struct ValidatorsReport {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct ValidatorReport {
     pub address: Address,
+    /// Its own text, which is neither unique nor checked, so escape it for a terminal. Empty if it has set none.
+    pub name: String,
+    /// Its own.
     pub stake: Amount,
+    /// Delegated to it, and not on its way out.
+    pub delegated: Amount,
+    pub delegators: u64,
+    /// The part of its delegators' rewards that it keeps, in ten-thousandths.
+    pub commission_bps: u32,
+    pub commission_rise: Option<CommissionRise>,
     pub active: bool,
     pub voting_power: Amount,
     pub unbonding: Amount,
@@ -73,6 +82,13 @@ pub struct ValidatorReport {
     /// What else is due for it and held back. This is a node's own text, so escape it for a terminal.
     pub waits: Vec<String>,
     pub parameter_votes: BTreeMap<String, u64>,
+}
+
+/// A commission that is announced and not yet in force.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct CommissionRise {
+    pub bps: u32,
+    pub first_height: u64,
 }
 
 impl ShardReport {
@@ -123,7 +139,14 @@ impl TryFrom<pb::Validator> for ValidatorReport {
         let next_key = Some(validator.next_consensus_key_hash.as_slice()).filter(|bytes| !bytes.is_empty());
         Ok(Self {
             address: wire::address("validator", &validator.address)?,
+            name: validator.name,
             stake: Amount(validator.stake),
+            delegated: Amount(validator.delegated),
+            delegators: validator.delegators,
+            commission_bps: validator.commission_bps,
+            commission_rise: validator
+                .commission_rise
+                .map(|rise| CommissionRise { bps: rise.bps, first_height: rise.first_height }),
             active: validator.active,
             voting_power: Amount(validator.voting_power),
             unbonding: Amount(validator.unbonding),

@@ -2,9 +2,9 @@
 
 use std::cmp::Reverse;
 
-use neurochain_shared::{Action, Address, Amount, Governed, ShardId, Standing};
+use neurochain_shared::{Action, Address, Amount, DelegationAction, Governed, ShardId, Standing};
 
-use crate::{Client, ValidatorReport};
+use crate::{Client, ValidatorReport, ValidatorsReport};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ToleranceWarning {
@@ -25,6 +25,7 @@ pub enum ToleranceWarning {
 struct Candidate {
     address: Address,
     stake: Amount,
+    delegated: Amount,
     /// It has a seat, and does not sign.
     is_missing: bool,
 }
@@ -42,6 +43,7 @@ impl Client {
         let (bonded, unbonded) = match *action {
             Action::Register { stake, .. } | Action::Stake(stake) => (stake, Amount::ZERO),
             Action::Unbond(amount) => (Amount::ZERO, amount),
+            Action::Delegation(ref action) => return self.delegators_tolerance_warning(sender, action).await,
             _ => return None,
         };
         let report = self.validators(self.shard_of(sender)).await.ok()?;
@@ -50,32 +52,72 @@ impl Client {
 
         let before: Vec<_> = report.validators.iter().filter_map(Candidate::of).collect();
         let mut after: Vec<_> = before.iter().copied().filter(|other| other.address != sender).collect();
-        let newcomer = Candidate { address: sender, stake: Amount::ZERO, is_missing: false };
+        let newcomer = Candidate { address: sender, stake: Amount::ZERO, delegated: Amount::ZERO, is_missing: false };
         let changed = own.map_or(Some(newcomer), Candidate::of)?;
         after.push(Candidate { stake: Amount(stake), ..changed });
-        let seats = Seats {
+        self.seats(&report)?.warning(before, after)
+    }
+
+    /// A delegator hears of it only if it brings that about, or adds to the validator on which the shard depends.
+    async fn delegators_tolerance_warning(
+        &self,
+        sender: Address,
+        action: &DelegationAction,
+    ) -> Option<ToleranceWarning> {
+        let (from, to, amount) = match *action {
+            DelegationAction::Delegate { validator, amount } => (None, Some(validator), Some(amount)),
+            DelegationAction::Undelegate { validator, amount } => (Some(validator), None, amount),
+            DelegationAction::Redelegate { from, to, amount } => (Some(from), Some(to), amount),
+            DelegationAction::ClaimRewards(_) | DelegationAction::Describe { .. } => return None,
+        };
+        let amount = match amount {
+            Some(amount) => amount,
+            None => self.delegations(sender).await.ok()?.to(from?)?.stake,
+        };
+        let report = self.validators(self.shard_of(sender)).await.ok()?;
+        let before: Vec<_> = report.validators.iter().filter_map(Candidate::of).collect();
+        let mut after = before.clone();
+        for candidate in &mut after {
+            if Some(candidate.address) == from {
+                candidate.delegated = Amount(candidate.delegated.0.checked_sub(amount.0)?);
+            } else if Some(candidate.address) == to {
+                candidate.delegated = candidate.delegated.checked_add(amount)?;
+            }
+        }
+        let seats = self.seats(&report)?;
+        let was_tolerant = seats.warning(Vec::new(), before.clone()).is_none();
+        seats.warning(before, after).filter(|warning| {
+            was_tolerant || matches!(warning, ToleranceWarning::OneFaultStops { largest, .. } if Some(*largest) == to)
+        })
+    }
+
+    fn seats(&self, report: &ValidatorsReport) -> Option<Seats> {
+        Some(Seats {
             shard: report.shard,
             min_stake: Amount(*report.parameters.get(Governed::MinStake.name())?),
             count: self.genesis().spec().parameters.max_validators as usize,
-        };
-        seats.warning(before, after)
+        })
     }
 }
 
 impl Candidate {
+    fn power(&self) -> u128 {
+        u128::from(self.stake.0) + u128::from(self.delegated.0)
+    }
+
     fn of(record: &ValidatorReport) -> Option<Self> {
         let has_no_node = matches!(record.standing, Standing::Absent | Standing::AwaitingNode);
         let is_missing = matches!(record.standing, Standing::Missing { .. });
-        let candidate = Self { address: record.address, stake: record.stake, is_missing };
+        let candidate = Self { address: record.address, stake: record.stake, delegated: record.delegated, is_missing };
         (!has_no_node && record.jailed_until.is_none()).then_some(candidate)
     }
 }
 
 impl Seats {
-    /// The largest stake first.
+    /// The largest power first.
     fn fill(self, mut candidates: Vec<Candidate>) -> Vec<Candidate> {
         candidates.retain(|candidate| candidate.stake >= self.min_stake);
-        candidates.sort_by_key(|candidate| (Reverse(candidate.stake), candidate.address));
+        candidates.sort_by_key(|candidate| (Reverse(candidate.power()), candidate.address));
         candidates.truncate(self.count);
         candidates
     }
@@ -85,7 +127,7 @@ impl Seats {
         if set == self.fill(before) {
             return None;
         }
-        let power = |members: &[Candidate]| members.iter().map(|member| u128::from(member.stake.0)).sum::<u128>();
+        let power = |members: &[Candidate]| members.iter().map(Candidate::power).sum::<u128>();
         let (missing, running): (Vec<Candidate>, Vec<_>) = set.iter().partition(|member| member.is_missing);
         let Some((largest, others)) = running.split_first() else {
             return Some(ToleranceWarning::NobodyLeft { shard });
@@ -110,6 +152,7 @@ mod tests {
         let candidate = |(byte, stake): (u8, &i64)| Candidate {
             address: Address::from_key_hash(Hash([byte; 32])),
             stake: Amount(stake.unsigned_abs()),
+            delegated: Amount::ZERO,
             is_missing: *stake < 0,
         };
         let [before, after] = [before, after].map(|stakes| (0..).zip(stakes).map(candidate).collect());

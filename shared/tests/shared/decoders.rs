@@ -7,8 +7,9 @@ use neurochain_proto as pb;
 use neurochain_shared::limits::{MAX_DELIVERIES_PER_BLOCK, MAX_VALIDATORS};
 use neurochain_shared::merkle::{Hashed, Tree};
 use neurochain_shared::{
-    Action, Amount, Body, Certificate, CertifiedBlock, CommitSig, Delivery, Event, Governed, Hash, Intent, LightClient,
-    Output, Proposal, SIGNATURE_BYTES, Signature, Transaction, TransactionStatus, ValidatorSet, decode, encode,
+    Action, Amount, Body, Certificate, CertifiedBlock, CommitSig, DelegationAction, Delivery, Event, Governed, Hash,
+    Intent, LightClient, Output, Proposal, SIGNATURE_BYTES, Signature, Transaction, TransactionStatus, ValidatorSet,
+    decode, encode,
 };
 use neurochain_testkit::LocalNetwork;
 use neurochain_testkit::fixture::{self, Fixture, double_sign};
@@ -53,6 +54,13 @@ fn transactions(fixture: &Fixture) -> Vec<Transaction> {
         Action::Pay(vec![Output { memo: "rent é".into(), ..Output::new(fixture.user(1, 0).address, Amount(5)) }]),
         Action::Stake(Amount(1)),
         Action::Unbond(Amount(1)),
+        Action::Delegation(DelegationAction::Redelegate {
+            from: owner.address,
+            to: owner.address.owner(),
+            amount: Some(Amount(1)),
+        }),
+        Action::Delegation(DelegationAction::Describe { name: Some("é".into()), commission_bps: Some(5) }),
+        Action::Delegation(DelegationAction::ClaimRewards(vec![owner.address])),
         Action::Vote { parameter: Governed::JailBlocks, value: 5 },
         Action::ReplaceKey(key.clone()),
         Action::Report(double_sign(&fixture.network(), &chain.state().set().members()[0], 1).into()),

@@ -5,9 +5,9 @@ use std::fmt::Debug;
 use borsh::{BorshDeserialize, BorshSerialize};
 use neurochain_proto as pb;
 use neurochain_shared::{
-    Action, Address, Amount, Certificate, CertifiedHeader, CommitSig, ConsensusKey, Domain, Event, Evidence, Governed,
-    Hash, Header, Intent, Output, PUBLIC_KEY_BYTES, Packet, PublicKey, SIGNATURE_BYTES, Signature, SignedVote,
-    Transaction, Transfer, Verdict, Vote, VoteKind, decode, encode, encoded_len,
+    Action, Address, Amount, Certificate, CertifiedHeader, CommitSig, ConsensusKey, DelegationAction, Domain, Event,
+    Evidence, Governed, Hash, Header, Intent, Output, PUBLIC_KEY_BYTES, Packet, PublicKey, SIGNATURE_BYTES, Signature,
+    SignedVote, Transaction, Transfer, Verdict, Vote, VoteKind, decode, encode, encoded_len,
 };
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -62,6 +62,19 @@ fn vote() -> impl Strategy<Value = SignedVote> {
     (vote, address(), signature()).prop_map(|(vote, signer, signature)| SignedVote { vote, signer, signature })
 }
 
+fn delegation() -> impl Strategy<Value = DelegationAction> {
+    let part = || option::of(amount());
+    let actions = prop_oneof![
+        (address(), amount()).prop_map(|(validator, amount)| DelegationAction::Delegate { validator, amount }),
+        (address(), part()).prop_map(|(validator, amount)| DelegationAction::Undelegate { validator, amount }),
+        (address(), address(), part()).prop_map(|(from, to, amount)| DelegationAction::Redelegate { from, to, amount }),
+        vec(address(), 1..4).prop_map(DelegationAction::ClaimRewards),
+        (option::of("[ -~é]{0,32}"), option::of(0..=10_000u16))
+            .prop_map(|(name, commission_bps)| DelegationAction::Describe { name, commission_bps }),
+    ];
+    actions.prop_filter("it is well formed", |action| action.check().is_ok())
+}
+
 fn action() -> impl Strategy<Value = Action> {
     let consensus_key = || (key(), signature()).prop_map(|(public_key, proof)| ConsensusKey { public_key, proof });
     prop_oneof![
@@ -69,6 +82,7 @@ fn action() -> impl Strategy<Value = Action> {
         (consensus_key(), amount()).prop_map(|(key, stake)| Action::Register { key, stake }),
         amount().prop_map(Action::Stake),
         amount().prop_map(Action::Unbond),
+        delegation().prop_map(Action::Delegation),
         consensus_key().prop_map(Action::ReplaceKey),
         (key(), vote(), vote()).prop_map(|(key, first, second)| Action::Report(Evidence { key, first, second }.into())),
         (select(Governed::ALL.to_vec()), number()).prop_map(|(parameter, value)| Action::Vote { parameter, value }),

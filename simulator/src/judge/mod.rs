@@ -1,6 +1,7 @@
 //! The checks. The judge sees every decision, signature and restart, and keeps its own account of each.
 
 mod books;
+mod delegation;
 mod seats;
 mod signatures;
 mod slashing;
@@ -94,6 +95,7 @@ impl Judge {
         self.transfers.follow(committed, &mut self.tally)?;
         self.check_live_quorum(committed)?;
         self.check_slashing(committed)?;
+        self.check_delegations(committed)?;
         self.tally_seats(committed);
         self.check_books(committed)
     }
