@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use neurochain_devnet::control::{self, Order};
 use neurochain_devnet::{ALL, Devnet, Layout, Plan, Program, Role, STARTING_BALANCE};
 use neurochain_node::config::{ChainRules, Environment};
+use neurochain_shared::Parameters;
 use serde_json::json;
 
 use crate::outcome::Usage;
@@ -12,6 +13,9 @@ use crate::{Context, Outcome, output, shutdown};
 
 const SHARDS: u32 = 2;
 const VALIDATORS: usize = 4;
+
+/// Short enough for someone who tries the commands to see their stake return.
+const UNBONDING_BLOCKS: u64 = 200;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -92,7 +96,8 @@ impl Shape {
     fn plan(&self) -> anyhow::Result<Plan> {
         let rules = ChainRules::read(&Environment::of_process())?;
         let plan = Plan::new(self.shards.or(rules.shards).unwrap_or(SHARDS), self.validators.unwrap_or(VALIDATORS));
-        Ok(Plan { observers: self.observers.unwrap_or(0), parameters: rules.applied_to(plan.parameters), ..plan })
+        let parameters = Parameters { unbonding_blocks: UNBONDING_BLOCKS, ..plan.parameters };
+        Ok(Plan { observers: self.observers.unwrap_or(0), parameters: rules.applied_to(parameters), ..plan })
     }
 
     /// A devnet's shape and rules are fixed when it is made, so asking for others is an error.

@@ -1,6 +1,6 @@
 //! Transactions in words, and the exit status that each end gives.
 
-use neurochain_shared::{OutputStatus, RefundReason, TransactionStatus, TransferState};
+use neurochain_shared::{Action, OutputStatus, RefundReason, TransactionStatus, TransferState};
 use neurochain_wallet::{Notice, Part, Progress, printable};
 
 use crate::{Outcome, output};
