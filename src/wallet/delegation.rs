@@ -14,6 +14,9 @@ use super::{Whose, amount, connect};
 use crate::outcome::Usage;
 use crate::{Context, Outcome, output};
 
+/// How long a node gets to say what a finished transaction did.
+const TELLING_TIME: Duration = Duration::from_secs(3);
+
 const DELEGATE_HELP: &str = "\
 `neurochain validator list --shard K` lists the validators of your account's shard.
 
@@ -110,8 +113,12 @@ impl Command {
         };
         action.check().map_err(|cause| Usage(cause.0))?;
         let sender = signing.spender.address()?;
+        let is_claim = matches!(action, DelegationAction::ClaimRewards(_));
         let (outcome, height) = signing.run(context, client, sender, Action::Delegation(action)).await?;
         if let Some(height) = height {
+            if is_claim && let Ok(Ok(claimed)) = timeout(TELLING_TIME, client.claimed_at(sender, height)).await {
+                output::note(format_args!("Rewards of {claimed} went to the balance."));
+            }
             tell_delegations(client, sender, height).await;
         }
         Ok(outcome)
@@ -129,9 +136,8 @@ fn require_same_shard(client: &Client, account: Address, validator: Address) -> 
     ensure!(
         own == theirs,
         "this validator is on shard {theirs}, and your account is on shard {own}. An account delegates only on its own \
-         shard, so choose one of `neurochain validator list --shard {own}`, or get an account on shard {theirs}:\n  \
-         neurochain wallet new --out stake.key --shard {theirs}\n\
-         Send the coins to the address that this prints, with `neurochain wallet send`, and delegate with --key stake.key"
+         shard. Choose from `neurochain validator list --shard {own}`, or make an account on shard {theirs} with \
+         `neurochain wallet new --out stake.key --shard {theirs}`, send it the coins, and delegate with --key stake.key"
     );
     Ok(())
 }
@@ -158,7 +164,7 @@ async fn tell_delegations(client: &Client, address: Address, height: u64) {
             }
         }
     };
-    if let Ok(text) = timeout(Duration::from_secs(3), caught_up).await {
+    if let Ok(text) = timeout(TELLING_TIME, caught_up).await {
         output::note(format_args!("\n{text}"));
     }
 }

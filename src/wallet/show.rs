@@ -35,7 +35,7 @@ pub fn notice(notice: Notice) {
 pub fn purpose(part: &Part) -> String {
     match part.transaction.action.outputs() {
         _ if part.is_void() => "a cancellation".into(),
-        [] if matches!(part.transaction.action, Action::Delegation(_)) => "a transaction about delegated stake".into(),
+        [] if matches!(part.transaction.action, Action::Delegation(_)) => "a delegation's transaction".into(),
         [] => "a validator's transaction".into(),
         [output] => format!("{} to {}", output.amount, output.to),
         outputs => format!("{} in {} payments", part.transaction.action.spends(), outputs.len()),

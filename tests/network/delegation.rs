@@ -43,7 +43,8 @@ async fn a_holder_delegates_takes_rewards_moves_and_leaves() {
     let audit = network.run(&["audit", "--json"]).await.ok().json();
     assert_eq!(unro(&audit["shards"][0]["delegated"]), 500_000_000);
     assert!(unro(&audit["shards"][0]["unclaimed_rewards"]) > 1_000_000);
-    wallet(&["claim"]).await.ok();
+    let claimed = wallet(&["claim"]).await;
+    assert!(claimed.ok().stderr.contains("went to the balance") && !claimed.stderr.contains("of 0 NRO"), "{claimed:?}");
 
     wallet(&["redelegate", "--from", &first, "--to", &second, "--all"]).await.ok();
     wallet(&["undelegate", "--to", &second, "--amount", "501"]).await.refused("more than the 500 NRO");

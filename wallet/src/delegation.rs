@@ -1,10 +1,13 @@
 //! An account's delegations, and what its holder should know before changing one. All of it is one node's word.
 
 use neurochain_proto as pb;
-use neurochain_shared::{Action, Address, Amount, DecodeError, DelegationAction, DelegationReport, ShardId, printable};
+use neurochain_shared::{
+    Action, Address, Amount, ChangeKind, DecodeError, DelegationAction, DelegationReport, ShardId, Total, printable,
+};
 use serde::Serialize;
 
 use crate::endpoints::{Node, answer};
+use crate::history::read_feed;
 use crate::{Client, Error, Fees, Standing, Terms};
 
 /// Far more validators than a shard has, so that a node cannot fill the wallet's memory.
@@ -69,6 +72,17 @@ impl Client {
             Err(DecodeError::new("no account has so many delegations").into())
         };
         self.endpoints(shard)?.ask(question).await
+    }
+
+    /// The rewards of its delegations that the block at `height` paid to the account.
+    pub async fn claimed_at(&self, address: Address, height: u64) -> Result<Total, Error> {
+        let question = |node: Node| async move {
+            let entries = read_feed(node, address, &height.saturating_sub(1).to_string(), height).await?;
+            let claims =
+                entries.iter().filter(|entry| entry.kind == ChangeKind::Reward && entry.counterparty.is_some());
+            Ok(claims.map(|entry| Amount(entry.change.unsigned_abs())).sum())
+        };
+        self.endpoints(self.shard_of(address))?.ask(question).await
     }
 
     /// Empty also for any other kind of action, and if no node answers.

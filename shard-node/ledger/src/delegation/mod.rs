@@ -38,8 +38,8 @@ pub enum DelegationError {
     #[error("{amount} is more than the {stake} that the account has delegated to {validator}")]
     TooMuch { amount: Amount, stake: Amount, validator: Address },
     #[error(
-        "only {movable} can move now: the rest was moved here, and answers for its old validator until that has \
-         unbonded. It can be undelegated meanwhile"
+        "stake that has just moved can be undelegated, but cannot move again while it is slashable for its old \
+         validator, which leaves {movable} that can move now"
     )]
     Pledged { movable: Amount },
     #[error("the delegation to {0} has {MAX_WAITING_CHANGES} changes waiting: try again when the oldest has ended")]

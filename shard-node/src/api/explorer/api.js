@@ -26,6 +26,7 @@
  * @typedef {object} Validator
  * @property {string} address
  * @property {string} stake
+ * @property {string} delegated
  * @property {boolean} active
  * @property {number | null} jailed_until
  * @property {number} trust_score

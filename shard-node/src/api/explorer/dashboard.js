@@ -76,16 +76,18 @@ function blockCard(blocks) {
 
 /** @param {Validator[]} validators */
 function validatorCard(validators) {
+  /** @type {(validator: Validator) => bigint} */
+  const total = ({ stake, delegated }) => BigInt(stake) + BigInt(delegated);
   /** @type {Record<string, (validator: Validator) => Element | string>} */
   const columns = {
     Validator: (validator) => shortLink(validator.address),
     Standing: ({ active, jailed_until }) =>
       jailed_until ? badge("jailed", `jailed until ${count(jailed_until)}`) : badge(active ? "active" : "inactive"),
-    Stake: (validator) => nro(validator.stake),
+    Stake: (validator) => nro(total(validator)),
     "Trust score": ({ trust_score }) =>
       html("span", {}, html("meter", { value: trust_score, low: 0.5, high: 0.8, optimum: 1 }), trust_score.toFixed(2)),
   };
-  const byStake = validators.toSorted((a, b) => Number(BigInt(b.stake) - BigInt(a.stake)));
+  const byStake = validators.toSorted((a, b) => Number(total(b) - total(a)));
   return card("Validator set", table(byStake, columns, "No validator is registered."));
 }
 
