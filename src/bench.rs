@@ -4,19 +4,22 @@ use std::time::Duration;
 
 use anyhow::bail;
 use clap::value_parser;
-use neurochain_bench::{self as bench, BenchError, Latency, Options, Report, SENDERS};
+use neurochain_bench::{self as bench, BenchError, Latency, Options, Report};
 use neurochain_devnet::Program;
 use neurochain_shared::limits::{MAX_OUTPUTS, MAX_SHARDS, MAX_VALIDATORS};
 
 use crate::outcome::Usage;
 use crate::{Context, Outcome, output, shutdown};
 
+const MAX_ACCOUNTS: i64 = 10_000_000;
 const AFTER_HELP: &str = "\
 Use a release build on a quiet machine. The payments are signed beforehand, and each takes 4 KB of memory.
 
 Examples:
   neurochain bench
-  neurochain bench --shards 2 --cross-shard 100 --overload --outage";
+  neurochain bench --shards 2 --cross-shard 100 --overload --outage --faults
+  neurochain bench --shards 2 --delay-ms 75
+  neurochain bench --accounts 5000000 --senders 500000";
 
 /// Measure a throwaway network against the cost of verifying its signatures
 #[derive(clap::Args)]
@@ -36,9 +39,15 @@ pub struct Args {
     /// Of each payment
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=MAX_OUTPUTS as i64))]
     outputs: u16,
-    /// Over all shards. 1,000 of them send, and all receive
-    #[arg(long, value_name = "N", default_value_t = SENDERS as u32, value_parser = value_parser!(u32).range(SENDERS as i64..=10_000_000))]
-    accounts: u32,
+    /// The accounts that send, over all shards. They take turns
+    #[arg(long, value_name = "N", default_value_t = 1_000, value_parser = value_parser!(u32).range(1..=MAX_ACCOUNTS))]
+    senders: u32,
+    /// Over all shards, the senders included. All of them receive [default: as many as send]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=MAX_ACCOUNTS))]
+    accounts: Option<u32>,
+    /// Delay all traffic by this much in each direction, so that a round trip takes twice as long
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = value_parser!(u64).range(..=500))]
+    delay_ms: u64,
     /// Also offer three times the top rate
     #[arg(long)]
     overload: bool,
@@ -48,6 +57,9 @@ pub struct Args {
     /// Also kill a validator under load, then time its restart and its catching up
     #[arg(long)]
     outage: bool,
+    /// Also kill, and freeze for 5 s, each of up to four validators of a destination, and count the refunds
+    #[arg(long)]
+    faults: bool,
     /// Also count empty blocks with both waits at 0
     #[arg(long)]
     empty_blocks: bool,
@@ -61,10 +73,13 @@ impl Args {
             cross_shard_percent: self.cross_shard.unwrap_or(if self.shards > 1 { 100 } else { 0 }),
             duration: Duration::from_secs(self.seconds),
             outputs: self.outputs.into(),
-            accounts: self.accounts as usize,
+            senders: self.senders as usize,
+            accounts: self.accounts.unwrap_or(self.senders) as usize,
+            delay: Duration::from_millis(self.delay_ms),
             overload: self.overload,
             soak: self.soak.map(Duration::from_secs),
             outage: self.outage,
+            faults: self.faults,
             empty_blocks: self.empty_blocks,
         };
         if cfg!(debug_assertions) {
@@ -136,6 +151,10 @@ fn rows(report: &Report) -> Vec<(&'static str, String)> {
         rows.push(("Restart", format!("{} ms", outage.restart_ms)));
         rows.push(("Catching up", format!("{catch_up:.0} tx/s, {:.1} times the top rate", catch_up / top)));
     }
+    rows.extend(report.faults.map(|faults| {
+        let (killed, frozen) = (refunded(faults.killed_refund_rate), refunded(faults.frozen_refund_rate));
+        ("Single faults", format!("at worst {killed} for a kill, and {frozen} for a freeze"))
+    }));
     rows.extend(report.empty_blocks_per_s.map(|rate| ("Empty blocks", format!("{rate:.0} a second"))));
     rows.push((
         "Audit",

@@ -9,13 +9,12 @@ mod usage;
 use std::num::NonZero;
 use std::time::Duration;
 
-use neurochain_devnet::{ALL, Devnet, DevnetError, Plan, Program, RELAYER};
+use neurochain_devnet::{ALL, Delay, Devnet, DevnetError, Plan, Program, RELAYER};
 use neurochain_shared::Parameters;
 use neurochain_wallet::Client;
 
 use self::load::Load;
-pub use self::report::{Idle, Latency, Outage, Overload, Report, Sample};
-pub use self::supply::SENDERS;
+pub use self::report::{Faults, Idle, Latency, Outage, Overload, Report, Sample};
 use self::supply::{Supply, verification_time};
 use self::trials::Bench;
 
@@ -29,12 +28,17 @@ pub struct Options {
     pub duration: Duration,
     /// Of each payment, from 1 to 256.
     pub outputs: usize,
+    /// Over all shards. They take turns.
+    pub senders: usize,
     /// Over all shards, the senders included.
     pub accounts: usize,
+    /// Of every message in each direction, between nodes and from and to the relayer and the senders.
+    pub delay: Duration,
     pub overload: bool,
     /// Also sets a short history.
     pub soak: Option<Duration>,
     pub outage: bool,
+    pub faults: bool,
     pub empty_blocks: bool,
 }
 
@@ -66,10 +70,16 @@ fn cores() -> usize {
 
 impl Options {
     fn plan(&self) -> Result<Plan, BenchError> {
-        if self.shards == 1 && self.cross_shard_percent > 0 {
+        if self.senders < self.shards as usize {
+            return Err(BenchError::Impossible("each shard needs a sender, so --senders must be at least --shards"));
+        }
+        if self.accounts < self.senders {
+            return Err(BenchError::Impossible("--accounts includes the senders, so it must be at least --senders"));
+        }
+        if self.shards == 1 && (self.cross_shard_percent > 0 || self.faults) {
             return Err(BenchError::Impossible("transfers between shards need at least 2 shards"));
         }
-        if self.outage && self.validators < 4 {
+        if (self.outage || self.faults) && self.validators < 4 {
             return Err(BenchError::Impossible("a shard needs 4 validators to go on without one"));
         }
         let mut plan = Plan { parameters: Parameters::default(), ..Plan::new(self.shards, self.validators) };
@@ -87,13 +97,16 @@ pub async fn run(options: &Options, program: Program, progress: &dyn Fn(&str)) -
     let supply = Supply::new(options);
     let dir = tempfile::Builder::new().prefix("neurochain-bench-").tempdir().map_err(DevnetError::from)?;
     let devnet = Devnet::create(dir.path(), &Plan { funded: supply.accounts(), ..plan }, program)?;
+    let _delay =
+        if options.delay.is_zero() { None } else { Some(Delay::insert(devnet.layout(), options.delay).await?) };
     devnet.start(ALL).await?;
     if options.shards == 1 {
         devnet.stop(RELAYER).await?;
     }
-    let client = Client::new(&devnet.layout().network_file().map_err(DevnetError::from)?)?;
-    let load = Load::connect(devnet.layout()).await?;
-    let mut bench = Bench { options, devnet: &devnet, client: &client, supply, load, progress };
+    let network = devnet.layout().network_file().map_err(DevnetError::from)?;
+    let (client, load) = (Client::new(&network)?, Load::connect(&network.shards, None).await?);
+    let mut bench =
+        Bench { options, devnet: &devnet, shards: &network.shards, client: &client, supply, load, progress };
 
     let idle = bench.idle().await?;
     let (top, cpu_us_per_tx) = bench.top_rate(limit_tx_per_s).await?;
@@ -113,6 +126,7 @@ pub async fn run(options: &Options, program: Program, progress: &dyn Fn(&str)) -
         overload: if options.overload { Some(bench.overload(tx_per_s).await?) } else { None },
         soak: if let Some(duration) = options.soak { Some(bench.soak(tx_per_s, duration).await?) } else { None },
         outage: if options.outage { Some(bench.outage(tx_per_s, blocks_per_s).await?) } else { None },
+        faults: if options.faults { Some(bench.faults(tx_per_s).await?) } else { None },
         empty_blocks_per_s: if options.empty_blocks { Some(bench.empty_blocks().await?) } else { None },
         audit: client.audit().await?,
     })

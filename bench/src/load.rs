@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
-use neurochain_devnet::Layout;
+use neurochain_files::ShardEndpoints;
 use neurochain_proto::shard_client::ShardClient;
 use neurochain_proto::{self as pb, Channel};
-use neurochain_shared::Hash;
+use neurochain_shared::{Hash, ShardId};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::MissedTickBehavior;
@@ -40,6 +40,8 @@ pub struct Outcome {
     pub per_second: f64,
     pub credited: usize,
     pub refunded: usize,
+    /// Those of both that had an output for another shard.
+    pub transfers: usize,
     /// Refusals that could be retried. A payment is sent again in a later place of the schedule.
     pub refusals: usize,
     latencies: Vec<Duration>,
@@ -49,19 +51,23 @@ pub struct Outcome {
 struct UnderWay {
     scheduled: Instant,
     outputs_left: usize,
+    is_transfer: bool,
     was_refunded: bool,
 }
 
 type Submitted = (Vec<Payment>, Result<tonic::Response<pb::SubmitTransactionsResponse>, tonic::Status>);
 
 impl Load {
-    /// Each shard's first node is the one that is watched.
-    pub async fn connect(layout: &Layout) -> Result<Self, BenchError> {
+    /// Each shard's first node is the one that is watched. `avoided` is a shard and the place of a node there, which
+    /// is not used at all.
+    pub async fn connect(shards: &[ShardEndpoints], avoided: Option<(ShardId, usize)>) -> Result<Self, BenchError> {
         let (mut nodes, mut watchers, (sender, ends)) = (Vec::new(), JoinSet::new(), mpsc::unbounded_channel());
-        for shard in 0..layout.shards() {
-            let clients = layout.nodes_of(shard).map(|node| pb::connect(&node.grpc).map(ShardClient::new));
+        for shard in shards {
+            let used = shard.grpc.iter().enumerate().filter(|(place, _)| avoided != Some((shard.id, *place)));
+            let clients = used.map(|(_, url)| pb::connect(url).map(ShardClient::new));
             let mut clients: Vec<_> = clients.collect::<Result<_, _>>()?;
-            let request = pb::WatchEventsRequest { after: "0".into(), addresses: Vec::new() };
+            let height = clients[0].get_status(pb::GetStatusRequest {}).await?.into_inner().height;
+            let request = pb::WatchEventsRequest { after: height.to_string(), addresses: Vec::new() };
             let (mut stream, sender) = (clients[0].watch_events(request).await?.into_inner(), sender.clone());
             watchers.spawn(async move {
                 while let Some(page) = stream.message().await.transpose()
@@ -71,11 +77,6 @@ impl Load {
             nodes.push(clients);
         }
         Ok(Self { nodes, ends, _watchers: watchers })
-    }
-
-    /// Sends nothing more to the shard's last node.
-    pub fn avoid_last_node(&mut self, shard: usize) {
-        self.nodes[shard].pop();
     }
 
     /// Ends early if the payments run out. Returns once all that it sent have ended.
@@ -107,8 +108,8 @@ impl Load {
                         slots += 1;
                         let has_room = now < end && under_way.len() < schedule.window;
                         let Some(payment) = refused.pop_front().or_else(|| payments.pop_front_if(|_| has_room)) else { continue };
-                        let outputs_left = payment.transaction.action.outputs().len();
-                        under_way.entry(payment.transaction.id()).or_insert(UnderWay { scheduled, outputs_left, was_refunded: false });
+                        let (outputs_left, is_transfer) = (payment.transaction.action.outputs().len(), payment.is_transfer);
+                        under_way.entry(payment.transaction.id()).or_insert(UnderWay { scheduled, outputs_left, is_transfer, was_refunded: false });
                         due.push(payment);
                     }
                     self.send(due, &mut calls);
@@ -184,6 +185,7 @@ impl Outcome {
                     self.latencies.push(seen.saturating_duration_since(payment.scheduled));
                 }
             }
+            self.transfers += usize::from(payment.is_transfer);
             under_way.remove(&id);
         }
         under_way.len() < before

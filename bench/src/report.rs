@@ -24,6 +24,7 @@ pub struct Report {
     pub overload: Option<Overload>,
     pub soak: Option<Vec<Sample>>,
     pub outage: Option<Outage>,
+    pub faults: Option<Faults>,
     /// With both waits at 0.
     pub empty_blocks_per_s: Option<f64>,
     pub audit: Audit,
@@ -71,4 +72,11 @@ pub struct Outage {
     pub restart_ms: u64,
     /// From then until it has the blocks that it missed, with no new load.
     pub catch_up_tx_per_s: f64,
+}
+
+/// The share of the transfers that was refunded, in the worst of the trials with each fault.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Faults {
+    pub killed_refund_rate: f64,
+    pub frozen_refund_rate: f64,
 }

@@ -1,29 +1,31 @@
 //! The benchmark's senders, and their payments, signed ahead of time.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use aws_lc_rs::signature::{ML_DSA_65_SIGNING, PqdsaKeyPair};
+use aws_lc_rs::signature::{KeyPair, ML_DSA_65_SIGNING, PqdsaKeyPair};
 use neurochain_shared::{
-    Action, Address, Amount, Genesis, GenesisAccount, Hash, MlDsa65, Output, SIGNATURE_BYTES, Scheme, SecretKey,
-    ShardId, Transaction,
+    Action, Address, Amount, Genesis, GenesisAccount, Hash, MlDsa65, Output, PublicKey, SIGNATURE_BYTES, Scheme,
+    SecretKey, ShardId, Transaction,
 };
 use neurochain_wallet::intent;
 
 use super::{Options, cores};
 
-pub const SENDERS: usize = 1_000;
 const BALANCE: Amount = Amount::from_nro(100_000);
 
 pub struct Payment {
     pub transaction: Transaction,
     /// Each sender keeps to one node, as a wallet does.
     pub sender_index: usize,
+    /// It has an output for another shard.
+    pub is_transfer: bool,
 }
 
 pub struct Supply {
-    /// Signed with aws-lc-rs, which is five times as fast at it.
-    senders: Vec<(SecretKey, PqdsaKeyPair)>,
+    /// Each key's seed, since the key itself takes kilobytes. aws-lc-rs signs, five times as fast as a wallet does.
+    senders: Vec<(Hash, Address)>,
     /// The senders and the other accounts, by shard.
     recipients: Vec<Vec<Address>>,
     outputs: usize,
@@ -46,18 +48,36 @@ pub fn verification_time() -> Duration {
     (0..RUNS).map(run).min().unwrap_or_default()
 }
 
+fn key_pair(seed: &Hash) -> (PqdsaKeyPair, PublicKey) {
+    let pair = PqdsaKeyPair::from_seed(&ML_DSA_65_SIGNING, &seed.0).expect("any 32 bytes are a seed");
+    let public_key = PublicKey::try_from(pair.public_key().as_ref()).expect("it is a key of ML-DSA-65");
+    (pair, public_key)
+}
+
+/// Makes one thing for each number, on every core.
+fn in_parallel<T: Send>(numbers: Range<usize>, make: impl Fn(usize) -> T + Sync) -> Vec<T> {
+    let numbers: Vec<_> = numbers.collect();
+    std::thread::scope(|scope| {
+        let shares = numbers.chunks(numbers.len().div_ceil(cores()).max(1));
+        let threads: Vec<_> =
+            shares.map(|share| scope.spawn(|| share.iter().map(|number| make(*number)).collect::<Vec<_>>())).collect();
+        threads.into_iter().flat_map(|thread| thread.join().expect("keys and signatures do not fail")).collect()
+    })
+}
+
 impl Supply {
     pub fn new(options: &Options) -> Self {
-        let sender = |index: usize| {
+        let secret = SecretKey::generate();
+        let senders = in_parallel(0..options.senders, |index| {
+            let seed = |attempt: u64| Hash::of_parts(&[secret.seed(), &index.to_le_bytes(), &attempt.to_le_bytes()]);
+            let mut keys = (0..).map(seed).map(|seed| (seed, key_pair(&seed).1.address()));
             let shard = index as ShardId % options.shards;
-            let key = SecretKey::generate_where(|address| address.shard(options.shards) == shard);
-            let fast = PqdsaKeyPair::from_seed(&ML_DSA_65_SIGNING, key.seed()).expect("any 32 bytes are a seed");
-            (key, fast)
-        };
-        let senders: Vec<_> = (0..SENDERS).map(sender).collect();
-        let others = (SENDERS..options.accounts).map(|index| Address::from_key_hash(Hash::of(&index.to_le_bytes())));
+            keys.find(|(_, address)| address.shard(options.shards) == shard).expect("the attempts never end")
+        });
+        let others =
+            (options.senders..options.accounts).map(|index| Address::from_key_hash(Hash::of(&index.to_le_bytes())));
         let mut recipients = vec![Vec::new(); options.shards as usize];
-        for address in senders.iter().map(|(key, _)| key.address()).chain(others) {
+        for address in senders.iter().map(|(_, address)| *address).chain(others) {
             recipients[address.shard(options.shards) as usize].push(address);
         }
         let (outputs, cross_shard_percent) = (options.outputs, options.cross_shard_percent.into());
@@ -68,24 +88,25 @@ impl Supply {
         self.recipients.iter().flatten().map(|&address| GenesisAccount { address, balance: BALANCE }).collect()
     }
 
-    /// Signs, on every core, until `count` payments are ready.
+    /// Signs until `count` payments are ready.
     pub fn stock(&mut self, genesis: &Genesis, count: usize) {
-        let numbers: Vec<_> = (self.signed..).take(count.saturating_sub(self.ready.len())).collect();
-        let payments: Vec<_> = std::thread::scope(|scope| {
-            let sign =
-                |numbers: &[usize]| numbers.iter().map(|number| self.payment(genesis, *number)).collect::<Vec<_>>();
-            let shares = numbers.chunks(numbers.len().div_ceil(cores()).max(1));
-            let threads: Vec<_> = shares.map(|share| scope.spawn(move || sign(share))).collect();
-            threads.into_iter().flat_map(|thread| thread.join().expect("signing does not fail")).collect()
-        });
+        let numbers = self.signed..self.signed + count.saturating_sub(self.ready.len());
+        let payments = in_parallel(numbers, |number| self.payment(genesis, number));
         self.signed += payments.len();
         self.ready.extend(payments);
     }
 
+    /// Drops those that are ready, whose nonces the next ones take.
+    pub fn set_cross_shard_percent(&mut self, percent: u8) {
+        self.signed -= std::mem::take(&mut self.ready).len();
+        self.cross_shard_percent = percent.into();
+    }
+
     /// The senders take turns. Only the first payment of each carries its key.
     fn payment(&self, genesis: &Genesis, number: usize) -> Payment {
-        let (sender_index, nonce) = (number % SENDERS, (number / SENDERS) as u64);
-        let ((key, fast), shards) = (&self.senders[sender_index], self.recipients.len() as u64);
+        let (sender_index, nonce) = (number % self.senders.len(), (number / self.senders.len()) as u64);
+        let ((seed, address), shards) = (&self.senders[sender_index], self.recipients.len() as u64);
+        let (pair, public_key) = key_pair(seed);
         let output = |index: usize| {
             let draw = Hash::of_parts(&[&number.to_le_bytes(), &index.to_le_bytes()]);
             let [crossing, hop, account] = [0, 1, 2].map(|at| u64::from_le_bytes(draw.0.as_chunks().0[at]));
@@ -93,12 +114,14 @@ impl Supply {
             let accounts = &self.recipients[((sender_index as u64 + hop) % shards) as usize];
             Output::new(accounts[account as usize % accounts.len()], Amount(1))
         };
-        let intent = intent(genesis, key.address(), nonce, Action::Pay((0..self.outputs).map(output).collect()));
+        let intent = intent(genesis, *address, nonce, Action::Pay((0..self.outputs).map(output).collect()));
         let mut signature = [0; SIGNATURE_BYTES];
-        fast.sign(&intent.signing_bytes(), &mut signature).expect("the buffer fits a signature");
-        let public_key = (nonce == 0).then(|| key.public_key().clone());
+        pair.sign(&intent.signing_bytes(), &mut signature).expect("the buffer fits a signature");
+        let public_key = (nonce == 0).then_some(public_key);
+        let is_transfer =
+            intent.action.outputs().iter().any(|output| output.to.shard(shards as u32) != intent.domain.shard);
         let transaction =
             signature.as_slice().try_into().and_then(|signature| Transaction::new(intent, public_key, signature));
-        Payment { transaction: transaction.expect("the options were checked"), sender_index }
+        Payment { transaction: transaction.expect("the options were checked"), sender_index, is_transfer }
     }
 }

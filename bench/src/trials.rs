@@ -3,14 +3,15 @@
 use std::time::{Duration, Instant};
 
 use neurochain_devnet::{ALL, Devnet, NodeEntry};
+use neurochain_files::ShardEndpoints;
 use neurochain_proto as pb;
 use neurochain_proto::shard_client::ShardClient;
 use neurochain_wallet::Client;
 use tokio::time::sleep;
 
 use super::load::{Load, Outcome, Schedule};
-use super::supply::{SENDERS, Supply};
-use super::{BenchError, Idle, Options, Outage, Overload, Sample, usage};
+use super::supply::Supply;
+use super::{BenchError, Faults, Idle, Options, Outage, Overload, Sample, usage};
 
 /// Longer than a transfer takes, and out of step with the empty blocks.
 const IDLE_GAP: Duration = Duration::from_millis(1_100);
@@ -20,6 +21,12 @@ const WINDOW: usize = 4_800;
 const OUTPUTS_PER_SIGNATURE: f64 = 16.0;
 /// The share of the limit that is signed for the search. If a network is faster, that phase ends early.
 const SUPPLY_SHARE: f64 = 0.6;
+/// The senders' first payments are signed this many at a time, to bound the memory.
+const FIRST_PAYMENTS_AT_ONCE: usize = 50_000;
+/// A trial's load runs for these two times, and a second more.
+const BEFORE_FAULT: Duration = Duration::from_secs(2);
+const FAULT_LASTS: Duration = Duration::from_secs(5);
+const MAX_VICTIMS: usize = 4;
 const OUTAGE_GRACE: Duration = Duration::from_secs(5);
 const SOAK_SAMPLES: u32 = 10;
 const POLL: Duration = Duration::from_millis(10);
@@ -28,6 +35,7 @@ const RETURN_PATIENCE: Duration = Duration::from_secs(300);
 pub struct Bench<'a> {
     pub options: &'a Options,
     pub devnet: &'a Devnet,
+    pub shards: &'a [ShardEndpoints],
     pub client: &'a Client,
     pub supply: Supply,
     pub load: Load,
@@ -107,12 +115,11 @@ impl<'a> Bench<'a> {
         let steps = if self.options.cross_shard_percent > 0 { 2 } else { 1 };
         let (per_second, window) = (limit / weight, ((WINDOW * steps) as f64 / weight) as usize);
         let duration = self.options.duration;
-        self.stock(SENDERS as f64);
-        self.offer(
-            "putting the senders' keys on the chain",
-            Schedule { per_second, duration: Duration::from_secs(60), window },
-        )
-        .await?;
+        for done in (0..self.options.senders).step_by(FIRST_PAYMENTS_AT_ONCE) {
+            self.stock((self.options.senders - done).min(FIRST_PAYMENTS_AT_ONCE) as f64);
+            let until_all_are_sent = Schedule { per_second, duration: Duration::from_secs(3_600), window };
+            self.offer("putting the senders' keys on the chain", until_all_are_sent).await?;
+        }
 
         self.stock(per_second * SUPPLY_SHARE * duration.as_secs_f64());
         let before = self.cpu_times();
@@ -166,7 +173,7 @@ impl<'a> Bench<'a> {
         let (nodes, duration) = (self.last_shard(), self.options.duration);
         let (witness, victim) = (nodes[0], nodes[nodes.len() - 1]);
         self.steady(top / 2.0, OUTAGE_GRACE + duration);
-        self.load.avoid_last_node(victim.shard as usize);
+        self.load = Load::connect(self.shards, Some((victim.shard, nodes.len() - 1))).await?;
         self.devnet.kill(&victim.name).await?;
         let schedule = Schedule { per_second: top / 2.0, duration: OUTAGE_GRACE, window: usize::MAX };
         let early = self.offer("going on with one validator killed", schedule).await?;
@@ -196,6 +203,37 @@ impl<'a> Bench<'a> {
             restart_ms: restart.as_millis() as u64,
             catch_up_tx_per_s: missed / f64::from(self.options.shards) / (start.elapsed() - restart).as_secs_f64(),
         })
+    }
+
+    /// Half of the payments stay inside their shard, so that no source slows its blocks for a late channel.
+    pub async fn faults(&mut self, top: f64) -> Result<Faults, BenchError> {
+        self.supply.set_cross_shard_percent(50);
+        let mut worst = [0.0_f64; 2];
+        for (is_kill, worst) in [true, false].into_iter().zip(&mut worst) {
+            // A relayer turns to the endpoints in their order, so this keeps hitting the one that it watches.
+            for place in 0..self.options.validators.min(MAX_VICTIMS) {
+                *worst = worst.max(self.fault(top, place, is_kill).await?);
+            }
+        }
+        Ok(Faults { killed_refund_rate: worst[0], frozen_refund_rate: worst[1] })
+    }
+
+    /// Kills or freezes a validator of the last shard under load. Gives the share of transfers refunded.
+    async fn fault(&mut self, top: f64, place: usize, is_kill: bool) -> Result<f64, BenchError> {
+        let (devnet, NodeEntry { name, shard, .. }) = (self.devnet, self.last_shard()[place]);
+        let schedule = self.steady(top / 2.0, BEFORE_FAULT + FAULT_LASTS + Duration::from_secs(1));
+        self.load = Load::connect(self.shards, Some((*shard, place))).await?;
+        let striking = async {
+            sleep(BEFORE_FAULT).await;
+            if is_kill { devnet.kill(name).await } else { devnet.set_paused(name, true) }?;
+            sleep(FAULT_LASTS).await;
+            Ok(devnet.set_paused(name, false)?)
+        };
+        let what = format!("{} {name} under load", if is_kill { "killing" } else { "freezing" });
+        let (outcome, ()) = tokio::try_join!(self.offer(&what, schedule), striking)?;
+        (self.progress)(&format!("{} of {} transfers were refunded", outcome.refunded, outcome.transfers));
+        devnet.start(name).await?;
+        Ok(outcome.refunded as f64 / outcome.transfers.max(1) as f64)
     }
 
     pub async fn empty_blocks(&mut self) -> Result<f64, BenchError> {

@@ -12,6 +12,7 @@
 //! ```
 
 pub mod control;
+mod delay;
 pub mod demo;
 mod layout;
 mod plan;
@@ -27,6 +28,7 @@ use std::process::ExitStatus;
 use neurochain_files::FileError;
 use neurochain_shared::GenesisError;
 
+pub use delay::Delay;
 pub use layout::{AccountEntry, Layout, NodeEntry, RelayerEntry, Role};
 pub use plan::{Plan, STARTING_BALANCE};
 pub use process::{ProcessState, Program};
