@@ -43,7 +43,7 @@ impl Channel {
             Event::Update(call, update) => self.subscriptions[called(call)].on_update(call, *update, step),
             Event::Closed(call, cause) => self.subscriptions[called(call)].on_closed(call, cause, step),
             Event::Answered(call, answer) => {
-                self.submitters[1 - called(call)].on_answer(call, answer, &self.subscriptions[called(call)], step);
+                self.submitters[1 - called(call)].on_answer(call, answer, &mut self.subscriptions[called(call)], step);
             }
         }
         // First all that can make a subscription leave its endpoint, so that the rest acts on views that stand.

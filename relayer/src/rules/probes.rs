@@ -70,8 +70,9 @@ impl Probes {
         self.overdue_at = now + self.patience;
     }
 
+    /// Now, and again before long, since the block that would show the watched endpoint up may be yet to come.
     pub fn ask_soon(&mut self, now: Duration) {
-        self.overdue_at = now;
+        (self.overdue_at, self.patience) = (now, LEAST_PATIENCE / 4);
     }
 
     pub fn deadline(&self) -> Duration {

@@ -12,7 +12,10 @@ use super::{Action, Answer, Call, Fault, Report, Route};
 /// A delivery that has not arrived goes to the next endpoint after this long.
 const RETRY: Duration = Duration::from_secs(1);
 const RETRY_AFTER_REFUSAL: Duration = Duration::from_millis(50);
-/// Both waits double with each try, up to this.
+/// A call without an answer is repeated at the next endpoint after twice as long as answers have lately taken, and
+/// no sooner than this.
+const RETRY_UNANSWERED: Duration = Duration::from_millis(300);
+/// All three waits double with each try, up to this.
 const LONGEST_RETRY: Duration = Duration::from_secs(4);
 /// An honest shard needs two blocks at most: the one being voted on, and the next.
 const LOST_AFTER_BLOCKS: u64 = 4;
@@ -24,6 +27,10 @@ pub(super) struct Submitter {
     pending: Option<PendingDeliveries>,
     /// The last refusal since a delivery arrived.
     refusal: Option<String>,
+    /// The longest of the recent ones, fading.
+    answer_time: Duration,
+    /// The first call that was given up since an answer, and when it was made.
+    unanswered: Option<(Call, Duration)>,
 }
 
 /// Deliveries that were submitted and have not arrived.
@@ -35,15 +42,24 @@ struct PendingDeliveries {
     taken: Option<(usize, u64)>,
     /// By any endpoint.
     accepted: bool,
-    in_flight: Option<Call>,
+    /// With the time at which it was made.
+    in_flight: Option<(Call, Duration)>,
     refused: bool,
     retries: u32,
     retry_at: Duration,
+    /// When to give up the call in flight for another endpoint.
+    give_up_at: Option<Duration>,
+}
+
+impl PendingDeliveries {
+    fn due(&self) -> Duration {
+        self.give_up_at.map_or(self.retry_at, |at| at.min(self.retry_at))
+    }
 }
 
 impl Submitter {
     pub fn new(route: Route) -> Self {
-        Self { route, endpoint_offset: 0, pending: None, refusal: None }
+        Self { route, endpoint_offset: 0, pending: None, refusal: None, answer_time: Duration::ZERO, unanswered: None }
     }
 
     pub fn is_busy(&self) -> bool {
@@ -56,10 +72,11 @@ impl Submitter {
     }
 
     pub fn deadline(&self) -> Option<Duration> {
-        self.pending.as_ref().map(|pending| pending.retry_at)
+        self.pending.as_ref().map(PendingDeliveries::due)
     }
 
-    pub fn on_answer(&mut self, call: Call, answer: Answer, destination: &Subscription, step: &mut Step) {
+    pub fn on_answer(&mut self, call: Call, answer: Answer, destination: &mut Subscription, step: &mut Step) {
+        let is_alive = !matches!(answer, Answer::Failed(_));
         let obstacle = match answer {
             Answer::Accepted => None,
             Answer::Refused(Refusal { code, message, .. }) => {
@@ -72,8 +89,13 @@ impl Submitter {
                 Some(format!("unreachable: {cause}"))
             }
         };
-        let Some(pending) = self.pending.as_mut().filter(|pending| pending.in_flight == Some(call)) else { return };
-        pending.in_flight = None;
+        let is_this = |made: &mut (Call, Duration)| made.0 == call;
+        let awaited = self.pending.as_mut().and_then(|pending| pending.in_flight.take_if(is_this));
+        if let Some((_, made_at)) = awaited.or(self.unanswered.take_if(is_this)).filter(|_| is_alive) {
+            self.answer_time = (step.now - made_at).max(self.answer_time * 3 / 4);
+        }
+        let Some(pending) = self.pending.as_mut().filter(|_| awaited.is_some()) else { return };
+        pending.give_up_at = None;
         pending.taken = pending.taken.or(destination.view.as_ref().map(|view| (call.endpoint, view.height)));
         if let Some(obstacle) = obstacle {
             self.refusal = Some(format!("{}: {obstacle}", destination.urls[call.endpoint]));
@@ -81,6 +103,9 @@ impl Submitter {
             pending.retry_at = step.now + backed_off(RETRY_AFTER_REFUSAL, pending.retries);
         } else {
             pending.accepted = true;
+        }
+        if let Some((unanswered, made_at)) = self.unanswered.take_if(|_| is_alive) {
+            destination.leave_if_frozen(unanswered.endpoint, made_at, call.endpoint, step);
         }
     }
 
@@ -105,10 +130,11 @@ impl Submitter {
             && view.height.saturating_sub(height) >= LOST_AFTER_BLOCKS
         {
             (self.pending, self.endpoint_offset) = (None, 0);
-            if endpoint == destination.endpoint() {
-                destination.fail_over(Fault::Unmoving, step);
-            } else {
+            if endpoint != destination.endpoint() {
                 destination.blame(endpoint, Fault::Unmoving, step);
+            } else if destination.urls.len() > 1 {
+                // Leaving the only one would just blind both routes for a while.
+                destination.fail_over(Fault::Unmoving, step);
             }
         }
         false
@@ -125,7 +151,8 @@ impl Submitter {
             return;
         };
         let pending = match &mut self.pending {
-            Some(pending) if pending.retry_at <= step.now => {
+            Some(pending) if pending.due() <= step.now => {
+                self.unanswered = self.unanswered.or(pending.in_flight);
                 if !pending.refused {
                     // It may have arrived unseen.
                     destination.probe_soon(step.now);
@@ -146,11 +173,14 @@ impl Submitter {
                 refused: false,
                 retries: 0,
                 retry_at: step.now + RETRY,
+                give_up_at: None,
             }),
         };
         let call =
             step.call(destination.route, (destination.endpoint() + self.endpoint_offset) % destination.urls.len());
-        (pending.newest, pending.in_flight, pending.refused) = (reach, Some(call), false);
+        (pending.newest, pending.in_flight, pending.refused) = (reach, Some((call, step.now)), false);
+        let patience = backed_off(RETRY_UNANSWERED.max(self.answer_time * 2), pending.retries);
+        pending.give_up_at = (destination.urls.len() > 1).then_some(step.now + patience);
         step.actions.push(Action::Submit { call, delivery: Box::new(delivery.trimmed(position)) });
     }
 }

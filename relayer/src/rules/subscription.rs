@@ -181,6 +181,15 @@ impl Subscription {
         self.failover.fail_over(fault, step.now);
     }
 
+    /// Moves to `alive` if `endpoint` is the watched one, and has said nothing from `since` on.
+    pub fn leave_if_frozen(&mut self, endpoint: usize, since: Duration, alive: usize, step: &mut Step) {
+        let is_quiet = self.stream.as_ref().is_some_and(|stream| stream.heard_at <= since);
+        if is_quiet && endpoint == self.endpoint() && endpoint != alive {
+            self.fail_over(Fault::Silent, step);
+            self.failover.prefer(alive);
+        }
+    }
+
     pub fn blame(&mut self, endpoint: usize, fault: Fault, step: &mut Step) {
         self.report(endpoint, &fault, step);
         self.failover.blame(endpoint, fault, step.now);

@@ -7,7 +7,7 @@ use neurochain_files::NetworkFile;
 use neurochain_proto::relay_client::RelayClient;
 use neurochain_proto::{self as pb, Channel};
 use neurochain_shared::{DecodeError, Delivery, decode, encode, wire};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::Error;
@@ -46,16 +46,15 @@ impl Calls {
         let (mut client, events) = (self.client(call), self.events.clone());
         let request = pb::WatchOutboxRequest { peer: call.counterparty, after_sequence, trusted_set, with_grant: true };
         let task = self.spawn(async move {
-            let forward = async {
+            let (newest, unread) = watch::channel(pb::OutboxUpdate::default());
+            let read = async move {
                 let mut stream = client.watch_outbox(request).await.map_err(describe)?.into_inner();
                 while let Some(message) = stream.message().await.map_err(describe)? {
-                    let update = update(message).map_err(|cause| format!("its update is malformed: {cause}"))?;
-                    // The receiver goes only together with this task.
-                    let _ = events.send(Event::Update(call, Box::new(update))).await;
+                    newest.send_replace(message);
                 }
-                Ok::<_, String>(())
+                Err::<(), _>("it closed the stream".to_string())
             };
-            let cause = forward.await.err().unwrap_or_else(|| "it closed the stream".into());
+            let cause = tokio::try_join!(read, forward_newest(call, unread, &events)).err().unwrap_or_default();
             let _ = events.send(Event::Closed(call, cause)).await;
         });
         self.streams.insert(call, task);
@@ -93,10 +92,27 @@ impl Calls {
     }
 }
 
-fn update(message: pb::OutboxUpdate) -> Result<Update, DecodeError> {
+/// Each update says all that the ones before it did. So a relayer that falls behind skips to the newest, and its
+/// delay stays bounded.
+async fn forward_newest(
+    call: Call,
+    mut updates: watch::Receiver<pb::OutboxUpdate>,
+    events: &mpsc::Sender<Event>,
+) -> Result<(), String> {
+    while updates.changed().await.is_ok()
+        && let Ok(place) = events.reserve().await
+    {
+        let update =
+            update(&updates.borrow_and_update()).map_err(|cause| format!("its update is malformed: {cause}"))?;
+        place.send(Event::Update(call, Box::new(update)));
+    }
+    Ok(())
+}
+
+fn update(message: &pb::OutboxUpdate) -> Result<Update, DecodeError> {
     Ok(Update {
         height: message.height,
-        position: wire::required("position", message.position)?.try_into()?,
+        position: wire::required("position", message.position.clone())?.try_into()?,
         delivery: (!message.delivery.is_empty()).then(|| decode(&message.delivery)).transpose()?,
         truncated: message.truncated,
     })
@@ -109,4 +125,32 @@ fn describe(status: tonic::Status) -> String {
 /// A node's words, cut short and unable to steer a terminal or forge a log line.
 fn quote(text: &str) -> String {
     text.chars().take(MAX_QUOTE_CHARS).map(|c| if c == ' ' || c.is_ascii_graphic() { c } else { '?' }).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+    use neurochain_testkit::fixture::Fixture;
+
+    use super::*;
+    use crate::{Action, Relayer};
+
+    #[test]
+    fn updates_that_come_while_the_relayer_is_busy_give_way_to_the_newest() {
+        let mut relayer = Relayer::new(&Fixture::new(2, 1).genesis, vec![vec![String::new()]; 2]);
+        let Action::Watch { call, .. } = relayer.handle(Event::Tick, Duration::ZERO)[0] else { panic!("it watches") };
+        let ((newest, unread), (sender, mut events)) = (watch::channel(Default::default()), mpsc::channel(1));
+        let mut forwarding = std::pin::pin!(forward_newest(call, unread, &sender));
+        for height in 1..=5 {
+            let position = Some(neurochain_shared::ChannelPosition::default().into());
+            newest.send_replace(pb::OutboxUpdate { height, position, ..Default::default() });
+            assert_eq!(forwarding.as_mut().now_or_never(), None);
+        }
+        let heights = std::iter::from_fn(|| {
+            let Ok(Event::Update(_, update)) = events.try_recv() else { return None };
+            assert_eq!(forwarding.as_mut().now_or_never(), None);
+            Some(update.height)
+        });
+        assert_eq!(heights.collect::<Vec<_>>(), [1, 5]);
+    }
 }

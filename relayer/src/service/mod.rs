@@ -23,7 +23,7 @@ use log::Log;
 use metrics::Metrics;
 
 pub const DEFAULT_HTTP_LISTEN: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 26703);
-/// When this many wait, the streams wait too, and their nodes skip to the newest block.
+/// When this many wait, each stream keeps only its newest update.
 const MAX_WAITING_EVENTS: usize = 32;
 const MAX_WAITING_QUESTIONS: usize = 64;
 /// Only monitors ask, so these are far above real use.

@@ -36,7 +36,7 @@ fn survive(conduct: Conduct) -> (&'static str, usize) {
 fn an_endpoint_that_fails_openly_is_left_before_any_refund() {
     for (conduct, kind) in [
         (Dead, "dead"),
-        (Silent, "behind"),
+        (Silent, "silent"),
         (StuckAt(10), "behind"),
         (ForgesPackets, "lying"),
         (ForgesHeights, "lying"),
@@ -76,17 +76,53 @@ fn a_lag_or_forged_heights_are_found_out_on_an_idle_channel() {
 }
 
 #[test]
-fn a_slow_shards_endpoint_that_falls_silent_is_doubted_as_soon_as_a_delivery_is_late() {
+fn a_slow_shards_endpoint_that_stands_still_is_doubted_as_soon_as_a_delivery_is_late() {
     let mut world = World::new(2, 2);
     // One block in 4 s, after which a pause of 5 s would not be odd.
     world.halted = Some(1);
     world.run(20);
     world.halted = None;
     world.run(1);
-    world.conduct[1][0] = Silent;
+    world.conduct[1][0] = StuckAt(1);
     world.pay(0, 1, 1);
     world.run(14);
     assert_eq!((world.endings(), world.left()), ((1, 0), vec![(1, 0, "behind")]));
+}
+
+#[test]
+fn a_frozen_endpoint_is_left_within_two_blocks_even_while_its_shard_decides_nothing() {
+    let mut world = World::new(2, 4);
+    world.pay(0, 1, 20);
+    world.run(10);
+    (world.conduct[1][0], world.halted) = (Silent, Some(1));
+    // The first of these blocks makes the delivery that it leaves unanswered.
+    world.run(3);
+    assert_eq!(world.left(), [(1, 0, "silent")]);
+    world.run(2);
+    world.halted = None;
+    world.run(20);
+    assert_eq!(world.endings(), (20, 0));
+}
+
+#[test]
+fn endpoints_that_are_all_far_away_are_not_taken_for_frozen() {
+    let mut world = World::new(2, 4);
+    world.longest_delay = Duration::from_millis(400);
+    world.pay(0, 1, 100);
+    world.run(120);
+    assert_eq!(world.endings(), (100, 0));
+    assert!(world.left().iter().all(|(.., kind)| *kind != "silent"), "{:?}", world.left());
+}
+
+#[test]
+fn a_shards_only_endpoint_is_given_a_lost_delivery_again_and_never_left_for_it() {
+    let mut world = World::new(2, 1);
+    world.conduct[1][0] = SwallowsDeliveries;
+    world.pay(0, 1, 1);
+    world.run(4);
+    world.conduct[1][0] = Honest;
+    world.run(12);
+    assert_eq!((world.endings(), world.left()), ((1, 0), vec![]));
 }
 
 #[test]
