@@ -5,6 +5,7 @@ use std::time::Duration;
 use neurochain_shared::{Address, NodeStatus, ProtocolVersion};
 
 use crate::check::CheckHealth;
+use crate::ingress::Crowding;
 
 /// Being this few blocks behind a peer is part of keeping up.
 pub(crate) const NORMAL_LAG: u64 = 2;
@@ -34,7 +35,7 @@ pub struct Health {
     pub checks: Vec<CheckHealth>,
     pub mempool_transactions: usize,
     pub mempool_bytes: usize,
-    pub is_crowded: bool,
+    pub crowding: Crowding,
 }
 
 /// Each but `Ok` carries its reason.
@@ -115,7 +116,7 @@ mod tests {
             checks: Vec::new(),
             mempool_transactions: 0,
             mempool_bytes: 0,
-            is_crowded: false,
+            crowding: Crowding::None,
         };
         let served = |seconds, archived| {
             let health = reported.clone().into_served(Duration::from_secs(seconds), archived);

@@ -8,6 +8,7 @@ pub mod check;
 pub mod clock;
 pub mod config;
 pub mod consensus;
+mod flow;
 mod handle;
 pub mod health;
 pub mod home;

@@ -26,6 +26,8 @@ mod report;
 mod restarts;
 mod settle;
 #[cfg(test)]
+mod single_faults;
+#[cfg(test)]
 mod tests;
 mod wallets;
 mod world;

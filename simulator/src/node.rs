@@ -305,8 +305,8 @@ impl World {
             }
             // Wallets send again until a block has it, whatever the answer.
             Input::Transactions(transactions) => {
-                let is_crowded = replica.mempool().transactions.is_crowded();
-                let admit = |transaction| ingress.admit_from_client(state, transaction, is_crowded).ok();
+                let crowding = replica.mempool().transactions.crowding();
+                let admit = |transaction| ingress.admit_from_client(state, transaction, crowding).ok();
                 replica.handle(replica::Input::Transactions(transactions.iter().filter_map(admit).collect()), now);
             }
             Input::Delivery(caller, delivery) => {

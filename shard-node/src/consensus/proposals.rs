@@ -70,6 +70,10 @@ impl ProposalBook {
         self.rounds.get(&round).map_or(&[], Vec::as_slice)
     }
 
+    pub fn proposed_rounds_before(&self, round: u32) -> usize {
+        self.rounds.range(..round).count()
+    }
+
     pub fn find(&self, round: u32, block: &Hash) -> Option<&SignedProposal> {
         self.of_round(round).iter().find(|signed| signed.proposal.block == *block)
     }

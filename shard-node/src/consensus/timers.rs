@@ -7,6 +7,17 @@ use super::Step;
 
 /// The propose timeout for a proposer that has gone silent.
 const SILENT_PROPOSER_TIMEOUT: Duration = Duration::from_millis(100);
+/// Validators may differ on whether work can wait, so the difference stays well within the propose timeout.
+const LONGEST_DEFERRAL: Duration = Duration::from_secs(1);
+
+/// What waits for the next block.
+#[derive(Clone, Copy)]
+pub(crate) enum Work {
+    None,
+    /// Only traffic between shards, while a channel is late. Fewer blocks give its locks more time.
+    Deferrable,
+    Urgent,
+}
 
 /// The wait after a commit, before anyone proposes in round 0.
 pub(crate) struct Pace {
@@ -22,14 +33,19 @@ impl Pace {
     }
 
     /// When the wait will end as things stand. `None` once it has.
-    pub fn deadline(&self, has_work: bool) -> Option<Duration> {
-        let wait = if has_work { self.with_work } else { self.without_work };
+    pub fn deadline(&self, work: Work) -> Option<Duration> {
+        let deferred = self.with_work + (self.with_work * 3).min(LONGEST_DEFERRAL);
+        let wait = match work {
+            Work::None => self.without_work,
+            Work::Deferrable => deferred.min(self.without_work).max(self.with_work),
+            Work::Urgent => self.with_work,
+        };
         self.ended.is_none().then(|| self.started.saturating_add(wait))
     }
 
     /// Only round 0 waits.
-    pub fn advance(&mut self, now: Duration, round: u32, has_work: bool) {
-        if self.deadline(has_work).is_some_and(|deadline| now >= deadline || round > 0) {
+    pub fn advance(&mut self, now: Duration, round: u32, work: Work) {
+        if self.deadline(work).is_some_and(|deadline| now >= deadline || round > 0) {
             self.ended = Some(now);
         }
     }
@@ -62,12 +78,14 @@ impl Timers {
         self.0.clear();
     }
 
-    /// The first timer to fall due. The propose timer runs only from the end of our own wait.
-    pub fn next(&self, pace: &Pace, proposer_is_silent: bool) -> Option<(Duration, Timer)> {
+    /// The first timer to fall due. The propose timer runs only from the end of our own wait, and ends
+    /// early at `silent_at`, when the proposer counts as silent.
+    pub fn next(&self, pace: &Pace, silent_at: Option<Duration>) -> Option<(Duration, Timer)> {
         let due = |(&timer, &(started, length)): (&Timer, &(Duration, Duration))| match timer {
             Timer::Timeout { step: Step::Propose, .. } => {
-                let length = if proposer_is_silent { SILENT_PROPOSER_TIMEOUT } else { length };
-                Some((started.max(pace.ended()?) + length, timer))
+                let started = started.max(pace.ended()?);
+                let given_up = silent_at.map_or(Duration::MAX, |at| at.max(started + SILENT_PROPOSER_TIMEOUT));
+                Some((given_up.min(started + length), timer))
             }
             _ => Some((started + length, timer)),
         };

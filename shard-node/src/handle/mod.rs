@@ -185,8 +185,8 @@ impl NodeHandle {
         let ticket = self.0.inbox.try_ticket(Priority::Bulk, bytes).ok_or(Unavailable::Busy)?;
         let (node, batch) = (self.clone(), transactions.to_vec());
         let admitting = move || {
-            let (view, is_crowded) = (node.view(), node.0.health.borrow().0.is_crowded);
-            let admit = |transaction| node.0.ingress.admit_from_client(&view.state, transaction, is_crowded);
+            let (view, crowding) = (node.view(), node.0.health.borrow().0.crowding);
+            let admit = |transaction| node.0.ingress.admit_from_client(&view.state, transaction, crowding);
             batch.iter().map(admit).collect::<Vec<_>>()
         };
         let admitted = self.0.workers.for_clients.run(admitting).await;

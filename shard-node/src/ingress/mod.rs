@@ -18,6 +18,7 @@ pub use self::error::{AdmissionError, Misconduct};
 pub use self::frame::{Timing, decode_frame};
 use self::memory::Memory;
 pub use self::vote::VerifiedVote;
+use crate::flow::destinations;
 use crate::message::Message;
 
 /// The nonces that one sender may have waiting.
@@ -37,6 +38,15 @@ pub enum Origin {
     Member,
     /// Anyone else. Nothing in its blocks is verified ahead of their certificate.
     Stranger,
+}
+
+/// For which transactions the mempool has more ready than the next few blocks can take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Crowding {
+    None,
+    /// Those that pay another shard.
+    ForTransfers,
+    ForAll,
 }
 
 impl Ingress {
@@ -67,8 +77,13 @@ impl Ingress {
         &self,
         state: &State,
         transaction: &Transaction,
-        is_crowded: bool,
+        crowding: Crowding,
     ) -> Result<VerifiedTransaction, AdmissionError> {
+        let is_crowded = match crowding {
+            Crowding::None => false,
+            Crowding::ForTransfers => destinations(state, transaction).next().is_some(),
+            Crowding::ForAll => true,
+        };
         if is_crowded {
             state.check_admissible(transaction)?;
             if transaction.nonce != state.account(&transaction.sender).nonce && self.signature(transaction).is_none() {

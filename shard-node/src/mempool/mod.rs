@@ -9,11 +9,12 @@ use std::time::Duration;
 
 use neurochain_ledger::{BlockBuilder, State};
 use neurochain_shared::merkle::Hashed;
-use neurochain_shared::{Address, Evidence};
+use neurochain_shared::{Address, Evidence, ShardId};
 
 pub use self::deliveries::DeliveryPool;
 pub use self::notes::NotePool;
 pub use self::transactions::TransactionPool;
+use crate::flow::Ration;
 
 pub const MAX_POOL_BYTES: usize = 128 << 20;
 
@@ -32,6 +33,17 @@ impl Mempool {
         self.transactions.has_ready() || !self.deliveries.is_empty() || !self.evidence.is_empty()
     }
 
+    /// Whether some of that work involves no other shard.
+    pub(crate) fn has_internal_work(&self) -> bool {
+        self.transactions.has_internal_ready() || !self.evidence.is_empty()
+    }
+
+    /// The last of our packets that a waiting delivery from this counterparty acknowledges.
+    pub(crate) fn acknowledged_by(&self, counterparty: ShardId) -> u64 {
+        let theirs = self.deliveries.iter().filter(|delivery| delivery.source == counterparty);
+        theirs.filter_map(|delivery| Some(delivery.outbox.as_ref()?.cursor.leaf.received)).max().unwrap_or(0)
+    }
+
     /// True if the evidence is valid and the first against its validator.
     pub fn add_evidence(&mut self, state: &State, evidence: Hashed<Evidence>) -> bool {
         let is_new = !self.evidence.contains_key(&evidence.validator()) && state.check_evidence(&evidence).is_ok();
@@ -45,15 +57,17 @@ impl Mempool {
         self.evidence.values()
     }
 
-    /// Puts into a block on top of `state` all that fits.
-    pub fn fill(&mut self, state: &State, builder: &mut BlockBuilder) {
+    /// Puts into a block on top of `state` all that fits. The `ration` of transactions follows from the state that
+    /// the deliveries leave.
+    pub(crate) fn fill(&mut self, state: &State, builder: &mut BlockBuilder, ration: impl FnOnce(&State) -> Ration) {
         self.notes.fill(state, builder);
         self.deliveries.fill(builder);
         for evidence in self.evidence.values() {
             // What does not fit waits, and what is no longer valid goes at the next commit.
             let _ = builder.add_evidence(evidence.clone());
         }
-        self.transactions.fill(state, builder);
+        let ration = ration(builder.state());
+        self.transactions.fill(state, builder, ration);
     }
 
     /// Drops what the block that led from `parent` to `state` included or made impossible.
@@ -71,6 +85,7 @@ mod tests {
     use neurochain_testkit::fixture::{Fixture, double_sign};
 
     use super::*;
+    use crate::flow::Flow;
     use crate::ingress::Ingress;
 
     #[test]
@@ -92,7 +107,7 @@ mod tests {
         assert!(mempool.add_evidence(&state, Hashed::new(double_sign(state.network(), &state.set().members()[0], 1))));
 
         let mut builder = chain.begin();
-        mempool.fill(&state, &mut builder);
+        mempool.fill(&state, &mut builder, |state| Flow::new(state).ration(state, 0, Duration::ZERO));
         let body = chain.commit(builder).block.body;
         assert_eq!((body.deliveries.len(), body.evidence.len(), body.transactions.len()), (1, 1, 1));
         mempool.after_commit(&state, chain.state(), Duration::ZERO);

@@ -10,11 +10,14 @@ use neurochain_shared::merkle::Leaf;
 use neurochain_shared::{Address, Amount, Hash, Total, Transaction, TransactionStatus, TransferState};
 
 use super::MAX_POOL_BYTES;
-use crate::ingress::{AdmissionError, MAX_SENDER_BYTES};
+use crate::flow::{Ration, destinations};
+use crate::ingress::{AdmissionError, Crowding, MAX_SENDER_BYTES};
 
 /// How long a transaction may wait behind a missing nonce.
 const MAX_WAIT_BEHIND_GAP: Duration = Duration::from_secs(600);
 const CROWDED_BYTES: usize = 3 * TRANSACTION_ROOM_BYTES;
+/// Transfers can wait long for their channels, and must leave room for payments inside the shard.
+const MAX_POOL_BYTES_FOR_TRANSFERS: usize = MAX_POOL_BYTES / 4 * 3;
 /// The outputs of expired transactions that are remembered, to tell their senders.
 const MAX_EXPIRED_OUTPUTS: usize = 20_000;
 
@@ -23,11 +26,15 @@ pub struct TransactionPool {
     queues: BTreeMap<Address, Queue>,
     /// Senders whose next nonce is missing. The other queues can go into a block.
     gapped: BTreeSet<Address>,
+    /// Senders whose next transaction is here, and stays inside the shard.
+    internal: BTreeSet<Address>,
     /// Under both its id and its leaf hash.
     by_hash: HashMap<Hash, Transaction>,
     bytes: usize,
     /// What waits behind no gap, and of one sender at most a block's worth. Between blocks it is an estimate.
     ready_bytes: usize,
+    /// The part of that which stays inside the shard.
+    internal_ready_bytes: usize,
     arrivals: u64,
     expired: VecDeque<TransactionStatus>,
     expired_outputs: usize,
@@ -38,6 +45,8 @@ struct Queue {
     waiting: BTreeMap<u64, Waiting>,
     bytes: usize,
     cost: Total,
+    /// When it began, or a block last took from it.
+    moved_at: Duration,
 }
 
 struct Waiting {
@@ -46,6 +55,8 @@ struct Waiting {
     since: Duration,
     /// A client gave it to us, so it is ours to pass on.
     is_local: bool,
+    /// It pays no other shard.
+    is_internal: bool,
 }
 
 impl TransactionPool {
@@ -57,9 +68,18 @@ impl TransactionPool {
         self.bytes
     }
 
-    /// Whether more is ready than the next few blocks can take.
-    pub fn is_crowded(&self) -> bool {
-        self.ready_bytes > CROWDED_BYTES
+    pub fn crowding(&self) -> Crowding {
+        if self.internal_ready_bytes > CROWDED_BYTES {
+            Crowding::ForAll
+        } else if self.ready_bytes > CROWDED_BYTES {
+            Crowding::ForTransfers
+        } else {
+            Crowding::None
+        }
+    }
+
+    pub(super) fn has_internal_ready(&self) -> bool {
+        !self.internal.is_empty()
     }
 
     pub(super) fn has_ready(&self) -> bool {
@@ -122,22 +142,30 @@ impl TransactionPool {
         let freed: usize = displaced.iter().map(|displaced| displaced.size()).sum();
         let follows = |queue: &Queue| !self.gapped.contains(&sender) && queue.waiting.contains_key(&(nonce - 1));
         let is_in_line = is_next || self.queues.get(&sender).is_some_and(follows);
-        self.make_room(&transaction, transaction.size().saturating_sub(freed), is_in_line)?;
+        let is_internal = destinations(state, &transaction).next().is_none();
+        let limit = if is_internal { MAX_POOL_BYTES } else { MAX_POOL_BYTES_FOR_TRANSFERS };
+        // A replacement that is no larger always fits.
+        let growth = transaction.size().saturating_sub(freed);
+        if growth > 0 {
+            self.make_room(&transaction, limit - growth, is_in_line)?;
+        }
         displaced.iter().for_each(|displaced| self.remove(displaced));
 
         self.arrivals += 1;
         self.bytes += transaction.size();
         self.by_hash
             .extend([transaction.id(), transaction.leaf_hash()].map(|hash| (hash, Transaction::clone(&transaction))));
-        let queue = self.queues.entry(sender).or_default();
+        let queue = self.queues.entry(sender).or_insert_with(|| Queue { moved_at: now, ..Queue::default() });
         queue.bytes += transaction.size();
         queue.cost += transaction.cost();
+        let arrival = self.arrivals;
         queue
             .waiting
-            .insert(nonce, Waiting { transaction: transaction.clone(), arrival: self.arrivals, since: now, is_local });
+            .insert(nonce, Waiting { transaction: transaction.clone(), arrival, since: now, is_local, is_internal });
         self.note_gap(state, sender);
         if !self.gapped.contains(&sender) && self.queues[&sender].bytes <= TRANSACTION_ROOM_BYTES {
             self.ready_bytes += transaction.size();
+            self.internal_ready_bytes += if is_internal { transaction.size() } else { 0 };
         }
         Ok(())
     }
@@ -164,9 +192,10 @@ impl TransactionPool {
         if bytes > MAX_SENDER_BYTES { Err(AdmissionError::SenderLimit) } else { Ok(displaced) }
     }
 
-    /// A transaction that is in line to run may push out those that wait behind another sender's gap.
+    /// Gets the pool down to `bytes`. A transaction that is in line to run may push out those that wait behind
+    /// another sender's gap.
     fn make_room(&mut self, new: &Transaction, bytes: usize, is_in_line: bool) -> Result<(), AdmissionError> {
-        while self.bytes + bytes > MAX_POOL_BYTES {
+        while self.bytes > bytes {
             let victim = self.gapped.iter().find(|sender| is_in_line && **sender != new.sender);
             let last = victim.and_then(|sender| self.queues[sender].waiting.values().next_back());
             self.remove(&last.ok_or(AdmissionError::Full)?.transaction.clone());
@@ -182,6 +211,7 @@ impl TransactionPool {
         if queue.waiting.is_empty() {
             self.queues.remove(&transaction.sender);
             self.gapped.remove(&transaction.sender);
+            self.internal.remove(&transaction.sender);
         }
         self.bytes -= transaction.size();
         self.by_hash.remove(&transaction.id());
@@ -189,28 +219,54 @@ impl TransactionPool {
     }
 
     fn note_gap(&mut self, state: &State, sender: Address) {
-        if self.queues.get(&sender).is_some_and(|queue| !queue.waiting.contains_key(&state.account(&sender).nonce)) {
-            self.gapped.insert(sender);
-        } else {
-            self.gapped.remove(&sender);
+        let Some(queue) = self.queues.get(&sender) else { return };
+        let next = queue.waiting.get(&state.account(&sender).nonce);
+        let is_internal = next.is_some_and(|next| next.is_internal);
+        for (senders, belongs) in [(&mut self.gapped, next.is_none()), (&mut self.internal, is_internal)] {
+            _ = if belongs { senders.insert(sender) } else { senders.remove(&sender) };
         }
     }
 
-    /// Highest fee against the minimum first, then oldest first, each sender in nonce order.
-    pub(super) fn fill(&mut self, state: &State, builder: &mut BlockBuilder) {
+    /// When not all fits, payments inside the shard have the first claim on half the room. So they do not wait
+    /// behind the transfers that a slow channel has gathered.
+    pub(super) fn fill(&mut self, state: &State, builder: &mut BlockBuilder, mut ration: Ration) {
+        if self.ready_bytes > ration.bytes() && self.has_internal_ready() {
+            let half = ration.bytes() / 2;
+            self.fill_with(|waiting| waiting.is_internal, state, builder, &mut ration, half);
+        }
+        self.fill_with(|_| true, state, builder, &mut ration, 0);
+    }
+
+    /// Highest fee against the minimum first, then oldest first, each sender in nonce order, until only
+    /// `spared_bytes` of the ration are left.
+    fn fill_with(
+        &mut self,
+        is_wanted: fn(&Waiting) -> bool,
+        state: &State,
+        builder: &mut BlockBuilder,
+        ration: &mut Ration,
+        spared_bytes: usize,
+    ) {
         let rank = |sender: &Address, nonce: u64| {
-            let waiting = self.queues.get(sender)?.waiting.get(&nonce)?;
+            let waiting = self.queues.get(sender)?.waiting.get(&nonce).filter(|waiting| is_wanted(waiting))?;
             let minimum = state.parameters().min_fee_of(&waiting.transaction);
             let percent = u128::from(waiting.transaction.fee.0) * 100 / u128::from(minimum.0);
             Some((percent, Reverse(waiting.arrival), *sender, nonce))
         };
         let mut next: BinaryHeap<_> =
-            self.queues.keys().filter_map(|sender| rank(sender, state.account(sender).nonce)).collect();
+            self.queues.keys().filter_map(|sender| rank(sender, builder.state().account(sender).nonce)).collect();
         let mut invalid = Vec::new();
-        while let Some((.., sender, nonce)) = next.pop() {
-            let transaction = &self.queues[&sender].waiting[&nonce].transaction;
+        while let Some((.., sender, nonce)) = next.pop().filter(|_| ration.bytes() > spared_bytes) {
+            let queue = &self.queues[&sender];
+            let transaction = &queue.waiting[&nonce].transaction;
+            if !ration.allows(state, transaction, queue.moved_at) {
+                continue;
+            }
             match builder.add_verified_transaction(transaction) {
-                Ok(()) => next.extend(rank(&sender, nonce + 1)),
+                Ok(()) => {
+                    ration.take(state, transaction);
+                    next.extend(rank(&sender, nonce + 1));
+                }
                 Err(TransactionError::NoRoom) => {}
                 Err(_) => invalid.push(transaction.clone()),
             }
@@ -223,11 +279,14 @@ impl TransactionPool {
 
     pub(super) fn after_commit(&mut self, state: &State, now: Duration) {
         let (height, mut gone, mut expired) = (state.height(), Vec::new(), Vec::new());
-        self.ready_bytes = 0;
-        for (sender, queue) in &self.queues {
+        (self.ready_bytes, self.internal_ready_bytes) = (0, 0);
+        for (sender, queue) in &mut self.queues {
             let account = state.account(sender);
-            let (mut reachable, mut ready_bytes) = (account.nonce, 0);
-            for Waiting { transaction, since, .. } in queue.waiting.values() {
+            if queue.waiting.range(..account.nonce).next().is_some() {
+                queue.moved_at = now;
+            }
+            let (mut reachable, mut ready_bytes, mut internal_bytes) = (account.nonce, 0, 0);
+            for Waiting { transaction, since, is_internal, .. } in queue.waiting.values() {
                 let is_used = transaction.nonce < account.nonce;
                 let is_expired = !is_used && transaction.last_valid_height.is_some_and(|last| last <= height);
                 let is_abandoned = transaction.nonce > reachable && now.saturating_sub(*since) > MAX_WAIT_BEHIND_GAP;
@@ -245,9 +304,11 @@ impl TransactionPool {
                 } else if transaction.nonce == reachable {
                     reachable += 1;
                     ready_bytes += transaction.size();
+                    internal_bytes += if *is_internal { transaction.size() } else { 0 };
                 }
             }
             self.ready_bytes += ready_bytes.min(TRANSACTION_ROOM_BYTES);
+            self.internal_ready_bytes += internal_bytes.min(TRANSACTION_ROOM_BYTES);
         }
         gone.iter().for_each(|transaction| self.remove(transaction));
         for sender in self.queues.keys().copied().collect::<Vec<_>>() {

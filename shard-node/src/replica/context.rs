@@ -8,9 +8,11 @@ use super::chain::Chain;
 use super::checks::Checks;
 use super::guard::SigningGuard;
 use super::peers::Peers;
+use super::pulses::Pulses;
 use super::votes::Votes;
 use crate::clock::Now;
-use crate::consensus::ProposalBook;
+use crate::consensus::{ProposalBook, Work};
+use crate::flow::Flow;
 use crate::ingress::Ingress;
 use crate::mempool::Mempool;
 use crate::message::Message;
@@ -19,6 +21,8 @@ pub(super) struct Context<'a> {
     pub now: Now,
     pub chain: &'a Chain,
     pub peers: &'a Peers,
+    pub pulses: &'a Pulses,
+    pub flow: &'a Flow,
     pub ingress: &'a Ingress,
     pub votes: &'a mut Votes,
     pub proposals: &'a mut ProposalBook,
@@ -29,6 +33,17 @@ pub(super) struct Context<'a> {
 }
 
 impl Context<'_> {
+    pub fn work(&self) -> Work {
+        let mempool = &*self.mempool;
+        if !mempool.has_work() {
+            Work::None
+        } else if !mempool.has_internal_work() && self.flow.awaits_answer(|shard| mempool.acknowledged_by(shard)) {
+            Work::Deferrable
+        } else {
+            Work::Urgent
+        }
+    }
+
     pub fn broadcast(&mut self, message: Message) {
         self.effects.send_to(self.peers.ids(), message);
     }

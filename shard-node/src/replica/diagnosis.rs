@@ -48,7 +48,7 @@ impl Diagnosis<'_> {
             checks: self.checks.health(self.now.elapsed),
             mempool_transactions: transactions.count(),
             mempool_bytes: transactions.bytes(),
-            is_crowded: transactions.is_crowded(),
+            crowding: transactions.crowding(),
         }
     }
 

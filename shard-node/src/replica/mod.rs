@@ -15,6 +15,7 @@ mod fetcher;
 mod gossip;
 mod guard;
 mod peers;
+mod pulses;
 mod start;
 #[cfg(test)]
 mod testing;
@@ -40,12 +41,14 @@ pub use self::effects::{BlockWrite, Decided, Effects};
 use self::fetcher::BodyFetcher;
 use self::guard::SigningGuard;
 use self::peers::Peers;
+use self::pulses::Pulses;
 use self::start::Unreplayed;
 pub use self::start::{Recovered, Settings};
 use self::votes::Votes;
 use crate::check::{Answer, Fault};
 use crate::clock::Now;
 use crate::consensus::{self, Addition, ProposalBook};
+use crate::flow::Flow;
 use crate::health::Health;
 use crate::ingress::{AdmissionError, Ingress, VerifiedVote};
 use crate::mempool::Mempool;
@@ -81,10 +84,12 @@ pub struct Replica {
     peers: Peers,
     allowances: Allowances,
     clocks: Clocks,
+    pulses: Pulses,
     votes: Votes,
     guard: SigningGuard,
     mempool: Mempool,
     checks: Checks,
+    flow: Flow,
     sync: BlockSync,
     unreplayed: Unreplayed,
     // These three are made anew for each height.
@@ -106,10 +111,12 @@ impl Replica {
             peers: Peers::default(),
             allowances: Allowances::default(),
             clocks: Clocks::default(),
+            pulses: Pulses::default(),
             votes: Votes::new(&state),
             guard: SigningGuard::new(&settings, &journal, now.elapsed),
             mempool: Mempool::default(),
             checks: Checks::new(&settings.checked),
+            flow: Flow::new(&state),
             sync: BlockSync::default(),
             unreplayed: Unreplayed::new(journal, undecided),
             driver: HeightDriver::new(&settings, Vec::new(), false, now.elapsed),
@@ -218,9 +225,12 @@ impl Replica {
             }
             self.effects.questions.extend(self.checks.questions(now.elapsed));
         }
+        if now.elapsed >= self.next_pulse() {
+            self.pulses.note_sent(now.elapsed);
+            self.broadcast(Message::Clock { unix_ms: now.unix_ms });
+        }
         if now.elapsed >= self.next_heartbeat {
             self.next_heartbeat = now.elapsed + HEARTBEAT;
-            self.broadcast(Message::Clock { unix_ms: now.unix_ms });
             self.broadcast(Message::Status(self.chain.status()));
             self.guard.ask_for_last_votes(self.chain.state(), &mut self.effects);
         }
@@ -235,7 +245,12 @@ impl Replica {
             self.sync.deadline(self.now.elapsed),
             self.checks.deadline(),
         ];
-        deadlines.into_iter().flatten().filter(|_| self.chain.stop().is_none()).fold(self.next_heartbeat, Duration::min)
+        deadlines.into_iter().flatten().filter(|_| self.chain.stop().is_none()).fold(self.next_pulse(), Duration::min)
+    }
+
+    fn next_pulse(&self) -> Duration {
+        let is_awaited = self.driver.is_proposer(self.votes.current()) && self.peers.ids().next().is_some();
+        if is_awaited { self.pulses.due().min(self.next_heartbeat) } else { self.next_heartbeat }
     }
 
     fn on_connected(&mut self, peer: PeerId, key_hash: Hash) {
@@ -253,9 +268,8 @@ impl Replica {
     /// Never commits, so a commit can pass on the messages that waited for it.
     fn on_message(&mut self, peer: PeerId, message: Message) {
         let (state, next, now) = (self.chain.state(), self.chain.next_height(), self.now.elapsed);
-        if !self.peers.contains(peer) {
-            return;
-        }
+        let Some(key_hash) = self.peers.key_hash(peer) else { return };
+        self.pulses.on_message(key_hash, now, next);
         if message.height().is_some_and(|height| height > next) {
             return self.peers.hold(state, peer, message);
         }
@@ -319,6 +333,7 @@ impl Replica {
             Message::Clock { unix_ms } => {
                 if let Some(validator) = self.peers.validator(state, peer) {
                     self.clocks.report(validator, unix_ms, now);
+                    self.pulses.on_clock(key_hash, now, next);
                 }
             }
             Message::SameKey { running_ms } => {
@@ -534,6 +549,8 @@ impl Replica {
         self.chain.append(&decided);
         self.votes.after_commit(self.chain.state());
         self.mempool.after_commit(&decided.committed.parent, self.chain.state(), self.now.elapsed);
+        let took = self.driver.proposed_at().filter(|_| !is_synced).map(|at| self.now.elapsed.saturating_sub(at));
+        self.flow.after_commit(&decided.committed, took, self.now.elapsed);
         self.add_tip_votes(Some(&decided.certificate));
         self.checks.after_commit();
         self.review_deliveries();
@@ -548,6 +565,7 @@ impl Replica {
         let (logged, bodies) = self.unreplayed.take(self.chain.next_height());
         self.proposals = ProposalBook::restored(bodies, &logged);
         self.fetcher = BodyFetcher::default();
+        self.pulses.begin_height(self.chain.next_height());
         for signed in logged.iter().flat_map(consensus::Input::votes) {
             self.add_vote(&VerifiedVote::from_own_records(self.state(), signed.clone()));
         }
@@ -572,12 +590,22 @@ impl Replica {
 
     fn lend(&mut self) -> (&mut HeightDriver, &mut BodyFetcher, Context<'_>) {
         let Self {
-            driver, fetcher, chain, peers, ingress, votes, proposals, mempool, checks, guard, effects, now, ..
+            chain, peers, pulses, flow, ingress, votes, proposals, mempool, checks, guard, effects, now, ..
         } = self;
-        (
-            driver,
-            fetcher,
-            Context { now: *now, chain, peers, ingress, votes, proposals, mempool, checks, guard, effects },
-        )
+        let cx = Context {
+            now: *now,
+            chain,
+            peers,
+            pulses,
+            flow,
+            ingress,
+            votes,
+            proposals,
+            mempool,
+            checks,
+            guard,
+            effects,
+        };
+        (&mut self.driver, &mut self.fetcher, cx)
     }
 }

@@ -34,8 +34,8 @@ impl Peers {
         self.0.remove(&id);
     }
 
-    pub fn contains(&self, id: PeerId) -> bool {
-        self.0.contains_key(&id)
+    pub fn key_hash(&self, id: PeerId) -> Option<Hash> {
+        self.0.get(&id).map(|peer| peer.key_hash)
     }
 
     /// The registered validator whose key the peer holds, unless that key has retired.

@@ -10,10 +10,12 @@ use super::checks::Checks;
 use super::context::Context;
 use super::guard::SigningGuard;
 use super::peers::Peers;
+use super::pulses::Pulses;
 use super::votes::Votes;
 use super::{Decided, Effects, Settings};
 use crate::clock::Now;
 use crate::consensus::{Addition, ProposalBook};
+use crate::flow::Flow;
 use crate::ingress::Ingress;
 use crate::mempool::Mempool;
 use crate::message::Message;
@@ -34,6 +36,8 @@ pub struct Parts {
     mempool: Mempool,
     ingress: Ingress,
     checks: Checks,
+    pulses: Pulses,
+    flow: Flow,
 }
 
 pub const fn ms(count: u64) -> Duration {
@@ -61,25 +65,16 @@ impl Parts {
             peers.insert(peer, member.key.hash());
             guard.on_connected(peer, member.key.hash(), ms(0), &mut effects);
         }
-        let (votes, (proposals, mempool, ingress, checks)) = (Votes::new(&state), Default::default());
+        let (votes, (proposals, mempool, ingress, checks, pulses)) = (Votes::new(&state), Default::default());
+        let flow = Flow::new(&state);
         let chain = Chain::new(state, None, 1, &settings);
-        Self { shard, settings, chain, peers, votes, guard, effects, proposals, mempool, ingress, checks }
+        Self { shard, settings, chain, peers, votes, guard, effects, proposals, mempool, ingress, checks, pulses, flow }
     }
 
     pub fn at(&mut self, elapsed: Duration) -> Context<'_> {
-        let Self { chain, peers, ingress, votes, proposals, mempool, checks, guard, effects, .. } = self;
-        Context {
-            now: Now { elapsed, unix_ms: 0 },
-            chain,
-            peers,
-            ingress,
-            votes,
-            proposals,
-            mempool,
-            checks,
-            guard,
-            effects,
-        }
+        let Self { chain, peers, pulses, flow, ingress, votes, proposals, mempool, checks, guard, effects, .. } = self;
+        let now = Now { elapsed, unix_ms: 0 };
+        Context { now, chain, peers, pulses, flow, ingress, votes, proposals, mempool, checks, guard, effects }
     }
 
     pub fn member(&self, place: usize) -> &Member {

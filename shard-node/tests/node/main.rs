@@ -3,6 +3,7 @@
 mod check;
 mod divergence;
 mod durability;
+mod flow;
 mod health;
 mod history;
 mod hostile;

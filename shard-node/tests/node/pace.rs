@@ -106,6 +106,77 @@ fn a_proposer_with_no_vote_at_this_height_or_the_two_before_gets_100_ms() {
     assert_signs_after(&mut node, EMPTY_WAIT + PROPOSE_TIMEOUT, (5, 0, Step::Prevote));
 }
 
+fn pulse(node: &mut Node, from: usize) {
+    node.hear(from, Message::Clock { unix_ms: START_MS + node.elapsed.as_millis() as u64 });
+}
+
+/// At height 1 with a payment waiting, having just heard from the first proposer.
+fn awaiting_a_proposal() -> (Shard, Node) {
+    let (shard, mut node) = four();
+    node.submit(&[shard.payment(0)]);
+    pulse(&mut node, FIRST);
+    (shard, node)
+}
+
+#[test]
+fn only_the_proposer_sends_its_clock_five_times_a_second() {
+    let shard = Shard::new(4);
+    let pulses = [FIRST, US].map(|index| {
+        let mut node = Node::join(&shard, index);
+        node.sent.clear();
+        node.wait(secs(3));
+        node.messages().filter(|message| matches!(message, Message::Clock { .. })).count()
+    });
+    assert_eq!(pulses, [15, 3]);
+}
+
+#[test]
+fn a_proposer_that_falls_silent_is_given_up_after_half_a_second_also_halfway_through_its_block() {
+    assert_signs_after(&mut awaiting_a_proposal().1, ms(500), (1, 0, Step::Prevote));
+
+    let (shard, mut node) = awaiting_a_proposal();
+    node.wait(ms(300));
+    node.hear_proposal(shard.proposal(&shard.block_with(0, &[shard.payment(1)])));
+    assert_signs_after(&mut node, ms(500), (1, 0, Step::Prevote));
+}
+
+#[test]
+fn a_proposer_that_is_alive_keeps_its_whole_timeout() {
+    let (_, mut node) = awaiting_a_proposal();
+    for _ in 0..7 {
+        node.wait(ms(400));
+        pulse(&mut node, FIRST);
+    }
+    assert_signs_after(&mut node, BLOCK_WAIT + PROPOSE_TIMEOUT - ms(2_800), (1, 0, Step::Prevote));
+}
+
+#[test]
+fn a_silent_proposer_that_is_drawn_again_gets_100_ms_unless_it_has_voted() {
+    let again = (1..).find(|round| Shard::new(4).proposer(*round) == FIRST).unwrap();
+    for (has_voted, wait) in [(false, ms(100)), (true, ms(1_000))] {
+        let (shard, mut node) = awaiting_a_proposal();
+        node.wait(ms(500));
+        if has_voted {
+            node.hear(FIRST, Message::Vote(shard.vote(FIRST, Prevote, 0, None)));
+        }
+        [1, 3].into_iter().for_each(|by| node.hear(by, Message::Vote(shard.vote(by, Prevote, again, None))));
+        assert_signs_after(&mut node, wait, (1, again, Step::Prevote));
+    }
+}
+
+#[test]
+fn a_shard_whose_blocks_take_long_allows_its_proposers_a_longer_silence() {
+    let (mut shard, mut node) = four();
+    let block = shard.block(0);
+    node.hear_proposal(shard.proposal(&block));
+    node.wait(ms(900));
+    node.hear_round(&shard, &block, &OTHERS);
+    shard.decide(&block, &OTHERS);
+    node.submit(&[shard.payment(0)]);
+    pulse(&mut node, shard.proposer(0));
+    assert_signs_after(&mut node, ms(1_400), (2, 0, Step::Prevote));
+}
+
 #[test]
 fn a_round_ends_at_once_when_a_quorum_has_prevoted_and_precommitted_nil() {
     let (shard, mut node) = four();

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use neurochain_node::ingress::{AdmissionError, Ingress, MAX_NONCES_AHEAD, MAX_SENDER_BYTES};
+use neurochain_node::ingress::{AdmissionError, Crowding, Ingress, MAX_NONCES_AHEAD, MAX_SENDER_BYTES};
 use neurochain_node::mempool::{MAX_POOL_BYTES, TransactionPool};
 use neurochain_shared::limits::{MAX_MEMO_BYTES, MAX_OUTPUTS};
 use neurochain_shared::{Action, Amount, Intent, Output, Transaction, take_stand_in_verifications};
@@ -78,14 +78,15 @@ fn only_many_senders_with_ready_work_crowd_the_mempool_and_then_a_next_nonce_sti
     let mut node = Node::new();
     node.stuff(0, 1);
     node.stuff(1, 0);
-    assert!(!node.pool.is_crowded());
+    assert_eq!(node.pool.crowding(), Crowding::None);
     let mut crowded = Node::new();
     (0..4).for_each(|user| _ = crowded.stuff(user, 0));
-    assert!(crowded.pool.is_crowded());
+    assert_eq!(crowded.pool.crowding(), Crowding::ForAll);
 
     let sender = node.fixture.user(0, 5);
     let with_nonce = |nonce| node.sign(&sender, vec![Output::new(sender.address, Amount(1))], |it| it.nonce = nonce);
-    let check = |nonce| node.ingress.admit_from_client(node.chain.state(), &with_nonce(nonce), true).map(drop);
+    let check =
+        |nonce| node.ingress.admit_from_client(node.chain.state(), &with_nonce(nonce), Crowding::ForAll).map(drop);
     node.verifications();
     assert_eq!((check(1), node.verifications()), (Err(AdmissionError::Full), 0));
     assert_eq!((check(0), node.verifications()), (Ok(()), 1));

@@ -21,7 +21,8 @@ pub(super) fn build(cx: &mut Context, round: u32) -> Result<Hash, BlockError> {
         .filter(|_| state.tip_has_certificate())
         .map(|certificate| cx.votes.last_commit(state, certificate));
     let mut builder = BlockBuilder::new_knowing(state, round, last_commit, |set, signed| cx.votes.has(set, signed))?;
-    cx.mempool.fill(state, &mut builder);
+    let failed = cx.proposals.proposed_rounds_before(round);
+    cx.mempool.fill(state, &mut builder, |delivered| cx.flow.ration(delivered, failed, cx.now.elapsed));
     let executed = builder.finish(cx.now.unix_ms);
     let block = executed.block().header.hash();
     let candidate = cx.proposals.add_block(executed.block().clone());

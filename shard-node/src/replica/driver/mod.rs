@@ -27,6 +27,7 @@ pub(super) struct HeightDriver {
     decision: Option<Decision>,
     /// The last block came whole from a peer, so this height may be long decided too.
     follows_sync: bool,
+    proposed_at: Option<Duration>,
     deadline: Option<Duration>,
 }
 
@@ -41,7 +42,7 @@ pub(super) struct Decision {
 impl HeightDriver {
     pub fn new(settings: &Settings, logged: Vec<Input>, follows_sync: bool, now: Duration) -> Self {
         let pace = Pace::new(now, settings.block_wait, settings.empty_block_wait);
-        Self { pace, voter: None, logged, decision: None, follows_sync, deadline: Some(now) }
+        Self { pace, voter: None, logged, decision: None, follows_sync, proposed_at: None, deadline: Some(now) }
     }
 
     pub fn started(&self) -> Duration {
@@ -54,6 +55,16 @@ impl HeightDriver {
 
     pub fn is_voting(&self) -> bool {
         self.voter.is_some()
+    }
+
+    /// Whether the present round is ours.
+    pub fn is_proposer(&self, votes: &VoteBook) -> bool {
+        self.voter.as_ref().is_some_and(|voter| voter.is_proposer(votes))
+    }
+
+    /// When a round of this height first had a proposal.
+    pub fn proposed_at(&self) -> Option<Duration> {
+        self.proposed_at
     }
 
     pub fn round(&self, votes: &VoteBook) -> u32 {
@@ -94,6 +105,9 @@ impl HeightDriver {
         }
         // Each step can enable another, and each ends by raising the round or using something up.
         while self.decision.is_none() && self.take_step(cx) {}
+        if !cx.proposals.of_round(self.round(cx.votes.current())).is_empty() {
+            self.proposed_at.get_or_insert(cx.now.elapsed);
+        }
         if self.decision.is_none() {
             // Malachite's own decision, or else a quorum of precommits in a round that it has left behind.
             let decided =
@@ -107,7 +121,7 @@ impl HeightDriver {
     }
 
     fn take_step(&mut self, cx: &mut Context) -> bool {
-        self.pace.advance(cx.now.elapsed, self.round(cx.votes.current()), cx.mempool.has_work());
+        self.pace.advance(cx.now.elapsed, self.round(cx.votes.current()), cx.work());
         self.voter.as_mut().is_some_and(|voter| voter.decision().is_none() && voter.take_step(cx, &self.pace))
     }
 

@@ -89,6 +89,10 @@ impl Voter {
         self.core.round()
     }
 
+    pub fn is_proposer(&self, votes: &VoteBook) -> bool {
+        votes.proposer(self.round()) == self.address
+    }
+
     pub fn decision(&self) -> Option<&(Hash, Certificate)> {
         self.decision.as_ref()
     }
@@ -120,20 +124,28 @@ impl Voter {
         let clock_catches_up = self.unjudged(cx).map(|(_, wait)| cx.now.elapsed.saturating_add(wait));
         let timer = self.next_timer(cx, pace).map(|(due, _)| due);
         let reveal = self.reveal.map(|(due, _)| due);
-        clock_catches_up
-            .chain(timer)
-            .chain(reveal)
-            .chain(self.check_ends_at(cx))
-            .chain(pace.deadline(cx.mempool.has_work()))
-            .min()
+        clock_catches_up.chain(timer).chain(reveal).chain(self.check_ends_at(cx)).chain(pace.deadline(cx.work())).min()
     }
 
     fn next_timer(&self, cx: &Context, pace: &Pace) -> Option<(Duration, Timer)> {
-        let proposer = cx.votes.current().proposer(self.round());
-        let is_silent = cx.votes.last_heard(&proposer).saturating_add(SILENT_HEIGHTS) < cx.chain.next_height()
-            && proposer != self.address
-            && cx.proposals.of_round(self.round()).is_empty();
-        self.timers.next(pace, is_silent)
+        self.timers.next(pace, self.proposer_is_silent_at(cx))
+    }
+
+    /// `None` if the round's proposer gets its whole timeout.
+    fn proposer_is_silent_at(&self, cx: &Context) -> Option<Duration> {
+        let (book, height, round) = (cx.votes.current(), cx.chain.next_height(), self.round());
+        let proposer = book.proposer(round);
+        // A block that others have voted for can be fetched from them.
+        if proposer == self.address || book.backed_blocks(round).next().is_some() {
+            return None;
+        }
+        let is_absent = cx.votes.last_heard(&proposer).saturating_add(SILENT_HEIGHTS) < height;
+        if is_absent && cx.proposals.of_round(round).is_empty() {
+            return Some(Duration::ZERO);
+        }
+        let newest = cx.votes.newest_of(&proposer).filter(|signed| signed.vote.height == height);
+        let rounds_voted = newest.map_or(0, |signed| round.min(signed.vote.round.saturating_add(1)));
+        cx.pulses.silent_at(&book.key_hash_of(&proposer)?, cx.flow.longest_decision(), rounds_voted)
     }
 
     /// When to stop waiting for the check of this round's proposal, if our prevote is still to come.
@@ -283,7 +295,7 @@ impl Voter {
 
     fn own_proposal(&self, votes: &VoteBook, proposals: &ProposalBook) -> Vec<Message> {
         let round = self.round();
-        if votes.proposer(round) != self.address {
+        if !self.is_proposer(votes) {
             return Vec::new();
         }
         let proposal =

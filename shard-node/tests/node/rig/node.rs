@@ -9,7 +9,7 @@ use neurochain_ledger::State;
 use neurochain_node::check::{Answer, Fault, Question};
 use neurochain_node::clock::Now;
 use neurochain_node::consensus::{JournalEntry, Record, Step};
-use neurochain_node::ingress::{AdmissionError, Ingress};
+use neurochain_node::ingress::{AdmissionError, Crowding, Ingress};
 use neurochain_node::message::{Message, ProposalMessage};
 use neurochain_node::peer::PeerId;
 use neurochain_node::replica::{BlockWrite, Decided, Effects, Input, Recovered, Replica, Settings};
@@ -148,7 +148,7 @@ impl Node {
     }
 
     pub fn submit(&mut self, transactions: &[Transaction]) -> Vec<Result<(), AdmissionError>> {
-        let admit = |transaction| self.ingress.admit_from_client(self.replica.state(), transaction, false);
+        let admit = |transaction| self.ingress.admit_from_client(self.replica.state(), transaction, Crowding::None);
         let admitted: Vec<_> = transactions.iter().map(admit).collect();
         let verified = Input::Transactions(admitted.iter().flatten().cloned().collect());
         let mut pooled = self.replica.handle(verified, at(self.elapsed)).into_iter();

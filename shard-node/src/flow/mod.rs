@@ -1,0 +1,77 @@
+//! Flow control: how much a proposer puts into its block, by what its shard and each channel have lately managed.
+//!
+//! All of it is local policy. A block that ignores it is as valid as any.
+
+mod channel;
+mod decisions;
+mod ration;
+mod window;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use neurochain_ledger::{Committed, State};
+use neurochain_shared::{Event, ShardId, Transaction};
+
+use self::channel::ChannelFlow;
+use self::decisions::Decisions;
+pub(crate) use self::ration::Ration;
+
+pub(crate) struct Flow {
+    decisions: Decisions,
+    channels: BTreeMap<ShardId, ChannelFlow>,
+}
+
+impl Flow {
+    pub fn new(state: &State) -> Self {
+        let channels = state.counterparties().map(|counterparty| (counterparty, ChannelFlow::default()));
+        Self { decisions: Decisions::default(), channels: channels.collect() }
+    }
+
+    /// `took` is the time from the height's first proposal to this commit, if we saw it.
+    pub fn after_commit(&mut self, committed: &Committed, took: Option<Duration>, now: Duration) {
+        let Committed { block, state, events, .. } = committed;
+        if let Some(took) = took {
+            self.decisions.observe(block.body.transactions.iter().map(Transaction::size).sum(), took);
+        }
+        let mut locked = BTreeMap::new();
+        for event in events {
+            if let Event::Locked { counterparty, .. } = event {
+                *locked.entry(*counterparty).or_insert(0) += 1;
+            }
+        }
+        for (counterparty, flow) in &mut self.channels {
+            if let Some(channel) = state.channel(*counterparty) {
+                let locks = locked.get(counterparty).copied().unwrap_or(0);
+                flow.after_commit(state.height(), state.parameters().relay_timeout_blocks, channel, locks, now);
+            }
+        }
+    }
+
+    /// For a block whose deliveries have led to `state`, after `failed` proposals at its height.
+    pub fn ration(&self, state: &State, failed: usize, now: Duration) -> Ration {
+        let room = |(&counterparty, flow): (&ShardId, &ChannelFlow)| {
+            Some((counterparty, flow.room(state.channel(counterparty)?.acknowledged)?))
+        };
+        Ration::new(self.decisions.room(failed), self.channels.iter().filter_map(room).collect(), state.height(), now)
+    }
+
+    /// Whether the next block would bring late locks nearer to their refund, and their answer may yet come.
+    /// `answered` gives the last packet that a counterparty's waiting deliveries acknowledge.
+    pub fn awaits_answer(&self, answered: impl Fn(ShardId) -> u64) -> bool {
+        self.channels
+            .iter()
+            .any(|(counterparty, flow)| flow.awaited().is_some_and(|late| answered(*counterparty) < late))
+    }
+
+    /// The longest that one of the last few heights took from its first proposal to its commit.
+    pub fn longest_decision(&self) -> Duration {
+        self.decisions.longest()
+    }
+}
+
+/// The other shard of each output that leaves this one.
+pub(crate) fn destinations(state: &State, transaction: &Transaction) -> impl Iterator<Item = ShardId> {
+    let (here, shards) = (state.shard(), state.network().shards);
+    transaction.action.outputs().iter().map(move |output| output.to.shard(shards)).filter(move |shard| *shard != here)
+}
