@@ -139,14 +139,14 @@ pub fn write_new(path: &Path, bytes: &[u8], mode: u32) -> Result<(), FileError> 
 }
 
 /// Makes or replaces a file by way of a rename, so that a crash or a full disk leaves no half of it.
-fn write_whole(path: &Path, text: &str) -> Result<(), FileError> {
+pub fn write_whole(path: &Path, bytes: impl AsRef<[u8]>) -> Result<(), FileError> {
     let write = || {
         // Through a link, which stays one.
         let target = path.canonicalize().or_else(|_| std::path::absolute(path))?;
         let draft = target.with_added_extension("new");
         let mut file = fs::File::create(&draft)?;
         target.metadata().map_or(Ok(()), |old| file.set_permissions(old.permissions()))?;
-        file.write_all(text.as_bytes())?;
+        file.write_all(bytes.as_ref())?;
         file.sync_all()?;
         fs::rename(draft, &target)?;
         fs::File::open(target.with_file_name(""))?.sync_all()

@@ -6,5 +6,7 @@ pub const SMALL_BYTES: u64 = 4 << 20;
 pub const LIST_BYTES: u64 = 64 << 20;
 /// A restart, which can hold the largest block of a network of 64 shards, in hex.
 pub const RESTART_BYTES: u64 = 128 << 20;
+/// A file from `--sign-to`: the longest list of payments under 16 keys, in hex.
+pub const BUNDLE_BYTES: u64 = 128 << 20;
 /// A genesis, which grows with its accounts, and a receipt, which grows with its shard's history.
 pub const LARGE_BYTES: u64 = 1 << 30;

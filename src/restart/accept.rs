@@ -36,7 +36,7 @@ impl Accept {
         );
         let proof = restart.proof_for(shard).with_context(|| format!("the restart has no proof for shard {shard}"))?;
         let vote = Action::AcceptRestart(proof.clone().into());
-        if self.signing.sign_to.is_some() {
+        if self.signing.offline.sign_to.is_some() {
             return Ok(self.signing.run(context, &client, validator, vote).await?.0);
         }
         if let Some(outcome) = if_late(context, &client, shard, &vote).await {

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, ensure};
 use neurochain_files::read_key;
-use neurochain_shared::{Action, Address, Amount, ConsensusKey, DelegationAction, Governed, Output};
+use neurochain_shared::{AccountKeys, Action, Address, Amount, ConsensusKey, DelegationAction, Governed, Output};
+use neurochain_wallet::keys::KeyFile;
 use neurochain_wallet::{Client, signed};
 
 use super::status::tell_standing;
@@ -55,7 +56,7 @@ pub enum Command {
         /// How much to move [default: all but 1 NRO, or three fees if that is more]
         #[arg(long, value_name = "NRO", value_parser = amount)]
         amount: Option<Amount>,
-        /// The recipient [default: the owner key's plain address]
+        /// The recipient [default: the owner key's plain address, unless the account has set its keys]
         #[arg(long, value_name = "ADDRESS")]
         to: Option<Address>,
         #[command(flatten)]
@@ -109,7 +110,10 @@ impl Command {
         let mut subject = sender;
         if let Action::Report(evidence) = &action {
             subject = evidence.validator();
-            sender = reporter(&client, sender, subject).await?;
+            sender = match signing.spender.account {
+                Some(account) => account,
+                None => reporter(&client, sender, subject).await?,
+            };
         }
         let (outcome, height) = signing.run(context, &client, sender, action).await?;
         if let Some(height) = height {
@@ -133,8 +137,8 @@ impl Command {
 
     async fn action(&self, client: &Client, validator: Address) -> anyhow::Result<Action> {
         Ok(match self {
-            Self::Register { consensus_key, stake, .. } => {
-                Action::Register { key: prove(client, validator, consensus_key)?, stake: *stake }
+            Self::Register { consensus_key, stake, signing } => {
+                Action::Register { key: prove(client, validator, consensus_key, signing)?, stake: *stake }
             }
             Self::Stake { amount, .. } => Action::Stake(*amount),
             Self::Unbond { amount: Some(amount), .. } => Action::Unbond(*amount),
@@ -145,19 +149,25 @@ impl Command {
                 Action::Unbond(stake.with_context(|| format!("{validator} has no stake"))?)
             }
             Self::Withdraw { amount, to, signing } => {
-                let pay = |amount| Action::Pay(vec![Output::new(to.unwrap_or(validator.owner()), amount)]);
+                let to = match to {
+                    Some(to) => *to,
+                    None => default_recipient(client, validator, signing).await?,
+                };
+                let pay = |amount| Action::Pay(vec![Output::new(to, amount)]);
                 pay(match amount {
                     Some(amount) => *amount,
-                    None if signing.sign_to.is_some() => Err(Usage("offline, withdraw needs --amount".into()))?,
+                    None if signing.offline.sign_to.is_some() => Err(Usage("offline, withdraw needs --amount".into()))?,
                     None => spare(client, validator, signing.fee(client, validator, &pay(FEE_RESERVE)).await?).await?,
                 })
             }
-            Self::ReplaceKey { consensus_key, .. } => Action::ReplaceKey(prove(client, validator, consensus_key)?),
             Self::Describe { name, commission, .. } => {
                 let name = name.as_deref().map(|name| name.trim().into());
                 let action = DelegationAction::Describe { name, commission_bps: *commission };
                 action.check().map_err(|cause| Usage(cause.0))?;
                 Action::Delegation(action)
+            }
+            Self::ReplaceKey { consensus_key, signing } => {
+                Action::ReplaceKey(prove(client, validator, consensus_key, signing)?)
             }
             Self::Report { evidence, .. } => Action::Report(signed::read_evidence(evidence, client.genesis())?.into()),
             &Self::Vote { parameter, ref value, .. } => Action::Vote {
@@ -168,6 +178,15 @@ impl Command {
     }
 }
 
+/// The first key may have leaked or be one officer's, and the plain account may still be that key's alone.
+async fn default_recipient(client: &Client, validator: Address, signing: &Signing) -> anyhow::Result<Address> {
+    let is_set = |keys: AccountKeys| keys != AccountKeys::first(validator);
+    let has_set_keys = signing.spender.account.is_some()
+        || signing.offline.sign_to.is_none() && client.balance(validator).await?.keys.is_some_and(is_set);
+    ensure!(!has_set_keys, Usage("an account that has set its keys has no default recipient: pass --to".into()));
+    Ok(validator.owner())
+}
+
 async fn spare(client: &Client, validator: Address, fee: Amount) -> anyhow::Result<Amount> {
     let reserve = FEE_RESERVE.max(Amount(fee.0.saturating_mul(RESERVED_FEES)));
     let spare = client.balance(validator).await?.account.balance.saturating_sub(reserve);
@@ -175,10 +194,10 @@ async fn spare(client: &Client, validator: Address, fee: Amount) -> anyhow::Resu
     Ok(spare)
 }
 
-fn prove(client: &Client, validator: Address, path: &Path) -> anyhow::Result<ConsensusKey> {
+fn prove(client: &Client, validator: Address, path: &Path, signing: &Signing) -> anyhow::Result<ConsensusKey> {
     let (key, network) = (read_key(path)?, client.genesis().network());
     ensure!(
-        !validator.belongs_to(key.public_key()),
+        !validator.belongs_to(key.public_key()) && key.address() != KeyFile::read(&signing.spender.key)?.address(),
         "the consensus key must not be the owner key, which holds the stake"
     );
     Ok(ConsensusKey::prove(&key, network.domain(client.shard_of(validator)), validator, network.scheme))

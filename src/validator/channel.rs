@@ -84,7 +84,7 @@ impl Command {
                 let shard = client.shard_of(voter);
                 let resumption = match terms {
                     Some(path) => read_terms(&path, client.genesis().network().domain(shard), peer)?,
-                    None if signing.sign_to.is_some() => flags.offline(shard, peer)?,
+                    None if signing.offline.sign_to.is_some() => flags.offline(shard, peer)?,
                     None => flags.plan(&client, shard, peer).await?,
                 };
                 vote(context, &client, &signing, voter, peer, Action::Resume(resumption.into())).await
@@ -158,7 +158,7 @@ async fn vote(
     peer: ShardId,
     action: Action,
 ) -> anyhow::Result<Outcome> {
-    let (shard, is_online) = (client.shard_of(voter), signing.sign_to.is_none());
+    let (shard, is_online) = (client.shard_of(voter), signing.offline.sign_to.is_none());
     let if_late = async || {
         let standing = if is_online { client.channel_standing(shard, peer).await.ok()? } else { return None };
         let reason = why_needless(&standing, voter, &action)?;

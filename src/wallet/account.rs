@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use neurochain_shared::{Address, Amount};
+use neurochain_shared::{AccountKeys, Address, Amount};
 use neurochain_wallet::keys::KeyFile;
 use neurochain_wallet::{HistoryEntry, printable};
 use serde_json::json;
 
-use super::connect;
+use super::{connect, show};
 use crate::{Context, Outcome, output};
 
 /// An account, by its address or its key file.
@@ -63,12 +63,16 @@ impl Balance {
                 "A node reports a later change, to a balance of {claimed}, that is not proven yet."
             ));
         }
+        let keys = balance.keys.as_ref();
         let value = json!({
             "address": address, "shard": shard, "balance": account.balance, "nonce": account.nonce,
             "locked": account.locked, "incoming": account.incoming, "height": height, "verified": true, "stale": stale,
+            "threshold": keys.map(AccountKeys::threshold), "keys": keys.map(|keys| Vec::from_iter(keys.keys())),
         });
+        let set = keys.filter(|keys| **keys != AccountKeys::first(address));
+        let keys = set.map(|keys| show::keys("keys", keys) + "\n").unwrap_or_default();
         let text = format!(
-            "address   {address}\nshard     {shard}\nbalance   {}\nlocked    {}\nincoming  {}\nnonce     {}\nverified  at height {height}{}",
+            "address   {address}\nshard     {shard}\nbalance   {}\nlocked    {}\nincoming  {}\nnonce     {}\n{keys}verified  at height {height}{}",
             account.balance,
             account.locked,
             account.incoming,

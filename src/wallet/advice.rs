@@ -1,6 +1,7 @@
 //! What the user can do about a payment that did not go through.
 
 use anyhow::anyhow;
+use neurochain_shared::SignerError;
 use neurochain_wallet::{Declined, Error, RefusalCode};
 
 pub fn with_advice(error: impl Into<Error>) -> anyhow::Error {
@@ -15,6 +16,9 @@ pub fn with_advice(error: impl Into<Error>) -> anyhow::Error {
         Error::Refused(refusal) if refusal.code == RefusalCode::FeeTooLow => {
             "a signed transaction keeps its fee, so give it up with `wallet cancel` (`wallet pending` shows its ID), \
              and then run the same command again"
+        }
+        Error::Signers(cause) if matches!(**cause, SignerError::TooFew { .. }) => {
+            "write it to a file with --account, --nonce and --sign-to, for the others to `wallet sign`"
         }
         Error::Declined(declined) => way_on(declined),
         _ => return error.into(),

@@ -144,7 +144,7 @@ fn require_same_shard(client: &Client, account: Address, validator: Address) -> 
 
 /// The order does not depend on the rewards unless it must, so that a second run signs the same action.
 async fn all_validators(client: &Client, signing: &Signing) -> anyhow::Result<Vec<Address>> {
-    ensure!(signing.sign_to.is_none(), Usage("offline, claim needs --from".into()));
+    ensure!(signing.offline.sign_to.is_none(), Usage("offline, claim needs --from".into()));
     let Delegations { address, mut delegations, .. } = client.delegations(signing.spender.address()?).await?;
     ensure!(!delegations.is_empty(), "{address} has no delegation, and so no rewards to take");
     if delegations.len() > MAX_CLAIMS {

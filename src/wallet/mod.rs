@@ -1,12 +1,15 @@
 //! `neurochain wallet`.
 
 mod account;
+mod account_keys;
 mod advice;
 mod cancel;
 pub mod delegation;
 mod derive;
+mod describe;
 pub mod keys;
 mod limits;
+mod offline;
 mod options;
 mod pay;
 mod pending;
@@ -15,6 +18,7 @@ mod send;
 pub mod show;
 pub mod signing;
 mod status;
+mod submit;
 mod sweep;
 
 use neurochain_shared::Amount;
@@ -48,7 +52,9 @@ enum Command {
     Balance(account::Balance),
     History(account::History),
     Send(send::Send),
-    Submit(send::Submit),
+    Inspect(offline::Inspect),
+    Sign(offline::Sign),
+    Submit(submit::Submit),
     Pay(pay::Pay),
     Sweep(sweep::Sweep),
     Status(status::Status),
@@ -57,6 +63,8 @@ enum Command {
     Cancel(cancel::Cancel),
     #[command(flatten)]
     Delegation(Box<delegation::Command>),
+    Signer(account_keys::Signer),
+    SetKeys(account_keys::SetKeys),
 }
 
 impl Args {
@@ -69,6 +77,8 @@ impl Args {
             Command::Balance(args) => args.run(context).await,
             Command::History(args) => args.run(context).await,
             Command::Send(args) => args.run(context).await,
+            Command::Inspect(args) => args.run(context),
+            Command::Sign(args) => args.run(context),
             Command::Submit(args) => args.run(context).await,
             Command::Pay(args) => args.run(context).await,
             Command::Sweep(args) => args.run(context).await,
@@ -77,6 +87,8 @@ impl Args {
             Command::Pending(args) => args.run(context).await,
             Command::Cancel(args) => args.run(context).await,
             Command::Delegation(command) => command.run(context).await,
+            Command::Signer(args) => args.run(context),
+            Command::SetKeys(args) => args.run(context).await,
         }
     }
 }

@@ -18,6 +18,9 @@ pub struct Spender {
     /// The key file
     #[arg(long)]
     pub key: PathBuf,
+    /// The account to sign for, if it has set its keys [default: the key's own address]
+    #[arg(long, value_name = "ADDRESS")]
+    pub account: Option<Address>,
     /// Where signed transactions are kept [default: the account's journal so far, or a new KEY.journal]
     #[arg(long, env = "NEUROCHAIN_JOURNAL", value_name = "DIR")]
     journal: Option<PathBuf>,
@@ -58,7 +61,8 @@ pub struct Choices {
 
 impl Spender {
     pub fn address(&self) -> anyhow::Result<Address> {
-        Ok(KeyFile::read(&self.key)?.address())
+        let own = KeyFile::read(&self.key)?.address();
+        Ok(self.account.unwrap_or(own))
     }
 
     pub fn journal(&self, context: &Context, genesis: &Genesis, sender: Address) -> anyhow::Result<Journal> {
@@ -74,10 +78,10 @@ impl Spender {
             .map_err(|cause| anyhow!("cannot keep a journal at {cause}; name another with --journal"))
     }
 
-    /// One for each of the key's two accounts.
+    /// One for the plain account, and one for its `.node` account.
     pub fn journals(&self, context: &Context, genesis: &Genesis) -> anyhow::Result<[Journal; 2]> {
         let address = self.address()?;
-        Ok([self.journal(context, genesis, address)?, self.journal(context, genesis, address.validator())?])
+        Ok([self.journal(context, genesis, address.owner())?, self.journal(context, genesis, address.validator())?])
     }
 
     pub async fn journal_with(&self, context: &Context, genesis: &Genesis, id: Hash) -> anyhow::Result<Journal> {

@@ -11,6 +11,7 @@ use neurochain_wallet::{Declined, Error, Fees, Part, Payer, Progress, printable}
 use serde_json::json;
 
 use super::advice::with_advice;
+use super::offline::{self, Offline};
 use super::options::{Choices, Patience, Spender};
 use super::signing::warn_of_channels;
 use super::{connect, limits, prompt, show};
@@ -35,7 +36,7 @@ pub struct Pay {
     #[command(flatten)]
     spender: Spender,
     /// Check the list and print its payments. This needs no passphrase and no node
-    #[arg(long)]
+    #[arg(long, conflicts_with = "sign_to")]
     dry_run: bool,
     /// Pay without asking
     #[arg(long, short)]
@@ -47,6 +48,8 @@ pub struct Pay {
     choices: Choices,
     #[command(flatten)]
     patience: Patience,
+    #[command(flatten)]
+    offline: Offline,
 }
 
 impl Pay {
@@ -57,6 +60,14 @@ impl Pay {
             return print(context, &list, &report(&list, &[]), None);
         }
         let client = connect(context)?;
+        if let Some(path) = &self.offline.sign_to {
+            let (plan, terms) = (Plan::new(&list, &[]), self.choices.terms());
+            let intents = self.offline.plan(client.genesis(), &self.spender, sender, plan.actions(), &terms)?;
+            let fees: Total = intents.iter().map(|intent| intent.fee).sum();
+            output::note(format_args!("To pay: {} in {}, and {fees} in fees.", plan.total(), payments(plan.due.len())));
+            self.confirm("Sign?")?;
+            return offline::write(context, &self.spender, intents, path);
+        }
         let journal = self.spender.journal(context, client.genesis(), sender)?.resuming(self.choices.resume);
         let claim = async || journal.list_order(&list.outputs, self.reference.as_deref()).await;
         let order = match claim().await {
@@ -111,11 +122,7 @@ impl Pay {
         }
         if due > 0 || !order.parts().iter().all(Part::holds_nonce) {
             warn_of_channels(&client, sender, &outputs).await;
-            match (self.yes, prompt::is_interactive()) {
-                (true, _) => {}
-                (false, true) => prompt::confirm("Pay?")?,
-                (false, false) => Err(Usage("nothing was sent, as there is no terminal to ask on: pass --yes".into()))?,
-            }
+            self.confirm("Pay?")?;
         }
 
         let payer = Payer::new(client, prompt::unlock(&self.spender.key)?, journal);
@@ -133,6 +140,16 @@ impl Pay {
         let exit = print(context, &list, &report(&list, &outcomes), Some(fees))?;
         order.close()?;
         Ok(exit)
+    }
+
+    fn confirm(&self, question: &str) -> anyhow::Result<()> {
+        match (self.yes, prompt::is_interactive()) {
+            (true, _) => Ok(()),
+            (false, true) => prompt::confirm(question),
+            (false, false) => {
+                Err(Usage("nothing was sent, as there is no terminal to ask on: pass --yes".into()).into())
+            }
+        }
     }
 
     fn read_list(&self) -> anyhow::Result<PaymentList> {

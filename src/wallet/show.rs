@@ -1,6 +1,6 @@
 //! Transactions in words, and the exit status that each end gives.
 
-use neurochain_shared::{Action, OutputStatus, RefundReason, TransactionStatus, TransferState};
+use neurochain_shared::{AccountKeys, Action, OutputStatus, RefundReason, TransactionStatus, TransferState};
 use neurochain_wallet::{Notice, Part, Progress, printable};
 
 use crate::{Outcome, output};
@@ -36,9 +36,21 @@ pub fn purpose(part: &Part) -> String {
     match part.transaction.action.outputs() {
         _ if part.is_void() => "a cancellation".into(),
         [] if matches!(part.transaction.action, Action::Delegation(_)) => "a delegation's transaction".into(),
+        [] if matches!(part.transaction.action, Action::SetKeys(_)) => "a change of keys".into(),
         [] => "a validator's transaction".into(),
         [output] => format!("{} to {}", output.amount, output.to),
         outputs => format!("{} in {} payments", part.transaction.action.spends(), outputs.len()),
+    }
+}
+
+/// One line for each key, under a label of up to nine letters.
+pub fn keys(label: &str, keys: &AccountKeys) -> String {
+    match keys.keys().collect::<Vec<_>>().as_slice() {
+        [key] => format!("{label:<9} {key} alone"),
+        all => {
+            let lines: String = all.iter().map(|key| format!("\n          {key}")).collect();
+            format!("{label:<9} {} of these {} must sign{lines}", keys.threshold(), all.len())
+        }
     }
 }
 

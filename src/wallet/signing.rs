@@ -1,12 +1,10 @@
 //! The flags and steps that every command which signs a transaction shares.
 
-use std::path::{Path, PathBuf};
-
-use neurochain_shared::{Action, Address, Amount, Genesis, Intent, Output, TransactionStatus, TransferState};
-use neurochain_wallet::{Client, Fees, PartState, Payer, intent, signed};
-use serde_json::json;
+use neurochain_shared::{Action, Address, Amount, Intent, Output, TransactionStatus, TransferState};
+use neurochain_wallet::{Client, Fees, PartState, Payer};
 
 use super::advice::with_advice;
+use super::offline::{self, Offline};
 use super::options::{Choices, Patience, Spender};
 use super::{limits, prompt, show};
 use crate::{Context, Outcome, output};
@@ -20,21 +18,17 @@ pub struct Signing {
     #[arg(long, value_name = "TEXT", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     reference: Option<String>,
     /// Return once a node has taken the transaction
-    #[arg(long)]
+    #[arg(long, conflicts_with = "sign_to")]
     no_wait: bool,
     /// Do not ask after a warning
     #[arg(long, short)]
-    yes: bool,
+    pub yes: bool,
     #[command(flatten)]
     choices: Choices,
     #[command(flatten)]
     patience: Patience,
-    /// Work offline: write the signed transaction to this file, for `wallet submit`
-    #[arg(long, value_name = "FILE", requires = "nonce", conflicts_with_all = ["reference", "no_wait", "resume", "trust_journal"])]
-    pub sign_to: Option<PathBuf>,
-    /// With --sign-to: the account's nonce, which `wallet balance` shows
-    #[arg(long, value_name = "N", requires = "sign_to")]
-    nonce: Option<u64>,
+    #[command(flatten)]
+    pub offline: Offline,
 }
 
 impl Signing {
@@ -52,11 +46,9 @@ impl Signing {
         action: Action,
     ) -> anyhow::Result<(Outcome, Option<u64>)> {
         let terms = self.choices.terms();
-        if let (Some(path), Some(nonce)) = (&self.sign_to, self.nonce) {
-            let fee = Fees::of_genesis(client.genesis()).of(&action, &terms).map_err(with_advice)?;
-            let intent =
-                Intent { fee, last_valid_height: terms.valid_until, ..intent(client.genesis(), sender, nonce, action) };
-            return Ok((self.sign_offline(context, client.genesis(), intent, path)?, None));
+        if let Some(path) = &self.offline.sign_to {
+            let intents = self.offline.plan(client.genesis(), &self.spender, sender, vec![action], &terms)?;
+            return Ok((offline::write(context, &self.spender, intents, path)?, None));
         }
         let journal = self.spender.journal(context, client.genesis(), sender)?.resuming(self.choices.resume);
         let mut order = journal.order(&action, self.reference.as_deref()).await.map_err(with_advice)?;
@@ -118,21 +110,6 @@ impl Signing {
         intent: &Intent,
     ) -> Option<neurochain_wallet::Outcome> {
         if self.no_wait && accepted { client.status(intent.id()).await.ok()? } else { None }
-    }
-
-    fn sign_offline(
-        &self,
-        context: &Context,
-        genesis: &Genesis,
-        intent: Intent,
-        path: &Path,
-    ) -> anyhow::Result<Outcome> {
-        let transaction = intent.sign(&prompt::unlock(&self.spender.key)?, genesis.network().scheme)?;
-        signed::write(path, &transaction)?;
-        let (id, file) = (transaction.id(), path.display().to_string());
-        let text = format!("Signed {id}. To send it: neurochain wallet submit {file}");
-        context.print(&json!({ "id": id, "nonce": transaction.nonce, "fee": transaction.fee, "file": file }), text)?;
-        Ok(Outcome::Done)
     }
 }
 

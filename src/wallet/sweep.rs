@@ -28,7 +28,7 @@ Examples:
 
 /// Send the whole balance, less the fee, of a key or of keys derived from it
 #[derive(clap::Args)]
-#[command(after_help = HELP)]
+#[command(after_help = HELP, mut_arg("account", |account| account.conflicts_with("index")))]
 pub struct Sweep {
     #[command(flatten)]
     spender: Spender,

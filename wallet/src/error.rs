@@ -1,7 +1,7 @@
 //! What can go wrong, and whether trying again can help.
 
 use neurochain_files::FileError;
-use neurochain_shared::{Address, Amount, DecodeError, Hash, Refusal, ShardId, Total};
+use neurochain_shared::{Address, Amount, DecodeError, Hash, Refusal, ShardId, SignerError, Total};
 
 use crate::ProofError;
 
@@ -24,6 +24,9 @@ pub enum Error {
     Undecided { id: Hash },
     #[error("insufficient balance: {needed} is needed with fees, and {address} has {available} to spend")]
     InsufficientBalance { address: Address, needed: Total, available: Amount },
+    /// The key cannot act for the account alone.
+    #[error(transparent)]
+    Signers(#[from] Box<SignerError>),
     #[error("another command is making this very payment now")]
     Busy,
     #[error("this reference belongs to transaction {id}, which is a different payment")]

@@ -4,6 +4,7 @@
 //! the genesis. A [`Payer`] adds a key and a [`Journal`], and never pays twice.
 
 mod audit;
+mod bundle;
 pub mod channel;
 mod client;
 mod delegation;
@@ -18,12 +19,14 @@ mod pay;
 mod reports;
 mod restart;
 pub mod signed;
+pub mod signer;
 mod text;
 mod tolerance;
 mod verify;
 mod wait;
 
 pub use audit::{Audit, ShardBooks};
+pub use bundle::Bundle;
 pub use channel::ChannelWarning;
 pub use client::{Client, intent};
 pub use delegation::{BasisPoints, DelegationWarning, Delegations};

@@ -10,15 +10,21 @@ use crate::text::{FORMAT, json_file};
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct SignedFile {
+pub(crate) struct SignedFile {
     format: u32,
     #[serde(with = "hex")]
     transaction: Vec<u8>,
 }
 
+impl SignedFile {
+    pub fn decode(&self, path: &Path) -> Result<Transaction, FileError> {
+        decode(&self.transaction).map_err(|cause| FileError::new(path, format!("the transaction is damaged: {cause}")))
+    }
+}
+
+/// [`crate::Bundle`] also reads the files of lists and of shared accounts.
 pub fn read(path: &Path) -> Result<Transaction, FileError> {
-    let file: SignedFile = parse_versioned(path, &read_text(path)?)?;
-    decode(&file.transaction).map_err(|cause| FileError::new(path, format!("the transaction is damaged: {cause}")))
+    parse_versioned::<SignedFile>(path, &read_text(path)?)?.decode(path)
 }
 
 /// Never writes over a file.

@@ -1,5 +1,6 @@
 //! The wallet's commands, against honest nodes and against a proxy that misbehaves.
 
+mod account_keys;
 mod fees;
 mod journals;
 mod keys;

@@ -229,6 +229,15 @@ impl Order {
         Ok(())
     }
 
+    /// Puts the same transaction under another signature in a part's place.
+    pub(super) fn replace_signature(&mut self, index: usize, transaction: Transaction) -> Result<(), FileError> {
+        let part = &self.parts[index];
+        let file = SignedFile { format: FORMAT, signed_after: part.signed_after, transaction: encode(&transaction) };
+        disk::write(&self.path(part, SIGNED), &file)?;
+        self.parts[index].transaction = transaction;
+        Ok(())
+    }
+
     pub(super) fn set_state(&mut self, index: usize, state: PartState) -> Result<(), FileError> {
         if self.parts[index].state != state {
             let mut marks = MARKS;

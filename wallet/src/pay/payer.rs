@@ -53,7 +53,7 @@ enum End {
 }
 
 impl Payer {
-    /// The journal's account must be one of the key's two.
+    /// The key must be enough to sign for the journal's account. For a shared one, see [`crate::Bundle`].
     pub fn new(client: Client, key: SecretKey, journal: Journal) -> Self {
         Self { client, key, journal, terms: Terms::default(), listener: Box::new(drop) }
     }
@@ -76,6 +76,7 @@ impl Payer {
         let mut turn = Turn::begin(self, self.journal.lock().await?, order).await?;
         let has_expired = |part: &Part| part.ended.is_none() && turn.checkpoint.outlives(&part.transaction);
         actions.extend(self.take_dead(order, |part| part.is_dead() || has_expired(part))?);
+        turn.take_over(order)?;
         turn.send_along(u64::MAX).await?;
         if !actions.is_empty() {
             turn.add(order, actions).await?;

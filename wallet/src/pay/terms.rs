@@ -37,6 +37,7 @@ pub struct Fees {
     reported: Vec<Parameters>,
     /// Only if a node reports more than its word is taken for.
     proven: Option<Parameters>,
+    signatures: usize,
 }
 
 impl Terms {
@@ -55,7 +56,12 @@ impl Terms {
 impl Fees {
     /// For a machine that is offline.
     pub fn of_genesis(genesis: &Genesis) -> Self {
-        Self { genesis: genesis.spec().parameters, reported: Vec::new(), proven: None }
+        Self { genesis: genesis.spec().parameters, reported: Vec::new(), proven: None, signatures: 1 }
+    }
+
+    /// For a transaction that several keys sign.
+    pub fn for_signatures(self, signatures: usize) -> Self {
+        Self { signatures, ..self }
     }
 
     pub async fn ask(client: &Client, shard: ShardId) -> Result<Self, Error> {
@@ -80,12 +86,13 @@ impl Fees {
         let suffices =
             |proven: &Parameters| reported.iter().any(|asked| is_modest(asked) || is_within(asked, 1, proven));
         let proven = if reported.iter().all(is_modest) { None } else { client.await_parameters(shard, suffices).await };
-        Ok(Self { genesis, reported, proven })
+        Ok(Self { genesis, reported, proven, signatures: 1 })
     }
 
     pub fn of(&self, action: &Action, terms: &Terms) -> Result<Amount, Declined> {
-        let usual = self.genesis.min_fee(action);
-        let mut asked: Vec<_> = self.reported.iter().map(|parameters| parameters.min_fee(action)).collect();
+        let usual = self.genesis.min_fee_signed(action, self.signatures);
+        let mut asked: Vec<_> =
+            self.reported.iter().map(|parameters| parameters.min_fee_signed(action, self.signatures)).collect();
         asked.sort();
         let most = Amount(usual.0 * MAX_ASKED_FACTOR).max(self.known(action));
         let plausible = &asked[..asked.partition_point(|fee| *fee <= most)];
@@ -109,7 +116,7 @@ impl Fees {
 
     /// The least fee, on no node's word.
     fn known(&self, action: &Action) -> Amount {
-        self.proven.unwrap_or(self.genesis).min_fee(action)
+        self.proven.unwrap_or(self.genesis).min_fee_signed(action, self.signatures)
     }
 }
 
@@ -144,7 +151,7 @@ mod tests {
         let (reported, proven) = (asked.iter().copied().map(asking).collect(), proven.map(asking));
         let action = Action::Pay(vec![Output::new(Address::from_key_hash(Hash([1; 32])), Amount(1))]);
         let terms = Terms { fee: fee.map(Amount), allows_high_fee, ..Terms::default() };
-        Fees { genesis, reported, proven }.of(&action, &terms).map(|fee| fee.0)
+        Fees { genesis, reported, proven, signatures: 1 }.of(&action, &terms).map(|fee| fee.0)
     }
 
     #[test]

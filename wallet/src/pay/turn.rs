@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::time::Duration;
 
-use neurochain_shared::{Account, Action, Amount, Intent, Total, Transaction};
+use neurochain_shared::{Account, AccountKeys, Action, Amount, Intent, Total, Transaction};
 
 use super::elsewhere::Elsewhere;
 use super::journal::checkpoint_of;
@@ -109,6 +109,29 @@ impl<'a> Turn<'a> {
         Ok(())
     }
 
+    /// Signs again what another key has signed for `own`, since that key may have been replaced. The ids stay, so
+    /// only one of the two can pay.
+    pub fn take_over(&self, own: &mut Order) -> Result<(), Error> {
+        let Payer { client, key, .. } = self.payer;
+        for index in 0..own.parts.len() {
+            let part = &own.parts[index];
+            if !part.is_included() && part.transaction.signers() != [key.address()] && self.check_key().is_ok() {
+                let again = Intent::clone(&part.transaction).sign(key, client.genesis().network().scheme)?;
+                own.replace_signature(index, again)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails if it is proven that the key cannot act for the account alone, and the node knows of no later change.
+    fn check_key(&self) -> Result<(), Error> {
+        let check = |keys: &AccountKeys| keys.check(self.payer.journal.sender, &[self.payer.key.address()]);
+        if self.balance.claimed_keys.as_ref().is_some_and(|keys| check(keys).is_ok()) {
+            return Ok(());
+        }
+        Ok(self.balance.keys.as_ref().map_or(Ok(()), check)?)
+    }
+
     /// The void transactions that would use up the free nonces below `end`.
     pub async fn plan_voids(&self, own: &Order, end: u64) -> Result<Vec<Intent>, Error> {
         let (client, sender) = (&self.payer.client, self.payer.journal.sender);
@@ -195,6 +218,7 @@ impl<'a> Turn<'a> {
 
     /// Checks the funds for all of them first, so that a list is not paid by half.
     fn sign(&self, own: &Order, intents: Vec<Intent>) -> Result<Vec<Transaction>, Error> {
+        self.check_key()?;
         let available =
             self.spendable(own, self.balance.account).max(self.spendable(own, self.balance.claimed.account));
         let needed: Total = intents.iter().map(Intent::cost).sum();

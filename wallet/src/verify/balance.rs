@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use neurochain_proto as pb;
-use neurochain_shared::{Account, Address, CertifiedHeader, Header, ShardId, decode};
+use neurochain_shared::{Account, AccountKeys, Address, CertifiedHeader, Header, ShardId, decode};
 use tokio::time::{Instant, sleep};
 
 use super::ProofError;
@@ -22,10 +22,13 @@ pub struct Balance {
     pub shard: ShardId,
     /// Proven, also when it is empty.
     pub account: Account,
+    /// Proven. `None` if the account has sent a transaction, and the node proves no keys, as under release 0.1.0.
+    pub keys: Option<AccountKeys>,
     /// The block after which the account stood so.
     pub height: u64,
     /// The account one block later, on a node's word.
     pub claimed: AccountReport,
+    pub claimed_keys: Option<AccountKeys>,
     /// `None` if the proof is the genesis itself.
     header: Option<Header>,
 }
@@ -84,8 +87,9 @@ impl Client {
             balance.header.iter().try_for_each(|header| sets.check_office(header)).map_err(ProofError::from)?;
             Ok(balance)
         });
-        let height = |balance: &Balance| balance.header.as_ref().map_or(0, |header| header.height);
-        checked.max_by_key(|answer| answer.as_ref().ok().map(height)).expect("there is an answer")
+        let rank =
+            |balance: &Balance| (balance.header.as_ref().map_or(0, |header| header.height), balance.keys.is_some());
+        checked.max_by_key(|answer| answer.as_ref().ok().map(rank)).expect("there is an answer")
     }
 
     async fn proven_balance(&self, node: Node, address: Address) -> Result<Balance, Fault> {
@@ -93,11 +97,14 @@ impl Client {
         let request = pb::GetAccountRequest { address: address.to_string(), prove: true };
         let response = answer(node.grpc().get_account(request)).await?;
         let claimed = AccountReport::try_from(&response)?;
+        let claimed_keys = response.keys.as_ref().map(AccountKeys::try_from).transpose()?;
+        let first_key = Some(AccountKeys::first(address));
         let Some(proof) = response.proof else {
             let funded = self.genesis().spec().accounts.iter().find(|account| account.address == address);
             let account =
                 Account { balance: funded.map(|funded| funded.balance).unwrap_or_default(), ..Account::default() };
-            let at_genesis = Balance { shard, account, height: 0, claimed, header: None };
+            let at_genesis =
+                Balance { shard, account, keys: first_key, height: 0, claimed, claimed_keys, header: None };
             return (claimed.height == 0).then_some(at_genesis).ok_or(Fault::Unproven);
         };
         let certified: CertifiedHeader = decode(&proof.certified_header)?;
@@ -108,6 +115,22 @@ impl Client {
         if !account.is_proven(&address, &decode(&proof.state_proof)?, &header.prev_state_root) {
             return Err(ProofError::Account.into());
         }
-        Ok(Balance { shard, account, height: header.height.saturating_sub(1), claimed, header: Some(header) })
+        let keys = proof.keys.as_ref().map(AccountKeys::try_from).transpose()?;
+        if let Some(keys) = &keys
+            && !keys.is_proven(&address, &decode(&proof.keys_proof)?, &header.prev_state_root)
+        {
+            return Err(ProofError::Account.into());
+        }
+        // Only a transaction changes them.
+        let keys = keys.or(first_key.filter(|_| account.nonce == 0));
+        Ok(Balance {
+            shard,
+            account,
+            keys,
+            height: header.height.saturating_sub(1),
+            claimed,
+            claimed_keys,
+            header: Some(header),
+        })
     }
 }
