@@ -90,7 +90,7 @@ pub fn keep_restart(folder: &Path, restart: &Restart) -> Result<String, FileErro
     let name =
         format!("restart-shard-{}-height-{}-{:.12}.json", restart.domain.shard, restart.height(), restart.hash());
     fs::create_dir_all(folder).map_err(|cause| FileError::new(folder, cause))?;
-    write_whole(&folder.join(&name), &text_of(restart))?;
+    write_whole(&folder.join(&name), text_of(restart))?;
     Ok(name)
 }
 

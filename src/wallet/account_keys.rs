@@ -74,7 +74,9 @@ impl SetKeys {
         let (outcome, _) = self.signing.run(context, &client, account, Action::SetKeys(new)).await?;
         if outcome == Outcome::Done && keys != AccountKeys::first(account) {
             let twin = if account.is_validator() { account.owner() } else { account.validator() };
-            output::note(format_args!("With the new keys, name the account: --account {account}"));
+            let count = (keys.threshold() > 1).then(|| format!(" --signatures {}", keys.threshold()));
+            let count = count.unwrap_or_default();
+            output::note(format_args!("Once this is in a block, sign for it with: --account {account}{count}"));
             output::note(format_args!("{twin} is another account, and this does not change its keys."));
         }
         Ok(outcome)

@@ -1,7 +1,7 @@
 //! What the user can do about a payment that did not go through.
 
 use anyhow::anyhow;
-use neurochain_shared::SignerError;
+use neurochain_shared::{Amount, SignerError};
 use neurochain_wallet::{Declined, Error, RefusalCode};
 
 pub fn with_advice(error: impl Into<Error>) -> anyhow::Error {
@@ -12,6 +12,9 @@ pub fn with_advice(error: impl Into<Error>) -> anyhow::Error {
         Error::Overlap { .. } => "finish that list first, or give it up with `wallet cancel`",
         Error::InsufficientBalance { address, .. } if address.is_validator() => {
             "a validator pays from its \".node\" account, so send the coins there first"
+        }
+        Error::InsufficientBalance { available: Amount::ZERO, .. } => {
+            "if the key signs for another account, name that one with --account"
         }
         Error::Refused(refusal) if refusal.code == RefusalCode::FeeTooLow => {
             "a signed transaction keeps its fee, so give it up with `wallet cancel` (`wallet pending` shows its ID), \

@@ -114,11 +114,22 @@ fn genesis_of(context: &Context, bundle: &Bundle) -> anyhow::Result<Option<Genes
     Ok(Some(genesis))
 }
 
+/// The writer chose the fee, and may have passed --allow-high-fee.
+fn warn_of_high_fee(bundle: &Bundle, genesis: Option<&Genesis>) {
+    let Some(fees) = genesis.map(Fees::of_genesis) else { return };
+    let check = |intent: &Intent| fees.of(&intent.action, &Terms { fee: Some(intent.fee), ..Terms::default() }).err();
+    if let Some(cause) = bundle.intents().iter().find_map(check) {
+        output::note(format_args!("warning: {cause}."));
+    }
+}
+
 impl Inspect {
     pub fn run(self, context: &Context) -> anyhow::Result<Outcome> {
         let bundle = self.copies.read()?;
-        let description = Description::of(&bundle, genesis_of(context, &bundle)?.as_ref());
+        let genesis = genesis_of(context, &bundle)?;
+        let description = Description::of(&bundle, genesis.as_ref());
         context.print(&description, &description)?;
+        warn_of_high_fee(&bundle, genesis.as_ref());
         Ok(Outcome::Done)
     }
 }
@@ -129,6 +140,7 @@ impl Sign {
         let genesis = genesis_of(context, &bundle)?;
         bundle.check_new_signer(key).map_err(|cause| FileError::new(&self.file, cause))?;
         output::note(Description::of(&bundle, genesis.as_ref()));
+        warn_of_high_fee(&bundle, genesis.as_ref());
         let paid_for = genesis.map(|genesis| signatures_paid_for(&bundle, &genesis));
         if let Some(count) = paid_for.filter(|count| *count <= bundle.signers().len()) {
             output::note(format_args!(

@@ -176,6 +176,7 @@ fn explain(error: anyhow::Error) -> String {
         Ok(error @ (Error::Refused(_) | Error::Undecided { .. } | Error::Unfinished { .. })) => {
             format!("{error}: run the same command again")
         }
+        Ok(error @ Error::Signers(_)) => error.to_string(),
         Ok(error) => with_advice(error).to_string(),
         Err(error) => error.to_string(),
     };

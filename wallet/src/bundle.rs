@@ -146,9 +146,14 @@ impl Bundle {
 
     pub fn read(path: &Path) -> Result<Self, FileError> {
         let text = read_text_up_to(path, limits::BUNDLE_BYTES)?;
-        let bundle = match parse_format_up_to(FORMAT, path, &text)? {
-            Version { format: FORMAT } => Self::from_file(parse_format_up_to(FORMAT, path, &text)?),
-            _ => Self::from_transaction(parse_format_up_to::<SignedFile>(FORMAT, path, &text)?.decode(path)?),
+        let other_kind =
+            |error: FileError| FileError::new(path, format!("it is not a file from --sign-to: {}", error.problem));
+        let bundle = match parse_format_up_to(FORMAT, path, &text).map_err(other_kind)? {
+            Version { format: FORMAT } => Self::from_file(parse_format_up_to(FORMAT, path, &text).map_err(other_kind)?),
+            _ => {
+                let file: SignedFile = parse_format_up_to(FORMAT, path, &text).map_err(other_kind)?;
+                Self::from_transaction(file.decode(path)?)
+            }
         };
         bundle.map_err(|cause| FileError::new(path, format!("it is damaged: {cause}")))
     }

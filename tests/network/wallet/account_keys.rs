@@ -35,6 +35,9 @@ async fn officers_share_an_account_and_a_leaked_key_is_replaced() {
     let pay = format!("wallet send --account {vault} --to {shop} --amount 5 --key");
     run(&format!("{pay} ann.key")).await.refused("--sign-to");
     run(&format!("{pay} ben.key --nonce 1 --signatures 2 --sign-to pay.json")).await.ok();
+    run(&format!("{pay} ben.key --nonce 1 --fee 900 --allow-high-fee --sign-to dear.json")).await.ok();
+    assert!(run("wallet inspect dear.json").await.ok().stderr.contains("900 NRO is far above"));
+    run(&format!("wallet sweep --key ben.key --account {vault} --to {shop}")).await.refused("takes 2 signatures");
     let shown = run("wallet inspect pay.json --json").await.ok().json();
     assert_eq!(shown["transactions"][0]["action"]["outputs"], json!([{ "to": shop, "amount": "5000000", "memo": "" }]));
     assert_eq!((&shown["fees"], &shown["signed_by"]), (&json!("1900"), &json!([ben])));
@@ -78,6 +81,9 @@ async fn officers_share_an_account_and_a_leaked_key_is_replaced() {
         run(&format!("{pay} cleo.key --memo rent --reference rent")).await.ok();
     }
     assert_balance(&network, shop, 310).await;
+
+    run(&format!("wallet sweep --key cleo.key --account {vault} --to {shop}")).await.ok();
+    assert_balance(&network, vault.parse().unwrap(), 0).await;
 
     let validator = run("wallet show --key accounts/shard-0-node-0.key --validator --json").await.ok().json();
     let account = format!("--account {}", validator["address"].as_str().unwrap());
