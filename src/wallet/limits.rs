@@ -1,6 +1,6 @@
 //! Keeping a payment that is above a channel's limit from costing its fee.
 
-use neurochain_shared::{Action, Address, Amount, Output, Total};
+use neurochain_shared::{Action, Address, Amount, Output, Total, Transaction};
 use neurochain_wallet::channel::LimitWarning;
 use neurochain_wallet::{Client, Fees, Terms};
 
@@ -30,6 +30,15 @@ pub async fn warn(client: &Client, sender: Address, actions: &[Action], terms: &
         *fee = fees.of(action, terms).map_err(with_advice)?;
     }
     Ok(tell(&limits.warnings(&payments)))
+}
+
+/// Of one sender's transactions from a file, unless their nonces are used.
+pub async fn warn_of_signed(client: &Client, sender: Address, transactions: &[Transaction]) {
+    let used = client.account(sender).await.map_or(0, |report| report.account.nonce);
+    let due = transactions.iter().filter(|transaction| transaction.nonce >= used);
+    let payments: Vec<_> = due.map(|transaction| (transaction.fee, transaction.action.outputs())).collect();
+    let outputs: Vec<Output> = payments.iter().flat_map(|(_, outputs)| *outputs).cloned().collect();
+    tell(&client.channel_limits(sender, &outputs).await.warnings(&payments));
 }
 
 fn tell(warnings: &[LimitWarning]) -> bool {

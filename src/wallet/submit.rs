@@ -8,7 +8,7 @@ use serde_json::json;
 use super::offline::Copies;
 use super::options::Patience;
 use super::signing::warn_of_channels;
-use super::{connect, show};
+use super::{connect, limits, show};
 use crate::restart::accept::if_late;
 use crate::{Context, Outcome, output};
 
@@ -38,6 +38,7 @@ impl Submit {
         let transactions = assemble(client, bundle).await?;
         let outputs: Vec<_> = transactions.iter().flat_map(|it| it.action.outputs()).cloned().collect();
         warn_of_channels(client, bundle.sender(), &outputs).await;
+        limits::warn_of_signed(client, bundle.sender(), &transactions).await;
         let explain = |index, error| explain(error, index, transactions.len());
         // One by one: were an earlier one refused, a later one could still pay, and leave a hole in the list.
         for (index, transaction) in transactions.iter().enumerate() {
