@@ -70,7 +70,14 @@ async fn officers_share_an_account_and_a_leaked_key_is_replaced() {
     run("wallet submit list.json").await.ok();
     assert_balance(&network, shop, 305).await;
 
-    let offline = format!("--account {vault} --nonce 4 --sign-to keys.json");
+    let validator = run("wallet show --key accounts/shard-0-node-0.key --validator --json").await.ok().json();
+    let validator = validator["address"].as_str().unwrap();
+    let offline = format!("--account {vault} --nonce 4 --sign-to stake.json");
+    run(&format!("wallet delegate --key ann.key --to {validator} --amount 7 {offline}")).await.ok();
+    assert!(run("wallet sign --key ben.key --yes stake.json").await.ok().stderr.contains("delegate 7 NRO to"));
+    run("wallet submit stake.json").await.ok();
+
+    let offline = format!("--account {vault} --nonce 5 --sign-to keys.json");
     run(&format!("wallet set-keys --key ben.key --threshold 1 --signer cleo.signer {offline}")).await.ok();
     assert!(run("wallet sign --key ann.key --yes keys.json").await.ok().stderr.contains(&format!("{cleo} alone")));
     for _ in 0..2 {
@@ -85,8 +92,7 @@ async fn officers_share_an_account_and_a_leaked_key_is_replaced() {
     run(&format!("wallet sweep --key cleo.key --account {vault} --to {shop}")).await.ok();
     assert_balance(&network, vault.parse().unwrap(), 0).await;
 
-    let validator = run("wallet show --key accounts/shard-0-node-0.key --validator --json").await.ok().json();
-    let account = format!("--account {}", validator["address"].as_str().unwrap());
+    let account = format!("--account {validator}");
     let old = "--key accounts/shard-0-node-0.key";
     run(&format!("wallet set-keys {old} {account} --threshold 1 --signer dan.key")).await.ok();
     run(&format!("validator unbond {old} --amount 1")).await.refused("it was replaced");
