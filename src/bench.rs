@@ -19,7 +19,7 @@ Examples:
   neurochain bench
   neurochain bench --shards 2 --cross-shard 100 --overload --outage --faults
   neurochain bench --shards 2 --delay-ms 75
-  neurochain bench --accounts 5000000 --senders 500000";
+  neurochain bench --validators 1 --grow 5000000";
 
 /// Measure a throwaway network against the cost of verifying its signatures
 #[derive(clap::Args)]
@@ -63,6 +63,9 @@ pub struct Args {
     /// Also count empty blocks with both waits at 0
     #[arg(long)]
     empty_blocks: bool,
+    /// Also open this many accounts by payments, of which a tenth send. Then measure the top rate, memory, a restart and an export
+    #[arg(long, value_name = "ACCOUNTS", value_parser = value_parser!(u32).range(10_000..=50_000_000))]
+    grow: Option<u32>,
 }
 
 impl Args {
@@ -81,6 +84,7 @@ impl Args {
             outage: self.outage,
             faults: self.faults,
             empty_blocks: self.empty_blocks,
+            growth: self.grow.map(|accounts| accounts as usize),
         };
         if cfg!(debug_assertions) {
             output::note("warning: this is not a release build, so its figures say little");
@@ -156,6 +160,24 @@ fn rows(report: &Report) -> Vec<(&'static str, String)> {
         ("Single faults", format!("at worst {killed} for a kill, and {frozen} for a freeze"))
     }));
     rows.extend(report.empty_blocks_per_s.map(|rate| ("Empty blocks", format!("{rate:.0} a second"))));
+    if let Some(large) = report.large_state {
+        let (rate, mib) = (large.tx_per_s, |figure| known(figure, 0) + " MiB");
+        rows.extend([
+            ("Grown by", format!("{} accounts, of which {} send", large.accounts, large.senders)),
+            ("  Top rate", format!("{rate:.0} tx/s, {:.0}% of the small state's", rate / top * 100.0)),
+            ("  Peak memory", format!("{}, with {} in data/state", mib(large.peak_rss_mib), mib(large.table_mib))),
+            ("  Restart", format!("{} ms, {}", large.restart_ms, mib(large.restarted_rss_mib))),
+            (
+                "  Export",
+                format!(
+                    "{} ms, {}, a file of {:.0} MiB",
+                    large.export_ms,
+                    mib(large.export_rss_mib),
+                    large.snapshot_mib
+                ),
+            ),
+        ]);
+    }
     rows.push((
         "Audit",
         if audit.ok { format!("all {} found", audit.genesis_supply) } else { audit.problems.join("; ") },

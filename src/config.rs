@@ -46,6 +46,9 @@ pub struct Home {
     /// Decided blocks kept and served to peers [env: NEUROCHAIN_SYNC_HISTORY_BLOCKS] [default: 10000]
     #[arg(long, value_name = "N")]
     sync_history_blocks: Option<u64>,
+    /// Memory for accounts and public keys that were read lately [env: NEUROCHAIN_STATE_CACHE_MIB] [default: 256]
+    #[arg(long, value_name = "MIB")]
+    state_cache_mib: Option<u32>,
     /// Commit this height and no later one [env: NEUROCHAIN_HALT_HEIGHT]
     #[arg(long, value_name = "HEIGHT")]
     halt_height: Option<u64>,
@@ -81,6 +84,7 @@ impl Home {
             empty_block_ms: self.empty_block_ms,
             min_validators: self.min_validators,
             sync_history_blocks: self.sync_history_blocks,
+            state_cache_mib: self.state_cache_mib,
             halt_height: self.halt_height,
             quic_listen: self.quic_listen,
             quic_advertise: self.quic_advertise,

@@ -14,6 +14,7 @@ mod logging;
 mod node;
 mod outcome;
 mod output;
+mod progress;
 mod relayer;
 mod restart;
 mod resume_signing;

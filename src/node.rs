@@ -48,7 +48,7 @@ impl VerifyArgs {
         let (config, _) = self.home.load()?;
         let folder = config.data_dir();
         anyhow::ensure!(folder.is_dir(), "there is no data to verify: {} is missing", folder.display());
-        let disk: Arc<dyn Disk> = Arc::new(DataDir::lock(&folder)?);
+        let disk: Arc<dyn Disk> = Arc::new(DataDir::lock(&folder)?.with_cache(config.state_cache_mib));
         let found = verify(&disk, &config.genesis, config.shard)?;
         let text = format!(
             "The data is whole up to height {}, with state root {}.\n\

@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use neurochain_node::snapshot::{Taken, export, fetch, restore};
+use neurochain_node::snapshot::{export, fetch, restore};
+use neurochain_node::store::Taken;
 
 use crate::config::Home;
-use crate::{Context, Outcome};
+use crate::{Context, Outcome, progress, shutdown};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -23,7 +24,7 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Put a peer's snapshot into a stopped node's home. Its signing record stays
+    /// Put a peer's snapshot into a stopped node's home. Its signing record stays, and a fetch that was cut goes on
     Fetch {
         #[command(flatten)]
         home: Home,
@@ -47,9 +48,15 @@ impl Args {
     pub async fn run(self, context: &Context) -> anyhow::Result<Outcome> {
         let start = "Start the node, and it goes on from";
         let (taken, what) = match self.command {
-            Command::Fetch { home } => (fetch(&home.load()?.0).await?, start),
-            Command::Restore { file, home } => (restore(&home.load()?.0, &file)?, start),
-            Command::Export { out, home } => (export(&home.load()?.0, &out)?, "Exported"),
+            Command::Fetch { home } => (fetch(&home.load()?.0, &progress::bar()).await?, start),
+            Command::Restore { file, home } => (restore(&home.load()?.0, &file, &progress::bar())?, start),
+            Command::Export { out, home } => {
+                let (config, interrupted) = (home.load()?.0, shutdown::on_signal()?);
+                tokio::select! {
+                    taken = export(config, &out, progress::bar()) => (taken?, "Exported"),
+                    () = interrupted => anyhow::bail!("the export was interrupted"),
+                }
+            }
         };
         let Taken { height, state_root } = taken;
         context.print(&taken, format!("{what} height {height}, with state root {state_root}."))?;

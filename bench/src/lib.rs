@@ -1,5 +1,6 @@
 //! The benchmark: real processes with default settings, measured against the cost of verifying signatures.
 
+mod large;
 mod load;
 mod report;
 mod supply;
@@ -14,7 +15,7 @@ use neurochain_shared::Parameters;
 use neurochain_wallet::Client;
 
 use self::load::Load;
-pub use self::report::{Faults, Idle, Latency, Outage, Overload, Report, Sample};
+pub use self::report::{Faults, Idle, LargeState, Latency, Outage, Overload, Report, Sample};
 use self::supply::{Supply, verification_time};
 use self::trials::Bench;
 
@@ -40,6 +41,8 @@ pub struct Options {
     pub outage: bool,
     pub faults: bool,
     pub empty_blocks: bool,
+    /// The accounts that payments open before the state is measured again.
+    pub growth: Option<usize>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -60,6 +63,8 @@ pub enum BenchError {
     Stuck(usize),
     #[error("every payment was refunded: the machine is too slow for this network")]
     NothingCredited,
+    #[error("the export of a snapshot failed")]
+    Export,
 }
 
 const SOAK_HISTORY_BLOCKS: u64 = 200;
@@ -82,6 +87,9 @@ impl Options {
         if (self.outage || self.faults) && self.validators < 4 {
             return Err(BenchError::Impossible("a shard needs 4 validators to go on without one"));
         }
+        if self.growth.is_some() && (self.shards > 1 || self.outputs > 1 || self.outage || self.empty_blocks) {
+            return Err(BenchError::Impossible("--grow needs 1 shard and 1 output, and no --outage or --empty-blocks"));
+        }
         let mut plan = Plan { parameters: Parameters::default(), ..Plan::new(self.shards, self.validators) };
         plan.settings.sync_history_blocks = self.soak.map(|_| SOAK_HISTORY_BLOCKS);
         Ok(plan)
@@ -96,7 +104,7 @@ pub async fn run(options: &Options, program: Program, progress: &dyn Fn(&str)) -
     progress("making keys and starting the network");
     let supply = Supply::new(options);
     let dir = tempfile::Builder::new().prefix("neurochain-bench-").tempdir().map_err(DevnetError::from)?;
-    let devnet = Devnet::create(dir.path(), &Plan { funded: supply.accounts(), ..plan }, program)?;
+    let devnet = Devnet::create(dir.path(), &Plan { funded: supply.accounts(), ..plan }, program.clone())?;
     let _delay =
         if options.delay.is_zero() { None } else { Some(Delay::insert(devnet.layout(), options.delay).await?) };
     devnet.start(ALL).await?;
@@ -128,6 +136,10 @@ pub async fn run(options: &Options, program: Program, progress: &dyn Fn(&str)) -
         outage: if options.outage { Some(bench.outage(tx_per_s, blocks_per_s).await?) } else { None },
         faults: if options.faults { Some(bench.faults(tx_per_s).await?) } else { None },
         empty_blocks_per_s: if options.empty_blocks { Some(bench.empty_blocks().await?) } else { None },
+        large_state: match options.growth {
+            Some(growth) => Some(bench.large_state(growth, (tx_per_s, limit_tx_per_s), &program).await?),
+            None => None,
+        },
         audit: client.audit().await?,
     })
 }

@@ -27,6 +27,7 @@ pub struct Report {
     pub faults: Option<Faults>,
     /// With both waits at 0.
     pub empty_blocks_per_s: Option<f64>,
+    pub large_state: Option<LargeState>,
     pub audit: Audit,
 }
 
@@ -79,4 +80,25 @@ pub struct Outage {
 pub struct Faults {
     pub killed_refund_rate: f64,
     pub frozen_refund_rate: f64,
+}
+
+/// After payments have grown the state.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct LargeState {
+    pub accounts: usize,
+    pub senders: usize,
+    /// The top rate, with those senders taking turns and any account receiving.
+    pub tx_per_s: f64,
+    /// Of the largest node, over the whole run.
+    pub peak_rss_mib: Option<f64>,
+    /// One node's `data/state`, with its indexes.
+    pub table_mib: Option<f64>,
+    /// From a killed node's start until it answers.
+    pub restart_ms: u64,
+    /// Its peak by then.
+    pub restarted_rss_mib: Option<f64>,
+    /// `snapshot export` on the running node's home.
+    pub export_ms: u64,
+    pub export_rss_mib: Option<f64>,
+    pub snapshot_mib: f64,
 }

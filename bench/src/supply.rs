@@ -48,14 +48,14 @@ pub fn verification_time() -> Duration {
     (0..RUNS).map(run).min().unwrap_or_default()
 }
 
-fn key_pair(seed: &Hash) -> (PqdsaKeyPair, PublicKey) {
+pub fn key_pair(seed: &Hash) -> (PqdsaKeyPair, PublicKey) {
     let pair = PqdsaKeyPair::from_seed(&ML_DSA_65_SIGNING, &seed.0).expect("any 32 bytes are a seed");
     let public_key = PublicKey::try_from(pair.public_key().as_ref()).expect("it is a key of ML-DSA-65");
     (pair, public_key)
 }
 
 /// Makes one thing for each number, on every core.
-fn in_parallel<T: Send>(numbers: Range<usize>, make: impl Fn(usize) -> T + Sync) -> Vec<T> {
+pub fn in_parallel<T: Send>(numbers: Range<usize>, make: impl Fn(usize) -> T + Sync) -> Vec<T> {
     let numbers: Vec<_> = numbers.collect();
     std::thread::scope(|scope| {
         let shares = numbers.chunks(numbers.len().div_ceil(cores()).max(1));
@@ -91,7 +91,7 @@ impl Supply {
     /// Signs until `count` payments are ready.
     pub fn stock(&mut self, genesis: &Genesis, count: usize) {
         let numbers = self.signed..self.signed + count.saturating_sub(self.ready.len());
-        let payments = in_parallel(numbers, |number| self.payment(genesis, number));
+        let payments = in_parallel(numbers, |number| payment_of(&self.senders, genesis, number, self.outputs(number)));
         self.signed += payments.len();
         self.ready.extend(payments);
     }
@@ -102,11 +102,18 @@ impl Supply {
         self.cross_shard_percent = percent.into();
     }
 
-    /// The senders take turns. Only the first payment of each carries its key.
-    fn payment(&self, genesis: &Genesis, number: usize) -> Payment {
-        let (sender_index, nonce) = (number % self.senders.len(), (number / self.senders.len()) as u64);
-        let ((seed, address), shards) = (&self.senders[sender_index], self.recipients.len() as u64);
-        let (pair, public_key) = key_pair(seed);
+    /// One payment for each list, in the place of those that are ready. All must be sent.
+    pub fn pay_lists(&mut self, genesis: &Genesis, lists: &[Vec<Output>]) -> VecDeque<Payment> {
+        let first = self.signed - std::mem::take(&mut self.ready).len();
+        self.signed = first + lists.len();
+        in_parallel(first..self.signed, |number| {
+            payment_of(&self.senders, genesis, number, lists[number - first].clone())
+        })
+        .into()
+    }
+
+    fn outputs(&self, number: usize) -> Vec<Output> {
+        let (sender_index, shards) = (number % self.senders.len(), self.recipients.len() as u64);
         let output = |index: usize| {
             let draw = Hash::of_parts(&[&number.to_le_bytes(), &index.to_le_bytes()]);
             let [crossing, hop, account] = [0, 1, 2].map(|at| u64::from_le_bytes(draw.0.as_chunks().0[at]));
@@ -114,14 +121,21 @@ impl Supply {
             let accounts = &self.recipients[((sender_index as u64 + hop) % shards) as usize];
             Output::new(accounts[account as usize % accounts.len()], Amount(1))
         };
-        let intent = intent(genesis, *address, nonce, Action::Pay((0..self.outputs).map(output).collect()));
-        let mut signature = [0; SIGNATURE_BYTES];
-        pair.sign(&intent.signing_bytes(), &mut signature).expect("the buffer fits a signature");
-        let public_key = (nonce == 0).then_some(public_key);
-        let is_transfer =
-            intent.action.outputs().iter().any(|output| output.to.shard(shards as u32) != intent.domain.shard);
-        let transaction =
-            signature.as_slice().try_into().and_then(|signature| Transaction::new(intent, public_key, signature));
-        Payment { transaction: transaction.expect("the options were checked"), sender_index, is_transfer }
+        (0..self.outputs).map(output).collect()
     }
+}
+
+/// The senders take turns. Only the first payment of each carries its key.
+pub fn payment_of(senders: &[(Hash, Address)], genesis: &Genesis, number: usize, outputs: Vec<Output>) -> Payment {
+    let (sender_index, nonce) = (number % senders.len(), (number / senders.len()) as u64);
+    let ((seed, address), shards) = (&senders[sender_index], genesis.spec().shards);
+    let (pair, public_key) = key_pair(seed);
+    let intent = intent(genesis, *address, nonce, Action::Pay(outputs));
+    let mut signature = [0; SIGNATURE_BYTES];
+    pair.sign(&intent.signing_bytes(), &mut signature).expect("the buffer fits a signature");
+    let public_key = (nonce == 0).then_some(public_key);
+    let is_transfer = intent.action.outputs().iter().any(|output| output.to.shard(shards) != intent.domain.shard);
+    let transaction =
+        signature.as_slice().try_into().and_then(|signature| Transaction::new(intent, public_key, signature));
+    Payment { transaction: transaction.expect("the options were checked"), sender_index, is_transfer }
 }

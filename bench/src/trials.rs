@@ -16,7 +16,7 @@ use super::{BenchError, Faults, Idle, Options, Outage, Overload, Sample, usage};
 /// Longer than a transfer takes, and out of step with the empty blocks.
 const IDLE_GAP: Duration = Duration::from_millis(1_100);
 /// The payments under way while the top rate is sought, for each step that a payment takes: two full blocks.
-const WINDOW: usize = 4_800;
+pub const WINDOW: usize = 4_800;
 /// A signature costs about as much as this many outputs, which sizes the supply and the window.
 const OUTPUTS_PER_SIGNATURE: f64 = 16.0;
 /// The share of the limit that is signed for the search. If a network is faster, that phase ends early.
@@ -29,8 +29,8 @@ const FAULT_LASTS: Duration = Duration::from_secs(5);
 const MAX_VICTIMS: usize = 4;
 const OUTAGE_GRACE: Duration = Duration::from_secs(5);
 const SOAK_SAMPLES: u32 = 10;
-const POLL: Duration = Duration::from_millis(10);
-const RETURN_PATIENCE: Duration = Duration::from_secs(300);
+pub const POLL: Duration = Duration::from_millis(10);
+pub const RETURN_PATIENCE: Duration = Duration::from_secs(300);
 
 pub struct Bench<'a> {
     pub options: &'a Options,
@@ -42,7 +42,7 @@ pub struct Bench<'a> {
     pub progress: &'a dyn Fn(&str),
 }
 
-async fn height_of(node: &NodeEntry) -> Result<u64, BenchError> {
+pub async fn height_of(node: &NodeEntry) -> Result<u64, BenchError> {
     Ok(ShardClient::new(pb::connect(&node.grpc)?).get_status(pb::GetStatusRequest {}).await?.into_inner().height)
 }
 

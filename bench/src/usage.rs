@@ -6,7 +6,7 @@ use std::time::Duration;
 
 /// The unit of `/proc/PID/stat`, which Linux fixes for all programs.
 const CLOCK_TICK: Duration = Duration::from_millis(10);
-const MIB: f64 = (1 << 20) as f64;
+pub const MIB: f64 = (1 << 20) as f64;
 
 /// User and system time together.
 pub fn cpu_time(pid: u32) -> Option<Duration> {

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
-use neurochain_ledger::Committed;
+use neurochain_ledger::{Committed, replay};
 use neurochain_node::replica::{BlockWrite, Decided, Effects};
 use neurochain_node::store::{Disk, Store};
 use neurochain_shared::merkle::Hashed;
@@ -66,8 +66,10 @@ pub fn blocks() -> Vec<Arc<Decided>> {
 pub fn store(disk: &Arc<dyn Disk>, blocks: &[Arc<Decided>]) -> Store {
     let (mut store, _) = Store::open(disk, &FIXTURE.genesis, 0, 100).unwrap();
     for decided in blocks {
-        let blocks =
-            vec![BlockWrite::Body(decided.committed.block.clone().into()), BlockWrite::Decision(decided.clone())];
+        let committed = replay(&store.archive.view().state, &decided.committed.block).unwrap().commit();
+        let body = BlockWrite::Body(committed.block.clone().into());
+        let decided = Decided { committed, certificate: decided.certificate.clone() };
+        let blocks = vec![body, BlockWrite::Decision(Arc::new(decided))];
         let (_, decisions) = store.writer.persist(Effects { blocks, ..Effects::default() }).unwrap();
         store.archive.append(&decisions).unwrap();
     }

@@ -74,7 +74,7 @@ impl SigningMark {
     }
 
     /// Marks the data as replaced before `replace` runs, so that no kill and no failed write leaves it unmarked.
-    pub fn around<E: From<FileError>>(mut self, replace: impl FnOnce() -> Result<(), E>) -> Result<(), E> {
+    pub fn around<T, E: From<FileError>>(mut self, replace: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
         let was_replaced = std::mem::replace(&mut self.contents.replaced, true);
         self.write().map_err(|cause| FileError::new(&self.path, cause))?;
         replace().inspect_err(|_| {

@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use neurochain_node::store::{Batch, Disk, DiskFile, Row, Table};
+use neurochain_node::store::{Batch, Disk, DiskFile, Row, Table, is_state_row};
 
 use super::dice::Dice;
 
 /// A crash can take back this many of the table's batches.
 const UNSETTLED_BATCHES: usize = 6;
+/// Less than most simulated states take, so that nodes read their pages and keys again.
+const CACHE_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Default)]
 pub struct SimDisk(Arc<Mutex<Contents>>);
@@ -103,6 +105,14 @@ impl Contents {
         undo
     }
 
+    /// As sled may when it opens a damaged file.
+    fn lose_state_row(&mut self, dice: &mut Dice) {
+        let keys: Vec<_> = self.rows.keys().filter(|key| is_state_row(key)).cloned().collect();
+        if !keys.is_empty() {
+            self.rows.remove(&keys[dice.index(keys.len())]);
+        }
+    }
+
     fn clear_table(&mut self) {
         (self.rows, self.undo, self.is_table_damaged) = Default::default();
     }
@@ -149,6 +159,7 @@ impl SimDisk {
                     contents.apply(undo);
                 }
             }
+            6 => contents.lose_state_row(dice),
             _ => {}
         }
     }
@@ -232,6 +243,14 @@ impl Disk for SimDisk {
             contents.clear_table();
             Ok(())
         })
+    }
+
+    fn scratch_table(&self) -> io::Result<Arc<dyn Table>> {
+        Ok(Arc::new(Self::default()))
+    }
+
+    fn cache_bytes(&self) -> usize {
+        CACHE_BYTES
     }
 }
 

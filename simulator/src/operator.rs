@@ -65,25 +65,28 @@ impl World {
     fn fetch_snapshot(&mut self, id: NodeId) -> Checked {
         let donor = self.any_node_of(self.nodes[id].shard);
         let Some(process) = self.nodes[donor].process.as_ref().filter(|_| donor != id) else { return Ok(()) };
-        let bytes: Vec<u8> = match Snapshot::of(&process.store.archive.view(), &process.store.history) {
-            Ok(Some(snapshot)) => snapshot.into_chunks().collect::<Vec<_>>().concat(),
+        let snapshot = Snapshot::of(&process.store.archive.view(), &process.store.history);
+        let sent = snapshot.and_then(|found| found.map(|it| Ok((it.height(), it.into_bytes()?))).transpose());
+        let (height, bytes) = match sent {
+            Ok(Some(sent)) => sent,
             Ok(None) => return Ok(()),
             Err(error) => return self.survive(donor, Err(error.into())),
         };
         self.stop(id);
         self.agenda.after(self.dice.millis(0..=400), Event::Start(id));
         self.endanger_recovery(id);
-        let outcome = self.restore(id, &bytes);
+        let outcome = self.restore(id, height, &bytes);
         self.survive(id, outcome)
     }
 
-    fn restore(&mut self, id: NodeId, bytes: &[u8]) -> Result<(), Halt> {
-        let snapshot = Snapshot::read(bytes, &self.genesis, self.nodes[id].shard)
-            .map_err(|fault| Check::Durability.broken(format!("node {id} refuses a true snapshot: {fault}")))?;
-        tracing::info!("node {id} is stranded, and takes a snapshot of height {}", snapshot.height());
-        self.judge.may_skip_to(id, snapshot.height());
-        match Store::restore(&self.nodes[id].disk.shared(), snapshot) {
-            Ok(()) => self.judge.tally.snapshot_starts += 1,
+    fn restore(&mut self, id: NodeId, height: u64, bytes: &[u8]) -> Result<(), Halt> {
+        tracing::info!("node {id} is stranded, and takes a snapshot of height {height}");
+        self.judge.may_skip_to(id, height);
+        match Store::restore(&self.nodes[id].disk.shared(), &self.genesis, self.nodes[id].shard, bytes) {
+            Ok(_) => self.judge.tally.snapshot_starts += 1,
+            Err(StoreError::Snapshot(fault)) => {
+                return Err(Check::Durability.broken(format!("node {id} refuses a true snapshot: {fault}")).into());
+            }
             Err(StoreError::SnapshotTooOld { .. }) => {}
             Err(error) => return Err(error.into()),
         }

@@ -3,7 +3,8 @@
 use std::fs;
 
 use neurochain_files::{NetworkFile, ShardEndpoints};
-use neurochain_shared::{Amount, TransferState};
+use neurochain_node::store::{DataDir, Disk};
+use neurochain_shared::{Address, Amount, GenesisAccount, Hash, TransferState};
 use serde_json::json;
 
 use crate::harness::{NEVER_MS, Network, Plan};
@@ -53,6 +54,56 @@ async fn a_node_catches_up_within_the_history_and_past_it_is_stranded_until_it_f
         network.try_get(name, &path).await.unwrap().refused(410, "earliest cursor");
     }
     network.assert_no_double_signing(0).await;
+}
+
+#[tokio::test]
+async fn with_a_large_state_a_cut_fetch_goes_on_and_a_lost_page_stops_the_node_until_a_start_mends_it() {
+    let holder = |number: u32| Address::from_key_hash(Hash::of(&number.to_le_bytes()));
+    let funded = (0..15_000).map(|number| GenesisAccount { address: holder(number), balance: Amount(7) }).collect();
+    let network = Network::prepare(Plan { observers: 1, funded, ..Plan::new(1, 1).pace(0, 50) }).await;
+    let (validator, observer) = ("shard-0-node-0", "shard-0-observer-0");
+    network.start(validator).await;
+    network.wait_for_height(validator, 3).await;
+
+    let (fetch, data) =
+        (["snapshot", "fetch", "--home", network.home(observer), "--json"], network.node(observer).home.join("data"));
+    let first = network.run(&fetch).await.ok().json();
+    let file = data.join(format!("snapshots/{:012}.snapshot", first["height"].as_u64().unwrap()));
+    let whole = fs::read(&file).unwrap();
+    fs::remove_file(&file).unwrap();
+    let cut = || fs::write(data.join("snapshots/partial"), &whole[..whole.len() / 3]).unwrap();
+    cut();
+    network.ended(&network.send(&network.user(0, 0), holder(1), Amount(1)).await).await;
+    network.wait_for_blocks(validator, 4).await;
+    let second = network.run(&fetch).await;
+    assert!(second.ok().json() == first && fs::read(&file).unwrap() == whole, "{}", second.stderr);
+    assert!(!second.stderr.contains("fetching a snapshot"), "{}", second.stderr);
+
+    // A peer that has restarted no longer has that state, so the fetch begins anew.
+    cut();
+    network.restart(validator).await;
+    assert!(network.run(&fetch).await.ok().json()["height"].as_u64() > first["height"].as_u64());
+    network.start(observer).await;
+    network.assert_agreement(0).await;
+    network.stop(observer).await;
+
+    // These are the pages that hold only accounts which have been left alone. A start reads none of them.
+    let table = DataDir::lock(&data).unwrap().open_table().unwrap();
+    let records = table.range(vec![12], vec![13]).map(Result::unwrap).filter(|(_, record)| record.ends_with(&[0; 4]));
+    let pages: Vec<_> = records.map(|(_, record)| [&[13], &record[..40]].concat()).collect();
+    let lost = pages.into_iter().find(|key| key.ends_with(&[0; 8])).unwrap();
+    let page = table.get(&lost).unwrap().unwrap();
+    let victim = (2..15_000).map(holder).find(|it| page[5..37] == it.key_hash().0);
+    let path = format!("/api/v1/accounts/{}", victim.unwrap());
+    table.apply(vec![(lost, None)]).unwrap();
+    drop(table);
+    network.start(observer).await;
+    assert!(network.try_get(observer, &path).await.is_none_or(|reply| reply.status == 503));
+    assert_eq!(network.exit_of(observer).await.code(), Some(1));
+    let log = network.log(observer);
+    assert!(log.contains("is lost; see that its disk has room and start the node") && !log.contains("panic"), "{log}");
+    network.start(observer).await;
+    assert_eq!(network.get(observer, &path).await["balance"], "7");
 }
 
 #[tokio::test]

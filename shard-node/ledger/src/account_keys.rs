@@ -9,7 +9,7 @@ use crate::{Key, State, Value};
 
 impl State {
     pub fn account_keys(&self, account: &Address) -> AccountKeys {
-        self.listed_keys(account).cloned().unwrap_or_else(|| AccountKeys::first(*account))
+        self.listed_keys(account).map_or_else(|| AccountKeys::first(*account), Arc::unwrap_or_clone)
     }
 
     /// Whether the keys that it names are enough for its sender now. It verifies no signature.

@@ -13,6 +13,10 @@ use crate::draft::Draft;
 use crate::verified::Signed;
 use crate::{BlockError, Executed, Outbox, State, Survivor, TransactionError, VerifiedDelivery, VerifiedTransaction};
 
+/// In a large state each changed account costs every node a read and a page in memory, and a block has room for
+/// over 100,000 outputs. This is no rule: a block with more is valid.
+pub const PROPOSED_CHANGES: usize = 10_000;
+
 /// Takes ready notes, then deliveries, then evidence, then transactions. A part that it refuses changes nothing.
 pub struct BlockBuilder {
     parent: State,
@@ -21,6 +25,8 @@ pub struct BlockBuilder {
     body: Body,
     delivery_bytes: usize,
     transaction_bytes: usize,
+    /// The entries on disk that deliveries and evidence have changed.
+    changed_earlier: usize,
 }
 
 impl BlockBuilder {
@@ -69,7 +75,15 @@ impl BlockBuilder {
     fn start(parent: &State, round: u32, body: Body) -> Result<Self, BlockError> {
         parent.require_known_version()?;
         let draft = Draft::new(parent, parent.set().proposer(parent.height() + 1, round).address);
-        Ok(Self { parent: parent.clone(), draft, round, body, delivery_bytes: 0, transaction_bytes: 0 })
+        Ok(Self {
+            parent: parent.clone(),
+            draft,
+            round,
+            body,
+            delivery_bytes: 0,
+            transaction_bytes: 0,
+            changed_earlier: 0,
+        })
     }
 
     /// The entries as the parts so far have left them. Its root is still the parent's.
@@ -129,7 +143,16 @@ impl BlockBuilder {
         self.run_transaction(transaction, Signed::Unchecked)
     }
 
+    /// For a proposer, which also has no room once its transactions have changed [`PROPOSED_CHANGES`] entries on disk.
     pub fn add_verified_transaction(&mut self, verified: &VerifiedTransaction) -> Result<(), TransactionError> {
+        let changed = self.draft.state.unsealed.len();
+        // Or another shard could shut out every transaction with dust.
+        if self.body.transactions.is_empty() {
+            self.changed_earlier = changed;
+        }
+        if changed - self.changed_earlier >= PROPOSED_CHANGES {
+            return Err(TransactionError::NoRoom);
+        }
         self.run_transaction(verified, Signed::Verified(verified.signature()))
     }
 

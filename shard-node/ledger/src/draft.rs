@@ -50,12 +50,12 @@ impl Draft {
     }
 
     pub fn put(&mut self, key: Key, value: Value) {
-        self.state.entries.insert(key, value);
+        self.state.set_entry(key, Some(value));
         self.touched.push(key);
     }
 
     pub fn remove(&mut self, key: Key) {
-        self.state.entries.remove(&key);
+        self.state.set_entry(key, None);
         self.touched.push(key);
     }
 

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize, io};
 use neurochain_shared::merkle::Hashed;
-use neurochain_shared::state_tree::StateLeaf;
+use neurochain_shared::state_tree::{Entry, TreeChange};
 use neurochain_shared::{
     Account, AccountKeys, Address, Amount, DecodeError, Governed, Hash, LightClient, Packet, Parameters, ShardId,
-    ValidatorSet, encode,
+    ValidatorSet, decode, encode,
 };
 
 use crate::{Attendance, Candidacy, Channel, Cohort, Delegation, Flow, Participation, Pool, Protocol, Stop, Validator};
@@ -114,9 +114,25 @@ impl Key {
         Hash::of(&encode(self))
     }
 
-    pub(crate) fn leaf(&self, value: &Value) -> StateLeaf {
-        StateLeaf { path: self.path(), value: Hash::of(&encode(value)) }
+    /// Whether a stored state keeps the entry in memory, where the rules can also go through those of its kind.
+    /// What users can make in any number is read from disk, by key. Stored states rest on the answer.
+    pub(crate) fn is_resident(&self) -> bool {
+        !matches!(self, Self::Account(_) | Self::AccountKeys(_) | Self::Delegation(..) | Self::Cohort(..))
     }
+
+    pub(crate) fn tree_change(&self, value: Option<&Value>) -> TreeChange {
+        let key = encode(self);
+        (Hash::of(&key), value.map(|value| Entry::new(&key, &encode(value))))
+    }
+}
+
+pub(crate) fn decode_entry(entry: &Entry) -> Result<(Key, Value), DecodeError> {
+    Ok((decode(entry.key())?, decode(entry.value())?))
+}
+
+/// What was decoded from a state's own tree.
+pub(crate) fn own<T>(decoded: Result<T, DecodeError>) -> T {
+    decoded.expect("the tree holds only entries that were encoded here, or decoded when they came")
 }
 
 impl Value {

@@ -172,6 +172,12 @@ pub enum StateError {
     WrongRoot { found: Hash, expected: Hash },
     #[error("the books do not balance: they are off by {0} uNRO")]
     Unbalanced(i128),
+    #[error("a page of the state does not fit its root")]
+    WrongPage,
+    #[error("a part of the state is missing")]
+    Incomplete,
+    #[error("an entry of the state cannot be read, and may be of a newer release: {0}")]
+    Entry(#[from] DecodeError),
     #[error("the public key of {0} is missing")]
     KeyMissing(Address),
 }

@@ -119,11 +119,11 @@ impl Executed {
         let Draft { mut state, mut touched, events, new_keys, .. } = draft;
         touched.sort_unstable();
         touched.dedup();
-        let changes: Vec<Change> = touched.into_iter().map(|key| (key, state.entries.get(&key).cloned())).collect();
+        let changes: Vec<Change> = touched.into_iter().map(|key| (key, state.entry(key))).collect();
 
         let booked = |value: Option<&Value>| value.map_or(0, Value::booked);
         let surplus: i128 =
-            changes.iter().map(|(key, new)| booked(new.as_ref()) - booked(parent.entries.get(key))).sum();
+            changes.iter().map(|(key, new)| booked(new.as_ref()) - booked(parent.entry(*key).as_ref())).sum();
         assert_eq!(surplus, 0, "block {height} leaves the books of shard {shard} off by {surplus} uNRO");
 
         state.seal(&changes, &new_keys);

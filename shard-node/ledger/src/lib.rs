@@ -2,7 +2,7 @@
 //!
 //! Nothing here does I/O or reads a clock. A [`State`] is immutable and cheap to clone;
 //! [`BlockBuilder`] makes a block on top of one, [`execute`] checks someone else's, and
-//! [`Executed::commit`] gives the next state.
+//! [`Executed::commit`] gives the next state. A node lends a state its disk as a [`Storage`].
 
 mod account_keys;
 mod attendance;
@@ -21,19 +21,22 @@ mod governance;
 mod notes;
 mod outbox;
 mod participation;
+mod pieces;
+mod public_keys;
 mod restart;
 mod seats;
 mod slashing;
 mod staking;
 mod standing;
 mod state;
+mod storage;
 mod transaction;
 mod verified;
 mod version;
 
 pub use attendance::{Attendance, LIVE_BLOCKS};
 pub use audit::Audit;
-pub use builder::BlockBuilder;
+pub use builder::{BlockBuilder, PROPOSED_CHANGES};
 pub use channel::{Ballot, Channel, ChannelSummary, ChannelVotes, Flow, Reception, Stop};
 pub use delegation::{
     Cohort, Commission, Delegation, DelegationError, MAX_WAITING_CHANGES, Pool, RELEASES_PER_BLOCK, Rise,
@@ -45,9 +48,11 @@ pub use neurochain_shared::Standing;
 pub use notes::{Announcement, Candidacy};
 pub use outbox::Outbox;
 pub use participation::{Participation, TRUST_WINDOW_BLOCKS};
+pub use pieces::{StateCheck, StatePiece};
 pub use restart::Survivor;
 pub use staking::Validator;
 pub use standing::Wait;
 pub use state::State;
+pub use storage::{PageRecord, Storage};
 pub use verified::{Verifications, VerifiedDelivery, VerifiedSignature, VerifiedTransaction};
 pub use version::{Protocol, Upgrade};

@@ -9,9 +9,11 @@ use neurochain_shared::merkle::Hashed;
 use neurochain_shared::state_tree::{StateProof, StateTree};
 use neurochain_shared::{
     Account, AccountKeys, Address, Amount, Domain, Genesis, GenesisProtocol, Governed, Hash, LightClient, Network,
-    Packet, Parameters, PublicKey, Restart, ShardId, ValidatorSet,
+    Packet, Parameters, PublicKey, Restart, ShardId, ValidatorSet, decode,
 };
 
+use crate::entry::own;
+use crate::public_keys::PublicKeys;
 use crate::{
     Attendance, Candidacy, Change, Channel, Flow, Key, Participation, Protocol, StateError, Stop, Tip, Treasury,
     Validator, Value,
@@ -27,16 +29,29 @@ pub struct State {
     pub(crate) genesis_parameters: Arc<Parameters>,
     /// The restarts of this shard that the node's operator has adopted. They are no part of the state.
     pub(crate) adopted: Arc<[Arc<Restart>]>,
+    /// The resident ones.
     pub(crate) entries: OrdMap<Key, Value>,
-    tree: StateTree,
-    /// The keys of accounts that have sent, by hash. Beside the tree: addresses commit to them.
-    keys: OrdMap<Hash, PublicKey>,
+    /// What a running block has done to the others.
+    pub(crate) unsealed: OrdMap<Key, Option<Value>>,
+    /// All entries.
+    pub(crate) tree: StateTree,
+    pub(crate) keys: Arc<PublicKeys>,
 }
 
-/// Reads an entry whose key decides the kind of its value.
+/// Reads a resident entry whose key decides the kind of its value.
 macro_rules! read {
     ($state:expr, $key:expr, $kind:ident) => {
-        $state.entries.get(&$key).map(|value| match value {
+        $state.resident(&$key).map(|value| match value {
+            Value::$kind(inner) => inner,
+            other => unreachable!("{:?} holds {other:?}", $key),
+        })
+    };
+}
+
+/// As `read`, for any entry. It gives a copy.
+macro_rules! load {
+    ($state:expr, $key:expr, $kind:ident) => {
+        $state.entry($key).map(|value| match value {
             Value::$kind(inner) => inner,
             other => unreachable!("{:?} holds {other:?}", $key),
         })
@@ -46,7 +61,7 @@ macro_rules! read {
 const ALWAYS: &str = "every state has this entry";
 
 impl State {
-    /// Rebuilds a stored or received state, and accepts it only if it hashes to `root`.
+    /// Builds a state in memory, and accepts it only if it hashes to `root`.
     pub fn restore(
         genesis: &Genesis,
         shard: ShardId,
@@ -54,18 +69,15 @@ impl State {
         keys: impl IntoIterator<Item = PublicKey>,
         root: Hash,
     ) -> Result<Self, StateError> {
-        let mut state = Self::from_entries(genesis, shard, entries);
+        let state = Self::from_entries(genesis, shard, entries);
         if state.root() != root {
             return Err(StateError::WrongRoot { found: state.root(), expected: root });
         }
         state.check_books()?;
         let offered: BTreeMap<_, _> = keys.into_iter().map(|key| (key.hash(), key)).collect();
-        let senders = state.accounts().filter(|(_, account)| account.nonce > 0);
-        let keys = senders.map(|(address, _)| match offered.get(&address.key_hash()) {
-            Some(key) => Ok((key.hash(), key.clone())),
-            None => Err(StateError::KeyMissing(address)),
-        });
-        state.keys = keys.collect::<Result<_, _>>()?;
+        for (address, _) in state.accounts().filter(|(_, account)| account.nonce > 0) {
+            state.keys.add(offered.get(&address.key_hash()).ok_or(StateError::KeyMissing(address))?.clone());
+        }
         Ok(state)
     }
 
@@ -79,43 +91,63 @@ impl State {
             genesis_parameters: Arc::new(genesis.spec().parameters),
             adopted: genesis.restarts_of(shard).into(),
             entries: OrdMap::new(),
+            unsealed: OrdMap::new(),
             tree: StateTree::default(),
-            keys: OrdMap::new(),
+            keys: Arc::default(),
         };
         empty.altered(entries)
     }
 
     /// This state with these entries put in, unchecked.
     pub fn altered(&self, entries: impl IntoIterator<Item = (Key, Value)>) -> Self {
-        let (mut state, mut leaves) = (self.clone(), Vec::new());
+        let (mut state, mut changes) = (self.clone(), Vec::new());
         for (key, value) in entries {
-            leaves.push(key.leaf(&value));
-            state.entries.insert(key, value);
+            changes.push(key.tree_change(Some(&value)));
+            state.entries.extend(key.is_resident().then_some((key, value)));
         }
-        // Neighbours in the tree then follow each other, and find their way down in the cache.
-        leaves.sort_by_key(|leaf| leaf.path);
-        leaves.into_iter().for_each(|leaf| state.tree.insert(leaf));
+        state.tree.apply(changes);
         state
     }
 
     /// Sums every entry. Each commit makes the same check on just the entries that it changed.
     pub fn check_books(&self) -> Result<(), StateError> {
-        let booked = self.entries.values().map(Value::booked).fold(0, i128::wrapping_add);
+        let booked = self.entries().map(|(_, value)| value.booked()).fold(0, i128::wrapping_add);
         match booked.wrapping_sub(self.genesis_supply.0.into()) {
             0 => Ok(()),
             surplus => Err(StateError::Unbalanced(surplus)),
         }
     }
 
+    fn resident(&self, key: &Key) -> Option<&Value> {
+        assert!(key.is_resident(), "{key:?} may be on disk");
+        self.entries.get(key)
+    }
+
+    pub(crate) fn entry(&self, key: Key) -> Option<Value> {
+        if key.is_resident() {
+            return self.entries.get(&key).cloned();
+        }
+        self.unsealed.get(&key).map_or_else(|| self.sealed_entry(key), Clone::clone)
+    }
+
+    fn sealed_entry(&self, key: Key) -> Option<Value> {
+        self.tree.get(&key.path()).map(|entry| own(decode(entry.value())))
+    }
+
+    /// Leaves the tree as it is.
+    pub(crate) fn set_entry(&mut self, key: Key, value: Option<Value>) {
+        match value {
+            _ if !key.is_resident() => _ = self.unsealed.insert(key, value),
+            Some(value) => _ = self.entries.insert(key, value),
+            None => _ = self.entries.remove(&key),
+        }
+    }
+
     /// Brings the tree and the keys up to the entries, which already hold `changes`.
     pub(crate) fn seal(&mut self, changes: &[Change], new_keys: &[PublicKey]) {
-        for (key, value) in changes {
-            match value {
-                Some(value) => self.tree.insert(key.leaf(value)),
-                None => self.tree.remove(&key.path()),
-            }
-        }
-        self.keys.extend(new_keys.iter().map(|key| (key.hash(), key.clone())));
+        self.tree.apply(changes.iter().map(|(key, value)| key.tree_change(value.as_ref())).collect());
+        self.unsealed.clear();
+        new_keys.iter().for_each(|key| self.keys.add(key.clone()));
     }
 
     pub fn root(&self) -> Hash {
@@ -142,22 +174,31 @@ impl State {
         self.genesis_supply
     }
 
-    /// In key order.
-    pub fn entries(&self) -> impl Iterator<Item = (&Key, &Value)> {
-        self.entries.iter()
+    /// Reads the whole state. The order has no meaning.
+    pub fn entries(&self) -> impl Iterator<Item = (Key, Value)> + Send + use<> {
+        let unsealed = self.unsealed.clone();
+        let sealed = self.tree.pieces(None).flat_map(move |piece| {
+            let entries = piece.page.entries().map(|entry| (own(decode::<Key>(entry.key())), entry));
+            let current = entries.filter(|(key, _)| !key.is_resident() && !unsealed.contains_key(key));
+            current.map(|(key, entry)| (key, own(decode(entry.value())))).collect::<Vec<_>>()
+        });
+        let unsealed = self.unsealed.clone().into_iter().filter_map(|(key, value)| Some((key, value?)));
+        self.entries.clone().into_iter().chain(sealed).chain(unsealed)
     }
 
-    pub fn public_keys(&self) -> impl Iterator<Item = &PublicKey> {
-        self.keys.values()
+    /// Reads the whole state. A key comes twice if its `.node` account has sent too.
+    pub fn public_keys(&self) -> impl Iterator<Item = PublicKey> + use<> {
+        self.pieces(None).flat_map(|piece| piece.keys)
     }
 
-    /// Its entries in key order, and its public keys.
-    pub fn into_contents(self) -> (impl Iterator<Item = (Key, Value)>, impl Iterator<Item = PublicKey>) {
-        (self.entries.into_iter(), self.keys.into_iter().map(|(_, key)| key))
+    /// The chain has a key from the end of the block in which either of its accounts first sent.
+    pub fn has_public_key(&self, address: &Address) -> bool {
+        let has_sent = |address| matches!(self.sealed_entry(Key::Account(address)), Some(Value::Account(account)) if account.nonce > 0);
+        has_sent(*address) || has_sent(if address.is_validator() { address.owner() } else { address.validator() })
     }
 
-    pub fn public_key(&self, address: &Address) -> Option<&PublicKey> {
-        self.keys.get(&address.key_hash())
+    pub fn public_key(&self, address: &Address) -> Option<PublicKey> {
+        self.has_public_key(address).then(|| self.keys.get(&address.key_hash()))?
     }
 
     pub fn tip(&self) -> Tip {
@@ -212,12 +253,13 @@ impl State {
     }
 
     pub fn account(&self, address: &Address) -> Account {
-        read!(self, Key::Account(*address), Account).copied().unwrap_or_default()
+        load!(self, Key::Account(*address), Account).unwrap_or_default()
     }
 
-    pub fn accounts(&self) -> impl Iterator<Item = (Address, Account)> {
-        self.entries.iter().map_while(|entry| match entry {
-            (Key::Account(address), Value::Account(account)) => Some((*address, *account)),
+    /// Reads the whole state. The order has no meaning.
+    pub fn accounts(&self) -> impl Iterator<Item = (Address, Account)> + Send + use<> {
+        self.entries().filter_map(|entry| match entry {
+            (Key::Account(address), Value::Account(account)) => Some((address, account)),
             _ => None,
         })
     }
@@ -227,8 +269,8 @@ impl State {
         self.tree.prove(&Account::state_path(address)).expect("a state is never empty")
     }
 
-    pub(crate) fn listed_keys(&self, address: &Address) -> Option<&AccountKeys> {
-        read!(self, Key::AccountKeys(*address), AccountKeys).map(AsRef::as_ref)
+    pub(crate) fn listed_keys(&self, address: &Address) -> Option<Arc<AccountKeys>> {
+        load!(self, Key::AccountKeys(*address), AccountKeys)
     }
 
     pub fn prove_account_keys(&self, address: &Address) -> StateProof {

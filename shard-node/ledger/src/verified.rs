@@ -74,10 +74,11 @@ impl State {
         };
         let forger = match transaction.signatures() {
             // Even a known one needs its key, or a node that has not seen it could not run the block.
+            Signatures::First { key, .. } if is_known && (key.is_some() || self.has_public_key(&sender)) => None,
             Signatures::First { key, .. } => {
-                let key = key.as_ref().or_else(|| self.public_key(&sender));
+                let key = key.clone().or_else(|| self.public_key(&sender));
                 let key = key.ok_or(TransactionError::KeyMissing(sender))?;
-                (!is_known && !transaction.is_signed_by(key, scheme)).then_some(sender)
+                (!transaction.is_signed_by(&key, scheme)).then_some(sender)
             }
             Signatures::Listed(_) if is_known => None,
             Signatures::Listed(listed) => {

@@ -15,6 +15,7 @@ use serde::{Serialize, Serializer};
 use toml::Spanned;
 
 use super::{CONFIG_FILE, ChainRules, Config, ConfigError, Environment, KEYS_DIR, RESTARTS_DIR, Settings, Tls};
+use crate::store::DEFAULT_STATE_CACHE_MIB;
 
 const GENESIS_FILE: &str = "genesis.json";
 const BLOCK_MS: u32 = 200;
@@ -76,6 +77,9 @@ impl Config {
                 .number("sync_history_blocks", flags.sync_history_blocks, file.sync_history_blocks)?
                 .checked(at_least_one)?
                 .or(SYNC_HISTORY_BLOCKS),
+            state_cache_mib: (layers.number("state_cache_mib", flags.state_cache_mib, file.state_cache_mib)?)
+                .checked(|mib| at_least_one(&u64::from(*mib)))?
+                .or(DEFAULT_STATE_CACHE_MIB),
             halt_height: (layers.number("halt_height", flags.halt_height, file.halt_height)?)
                 .checked(at_least_one)?
                 .optional(),

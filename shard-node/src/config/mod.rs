@@ -43,6 +43,8 @@ pub struct Config {
     pub min_validators: usize,
     /// At least 1.
     pub sync_history_blocks: u64,
+    /// The memory for accounts and public keys that were read lately.
+    pub state_cache_mib: u32,
     /// Commit this height and no later one.
     pub halt_height: Option<u64>,
     pub quic_listen: SocketAddr,

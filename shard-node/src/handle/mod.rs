@@ -20,7 +20,7 @@ pub(crate) use self::inbox::{Inbox, Job, Priority, Queues, Request, weight};
 use crate::health::Health;
 use crate::ingress::{AdmissionError, Ingress};
 use crate::replica::Input;
-use crate::store::{History, Located, StoreError, View};
+use crate::store::{History, Located, StoreError, View, catching};
 use crate::workers::{Pool, Workers};
 
 /// The longest wait for the archive to take a block that consensus has already applied.
@@ -137,7 +137,7 @@ impl NodeHandle {
 
     /// Reads on this thread. Damage stops the node. A cause names paths, so it is for the log and not for clients.
     pub fn read_here<T>(&self, lookup: impl FnOnce(&History) -> Result<T, StoreError>) -> Result<T, Unavailable> {
-        lookup(&self.0.history).map_err(|error| {
+        catching(|| lookup(&self.0.history)).map_err(|error| {
             if error.is_damage() {
                 let _ = self.0.damage.try_send(error);
             } else if READ_ERROR_LINES.check().is_ok() {
@@ -158,6 +158,9 @@ impl NodeHandle {
 
     /// The first nonce that neither a block nor the mempool has used, with a view that is as new.
     pub async fn next_nonce(&self, address: Address) -> Result<(u64, Arc<View>), Unavailable> {
+        // A worker reads the account and its keys from disk, so that consensus and the caller find them in the cache.
+        self.read(&self.view(), move |_, view| Ok((view.state.account(&address), view.state.account_keys(&address))))
+            .await?;
         let (nonce, view) = self.ask(|reply| Request::NextNonce(address, reply)).await?;
         Ok((nonce.max(view.state.account(&address).nonce), view))
     }

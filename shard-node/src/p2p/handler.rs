@@ -1,9 +1,20 @@
 //! What the transport tells the node, and asks of it.
 
+use borsh::{BorshDeserialize, BorshSerialize};
 use bytes::Bytes;
 use neurochain_shared::Hash;
 
 use crate::peer::{Lane, PeerId};
+
+pub type Chunks = Box<dyn Iterator<Item = Vec<u8>> + Send>;
+
+/// How far the fetch of a snapshot has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct SnapshotPosition {
+    pub state_root: Hash,
+    /// Where its last page starts.
+    pub path: Hash,
+}
 
 pub trait Handler: Send + Sync + 'static {
     /// Awaited before any frame of that peer. Another process with our own key is a peer too.
@@ -16,6 +27,7 @@ pub trait Handler: Send + Sync + 'static {
     /// connection with that reason.
     fn frame(&self, peer: PeerId, lane: Lane, bytes: Bytes) -> impl Future<Output = Result<(), String>> + Send;
 
-    /// The newest snapshot, in chunks of about 1 MiB. Called and drained on a blocking thread.
-    fn snapshot(&self) -> Option<Box<dyn Iterator<Item = Vec<u8>> + Send>>;
+    /// The newest snapshot or the rest of an earlier one, in chunks of about 1 MiB.
+    /// Called and drained on a blocking thread.
+    fn snapshot(&self, after: Option<SnapshotPosition>) -> Option<Chunks>;
 }

@@ -8,6 +8,7 @@ use neurochain_shared::{Domain, Hash, decode, encode};
 use quinn::{Connection, RecvStream, SendStream};
 
 use super::frame::{self, End};
+use super::handler::SnapshotPosition;
 use super::tls;
 
 /// Rises with each change of the messages. Nodes upgrade one at a time, so a later release keeps the hello, and
@@ -34,8 +35,12 @@ pub struct Hello {
 
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
 pub enum Purpose {
-    Mesh { instance: u128, address: String },
-    Snapshot,
+    Mesh {
+        instance: u128,
+        address: String,
+    },
+    /// All of the newest one, or the rest of an earlier one.
+    Snapshot(Option<SnapshotPosition>),
 }
 
 /// A connection with its control stream.

@@ -9,7 +9,7 @@ use tokio::time::timeout;
 
 use super::admit::Greeter;
 use super::frame::End;
-use super::handler::Handler;
+use super::handler::{Handler, SnapshotPosition};
 use super::hello::{GREETING_TIMEOUT, Purpose, Session};
 use super::mesh::same_remote_host;
 use super::snapshot;
@@ -60,7 +60,7 @@ async fn serve(greeter: Greeter, handler: Arc<impl Handler>, incoming: Incoming,
     let greeted = timeout(GREETING_TIMEOUT, greet(&greeter, incoming)).await;
     drop(place);
     match greeted {
-        Ok(Ok(Some(session))) => snapshot::serve(&greeter.mesh, handler, session).await,
+        Ok(Ok(Some((session, after)))) => snapshot::serve(&greeter.mesh, handler, session, after).await,
         Ok(Ok(None)) => {}
         Ok(Err(end)) => tracing::debug!(%remote, %end, "a connection was not admitted"),
         Err(_) => tracing::debug!(%remote, "a connection did not greet in time"),
@@ -68,13 +68,13 @@ async fn serve(greeter: Greeter, handler: Arc<impl Handler>, incoming: Incoming,
 }
 
 /// Returns the session if it asks for a snapshot.
-async fn greet(greeter: &Greeter, incoming: Incoming) -> Result<Option<Session>, End> {
+async fn greet(greeter: &Greeter, incoming: Incoming) -> Result<Option<(Session, Option<SnapshotPosition>)>, End> {
     let domain = greeter.mesh.options.domain;
     let credentials = greeter.mesh.credentials.borrow().clone();
     let mut session = Session::accept(incoming.accept_with(credentials.server.clone())?.await?).await?;
     let theirs = session.hear_hello(domain).await?;
-    if matches!(theirs, Purpose::Snapshot) {
-        return Ok(Some(session));
+    if let Purpose::Snapshot(after) = theirs {
+        return Ok(Some((session, after)));
     }
     session.say_hello(domain, greeter.mesh.introduction()).await?;
     greeter.establish(session, theirs, credentials.key_hash, false).await.map(|_| None)

@@ -22,7 +22,7 @@ mod traffic;
 mod transport;
 
 pub use self::error::P2pError;
-pub use self::handler::Handler;
+pub use self::handler::{Chunks, Handler, SnapshotPosition};
 pub use self::link::MAX_VOTE_FRAME_BYTES;
 pub use self::mesh::Options;
 pub use self::snapshot::fetch_snapshot;

@@ -15,7 +15,7 @@ use super::dial;
 use super::endpoint::{self, FAREWELL, LINK_WINDOW_BYTES};
 use super::error::P2pError;
 use super::frame::{self, End};
-use super::handler::Handler;
+use super::handler::{Handler, SnapshotPosition};
 use super::hello::{Purpose, Session};
 use super::mesh::{MAX_SNAPSHOT_STREAMS, Mesh};
 
@@ -23,10 +23,12 @@ const MAX_CHUNK_BYTES: usize = 64 << 20;
 /// How long either side waits for one chunk to pass.
 const CHUNK_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Passes each chunk of the peer's newest snapshot to `sink`. The caller must verify what it gets.
+/// Passes each chunk of the peer's newest snapshot to `sink`, or those `after` a position in an earlier one.
+/// The caller must verify what it gets.
 pub async fn fetch_snapshot(
     domain: Domain,
     address: &str,
+    after: Option<SnapshotPosition>,
     sink: impl FnMut(&[u8]) -> io::Result<()>,
 ) -> Result<(), P2pError> {
     require_host_and_port(address)?;
@@ -36,7 +38,7 @@ pub async fn fetch_snapshot(
     let local = SocketAddr::new(if has_ipv4 { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() }, 0);
     let endpoint = endpoint::dialling(&SecretKey::generate(), local).map_err(|cause| unreachable(cause.to_string()))?;
     let connection = dial::connect(&endpoint, &peer).await.map_err(|end| unreachable(end.to_string()))?;
-    let outcome = download(connection.clone(), domain, sink).await;
+    let outcome = download(connection.clone(), domain, after, sink).await;
     // Frees the peer's stream for the next node.
     End::Lost("done".into()).close(&connection);
     let _ = timeout(FAREWELL, endpoint.wait_idle()).await;
@@ -48,11 +50,12 @@ pub async fn fetch_snapshot(
 async fn download(
     connection: Connection,
     domain: Domain,
+    after: Option<SnapshotPosition>,
     mut sink: impl FnMut(&[u8]) -> io::Result<()>,
 ) -> Result<io::Result<()>, End> {
     connection.set_receive_window(LINK_WINDOW_BYTES.into());
     let mut session = in_time(Session::open(connection)).await?;
-    in_time(session.say_hello(domain, Purpose::Snapshot)).await?;
+    in_time(session.say_hello(domain, Purpose::Snapshot(after))).await?;
     loop {
         let chunk = in_time(frame::read(&mut session.receive, MAX_CHUNK_BYTES)).await?;
         if chunk.is_empty() {
@@ -64,26 +67,37 @@ async fn download(
     }
 }
 
-pub(super) async fn serve(mesh: &Mesh, handler: Arc<impl Handler>, mut session: Session) {
-    if let Err(end) = upload(mesh, handler, &mut session).await {
+pub(super) async fn serve(
+    mesh: &Mesh,
+    handler: Arc<impl Handler>,
+    mut session: Session,
+    after: Option<SnapshotPosition>,
+) {
+    if let Err(end) = upload(mesh, handler, &mut session, after).await {
         tracing::debug!(remote = %session.connection.remote_address(), %end, "a snapshot was not delivered");
         end.close(&session.connection);
     }
 }
 
-async fn upload(mesh: &Mesh, handler: Arc<impl Handler>, session: &mut Session) -> Result<(), End> {
+async fn upload(
+    mesh: &Mesh,
+    handler: Arc<impl Handler>,
+    session: &mut Session,
+    after: Option<SnapshotPosition>,
+) -> Result<(), End> {
     let busy = |_| End::Refusing(format!("it is already serving {MAX_SNAPSHOT_STREAMS} snapshots; try again later"));
     let permit = mesh.snapshot_streams.clone().try_acquire_owned().map_err(busy)?;
     let (sender, mut chunks) = mpsc::channel(1);
     // The thread holds the permit, so a client that leaves cannot pile up threads.
     let maker = tokio::task::spawn_blocking(move || {
-        let mut chunks = handler.snapshot()?.filter(|chunk| !chunk.is_empty());
+        let mut chunks = handler.snapshot(after)?.filter(|chunk| !chunk.is_empty());
         chunks.try_for_each(|chunk| sender.blocking_send(chunk)).ok().map(|()| permit)
     });
     while let Some(chunk) = chunks.recv().await {
         in_time(frame::write(&mut session.send, chunk)).await?;
     }
-    let _permit = maker.await.ok().flatten().ok_or(End::refusing("it has no snapshot yet"))?;
+    let lacking = if after.is_some() { "it does not have that snapshot" } else { "it has no snapshot yet" };
+    let _permit = maker.await.ok().flatten().ok_or(End::refusing(lacking))?;
     in_time(frame::write(&mut session.send, Vec::new())).await?;
     // Closing first would discard what is still in flight.
     let _ = timeout(CHUNK_TIMEOUT, session.connection.closed()).await;

@@ -8,14 +8,16 @@ use std::sync::Arc;
 
 use neurochain_files::{FileError, keep_restart, read_restarts};
 use neurochain_ledger::{BlockError, State, Survivor, execute};
-use neurochain_shared::{Address, Genesis, Hash, Member, PublicKey, Restart, RestartError, ShardId};
+use neurochain_shared::{
+    Address, Block, CertifiedBlock, Genesis, Hash, Member, PublicKey, Restart, RestartError, ShardId,
+};
 
 pub use self::conflict::Conflict;
 use crate::config::Config;
 use crate::consensus::SigningRecord;
 use crate::mark::SigningMark;
 use crate::replica::Recovered;
-use crate::store::{DataDir, Disk, Store, StoreError};
+use crate::store::{DataDir, Disk, Store, StoreError, catching};
 
 /// A validator that is to go on.
 #[derive(Clone, Debug)]
@@ -125,16 +127,24 @@ pub fn make(config: &Config, survivors: &[Listed]) -> Result<Made, RestartRefusa
     }
     let kept = precommit::block_to_keep(&recovered)?;
     let state = match &kept {
-        Some(kept) => execute(halted, &kept.block)?.commit().state,
+        Some(kept) => after(halted, &kept.block)?,
         None => halted.clone(),
     };
     let survivors = survivors.iter().map(|listed| listed.on(&state)).collect::<Result<Vec<_>, _>>()?;
     let members = state.set().members().iter().map(|member| member.address);
     Ok(Made {
-        restart: state.restart(kept, &survivors)?,
+        restart: restart_of(&state, kept, &survivors)?,
         left_out: members.filter(|address| !seen.contains(address)).collect(),
         surviving_percent: (u128::from(surviving) * 100 / u128::from(halted.set().total_power())) as u64,
     })
+}
+
+fn after(state: &State, block: &Block) -> Result<State, RestartRefusal> {
+    catching(|| Ok(execute(state, block)?.commit().state))
+}
+
+fn restart_of(state: &State, kept: Option<CertifiedBlock>, survivors: &[Survivor]) -> Result<Restart, RestartRefusal> {
+    catching(|| Ok(state.restart(kept, survivors)?))
 }
 
 impl Listed {
@@ -194,14 +204,14 @@ pub fn adopt(config: &Config, restart: &Restart, replace: bool) -> Result<u64, R
 fn reproduce(state: &State, restart: &Restart) -> Result<(), RestartRefusal> {
     let kept = restart.precommitted.as_ref().filter(|kept| kept.block.header.height == state.height() + 1);
     let state = match kept {
-        Some(kept) => execute(state, &kept.block)?.commit().state,
+        Some(kept) => after(state, &kept.block)?,
         None if state.height() + 1 == restart.height() => state.clone(),
         None => return Ok(()),
     };
     let members = restart.block.body.restart.iter().flat_map(|set| set.members());
     let survivors: Vec<_> =
         members.map(|member| Survivor { address: member.address, key: member.key.clone() }).collect();
-    let ours = state.restart(restart.precommitted.clone(), &survivors)?;
+    let ours = restart_of(&state, restart.precommitted.clone(), &survivors)?;
     (ours == *restart).then_some(()).ok_or(RestartRefusal::NotReproduced)
 }
 

@@ -20,7 +20,7 @@ use tokio::task::JoinSet;
 use super::peers::PeerHandler;
 use crate::handle::{Inbox, NodeHandle, Priority};
 use crate::message::Message;
-use crate::p2p::Handler;
+use crate::p2p::{Chunks, Handler, SnapshotPosition};
 use crate::peer::{Lane, PeerId};
 use crate::replica::Input;
 
@@ -189,7 +189,7 @@ impl Handler for Filter {
         if self.intercept(peer, lane, &bytes) { Ok(()) } else { self.inner.frame(peer, lane, bytes).await }
     }
 
-    fn snapshot(&self) -> Option<Box<dyn Iterator<Item = Vec<u8>> + Send>> {
-        self.inner.snapshot()
+    fn snapshot(&self, after: Option<SnapshotPosition>) -> Option<Chunks> {
+        self.inner.snapshot(after)
     }
 }

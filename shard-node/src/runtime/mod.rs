@@ -10,6 +10,7 @@ mod disk;
 #[cfg(feature = "fault-injection")]
 mod faults;
 mod keys;
+mod offers;
 mod peers;
 
 use std::net::SocketAddr;
@@ -56,7 +57,7 @@ pub async fn run(
     shutdown: impl Future<Output = ()>,
     reloads: mpsc::Receiver<()>,
 ) -> Result<(), NodeError> {
-    let disk: Arc<dyn Disk> = Arc::new(DataDir::lock(&config.data_dir())?);
+    let disk: Arc<dyn Disk> = Arc::new(DataDir::lock(&config.data_dir())?.with_cache(config.state_cache_mib));
     let listeners = api::Listeners::bind(&config, Workers::count()).await?;
     let (Store { writer, archive, history, snapshots }, recovered) =
         tokio::task::block_in_place(|| Store::open(&disk, &config.genesis, config.shard, config.sync_history_blocks))?;
@@ -83,6 +84,7 @@ pub async fn run(
     let (view_sender, view) = watch::channel(archive.view());
     let (health_sender, health) = watch::channel((replica.health(), Instant::now()));
     let (damage_sender, mut damage) = mpsc::channel(1);
+    let mut state_faults = archive.state_faults();
     let node = NodeHandle::new(Wiring {
         views: view,
         health,
@@ -103,6 +105,7 @@ pub async fn run(
 
     let handler = Arc::new(PeerHandler::new(node.clone(), ingress, inbox.clone(), transport.clone(), validator_keys));
     let mut tasks = JoinSet::new();
+    tasks.spawn(handler.offers.clone().expire());
     #[cfg(feature = "fault-injection")]
     let handler = faults::Filter::wrap(handler, node, inbox, &config.home, &mut tasks);
     transport.start(handler);
@@ -128,6 +131,7 @@ pub async fn run(
     let mut outcome = tokio::select! {
         () = shutdown => Ok(()),
         Some(error) = damage.recv() => Err(error.into()),
+        Ok(()) = state_faults.changed() => Ok(()),
         Some(ended) = threads.join_next() => flatten(ended),
     };
     drop(stop);
@@ -136,6 +140,10 @@ pub async fn run(
         outcome = outcome.and(flatten(ended));
     }
     transport.close().await;
+    // The thread that met it has only unwound, which says less.
+    if let Some(fault) = state_faults.borrow().clone() {
+        return Err(StoreError::Table(fault).into());
+    }
     if outcome.is_ok() {
         tracing::info!("stopped");
     }

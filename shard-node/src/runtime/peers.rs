@@ -10,13 +10,13 @@ use bytes::Bytes;
 use neurochain_shared::{Hash, encode};
 use tokio::sync::{Semaphore, SemaphorePermit, watch};
 
+use super::offers::Offers;
 use crate::handle::{Inbox, NodeHandle, Priority, weight};
 use crate::ingress::{Ingress, Misconduct, Origin, Timing, decode_frame};
 use crate::message::Message;
-use crate::p2p::{Handler, Standing, Transport};
+use crate::p2p::{Chunks, Handler, SnapshotPosition, Standing, Transport};
 use crate::peer::{Lane, PeerId};
 use crate::replica::Input;
-use crate::store::Snapshot;
 use crate::workers::cores;
 
 /// What one lane of one peer may have waiting in the inbox, so that its junk delays others little.
@@ -33,6 +33,7 @@ pub(super) struct PeerHandler {
     peers: Mutex<BTreeMap<PeerId, Peer>>,
     /// Half the cores.
     strangers_turns: Semaphore,
+    pub offers: Offers,
 }
 
 /// What a worker needs to admit a message.
@@ -62,6 +63,7 @@ impl PeerHandler {
             validator_keys,
             peers: Mutex::default(),
             strangers_turns,
+            offers: Offers::default(),
         }
     }
 
@@ -177,8 +179,7 @@ impl Handler for PeerHandler {
         }
     }
 
-    fn snapshot(&self) -> Option<Box<dyn Iterator<Item = Vec<u8>> + Send>> {
-        let node = &self.door.node;
-        Some(Box::new(node.read_here(|history| Snapshot::of(&node.view(), history)).ok()??.into_chunks()))
+    fn snapshot(&self, after: Option<SnapshotPosition>) -> Option<Chunks> {
+        self.offers.chunks(&self.door.node, after)
     }
 }

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use neurochain_ledger::Committed;
-use neurochain_shared::{Header, SetChange};
+use neurochain_shared::{CertifiedHeader, Header, SetChange};
+use tokio::sync::watch;
 
 use super::index::{BlockSummary, EVENTS, Index, Lookup, Progress, Receipt, ReceiptReader, Rows, SET_CHANGE, SUMMARY};
 use super::log::{Label, Log, LogFiles, Position};
+use super::state_table::StateTable;
 use super::tally::{CheckedIndex, Tally};
-use super::{FORMAT_VERSION, StoreError, View};
+use super::{STATE_VERSION, StoreError, View, catching};
 use crate::replica::Decided;
 
 const SEGMENT_BYTES: u64 = 16 << 20;
@@ -20,6 +22,7 @@ const ROWS_PER_TALLY: u64 = 256;
 pub struct Archive {
     receipts: Log,
     index: Index,
+    states: StateTable,
     pub(super) checked_index: CheckedIndex,
     tally: Tally,
     stored_total: u64,
@@ -29,14 +32,15 @@ pub struct Archive {
 }
 
 impl Archive {
-    /// Indexes the receipts that the table's tally does not cover. `progress` is `None` for an empty table, which
-    /// then gets the view's state. `Ok(None)` if the table is ahead of the receipts.
+    /// Indexes the receipts that the table's tally does not cover. `progress` is `None` for a table that has only
+    /// its state, to which `tip` led. `Ok(None)` if the table is ahead of the receipts.
     pub(super) fn open(
         files: LogFiles,
-        index: Index,
+        states: StateTable,
         progress: Option<Progress>,
-        view: View,
+        tip: Option<CertifiedHeader>,
     ) -> Result<Option<Self>, StoreError> {
+        let index = states.index.clone();
         let mut tally: Tally = index.get(&Lookup::Tally)?.unwrap_or_default();
         let (checked_index, stored_total) = (CheckedIndex::open(index.clone(), &tally)?, tally.total());
         let (mut rows, mut reader, from) = (Rows::default(), ReceiptReader::default(), tally.receipts_end);
@@ -62,19 +66,10 @@ impl Archive {
         if receipts.end() < progress.map_or(from, |progress| progress.receipts_end.max(from)) {
             return Ok(None);
         }
-        if progress.is_none() {
-            for (key, value) in view.state.entries() {
-                rows.change(&(*key, Some(value.clone())));
-                flush_if_full(&mut rows, &mut tally)?;
-            }
-            for key in view.state.public_keys() {
-                rows.public_key(key);
-                flush_if_full(&mut rows, &mut tally)?;
-            }
-        }
-        let view = Arc::new(view);
-        let mut archive = Self { receipts, index, checked_index, tally, stored_total, view, held_back: None };
-        archive.apply(rows)?;
+        let view = Arc::new(View::new(states.state().clone(), tip));
+        let mut archive = Self { receipts, index, states, checked_index, tally, stored_total, view, held_back: None };
+        archive.count(&mut rows);
+        archive.index.apply(&mut rows)?;
         Ok(Some(archive))
     }
 
@@ -92,29 +87,31 @@ impl Archive {
                 self.add_set_change(change, &mut rows)?;
             }
         }
-        self.commit(rows)
+        self.commit(rows, &[])
+    }
+
+    /// Changes when any version of the state fails to read the table. The node must then stop.
+    pub fn state_faults(&self) -> watch::Receiver<Option<String>> {
+        self.index.state_fault.subscribe()
     }
 
     pub fn view(&self) -> Arc<View> {
         self.view.clone()
     }
 
-    /// Takes consecutive blocks that follow the view. Receipts that are already there are not written again.
+    /// Takes consecutive blocks that were run on the view's state. Receipts that are already there are not written again.
     pub fn append(&mut self, blocks: &[Arc<Decided>]) -> Result<(), StoreError> {
-        let mut rows = Rows::default();
+        let (mut rows, mut due) = (Rows::default(), Vec::new());
         for decided in blocks {
             if decided.committed.state.height() > self.receipts_height() {
                 self.add_receipts(decided, &mut rows)?;
             } else {
                 self.check_receipts(&decided.committed.block.header)?;
             }
-            if let Some(previous) = self.held_back.replace(decided.clone()) {
-                previous.committed.changes.iter().for_each(|change| rows.change(change));
-                previous.committed.new_keys.iter().for_each(|key| rows.public_key(key));
-            }
+            due.extend(self.held_back.replace(decided.clone()));
             self.view = Arc::new(self.view.after(decided));
         }
-        self.commit(rows)
+        catching(|| self.commit(rows, &due))
     }
 
     /// A validator that decides alone may have decided this height before, with other payments.
@@ -154,29 +151,32 @@ impl Archive {
         Ok(())
     }
 
-    fn commit(&mut self, mut rows: Rows) -> Result<(), StoreError> {
+    /// Also moves the table's state on by the blocks that are `due`.
+    fn commit(&mut self, mut rows: Rows, due: &[Arc<Decided>]) -> Result<(), StoreError> {
         if self.receipts.end().offset >= SEGMENT_BYTES {
             self.receipts.rotate()?;
         }
         self.receipts.sync()?;
         let progress = Progress {
-            version: FORMAT_VERSION,
+            version: STATE_VERSION,
             state_root: self.view.parent.as_ref().unwrap_or(&self.view.state).root(),
             receipts_end: self.receipts.synced_end(),
             receipts_height: self.receipts_height(),
         };
         rows.put(Lookup::Progress, &progress);
-        self.apply(rows)
+        self.count(&mut rows);
+        let Some(last) = due.last() else { return self.index.apply(&mut rows) };
+        let keys: Vec<_> = due.iter().flat_map(|decided| decided.committed.new_keys.iter().cloned()).collect();
+        self.states.advance(&last.committed.state, &keys, rows)
     }
 
     /// The receipts must be synced.
-    fn apply(&mut self, mut rows: Rows) -> Result<(), StoreError> {
-        self.tally.add(&rows);
+    fn count(&mut self, rows: &mut Rows) {
+        self.tally.add(rows);
         self.tally.receipts_end = self.receipts.synced_end();
         if self.tally.total() >= self.stored_total + ROWS_PER_TALLY {
             self.stored_total = self.tally.total();
             rows.put(Lookup::Tally, &self.tally);
         }
-        self.index.apply(&mut rows)
     }
 }

@@ -6,6 +6,8 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use tempfile::TempDir;
+
 use super::{Batch, Disk, DiskFile, Row, StoreError, Table};
 
 const TABLE_FOLDER: &str = "state";
@@ -15,12 +17,17 @@ const DAMAGE_MARK: &str = "damaged";
 /// sled counts a page by its size on disk, and holds several times that.
 const TABLE_CACHE_BYTES: u64 = 16 << 20;
 const ROWS_PER_COLLECTION: usize = 32;
+const SCRATCH_PREFIX: &str = "neurochain-scratch-";
+pub const DEFAULT_STATE_CACHE_MIB: u32 = 256;
 
 /// Its folders may be links to other disks.
 pub struct DataDir {
     root: PathBuf,
     /// `None` if it is only read.
     lock: Option<File>,
+    /// Where scratch tables go.
+    scratch: PathBuf,
+    cache_mib: u32,
 }
 
 impl DataDir {
@@ -40,12 +47,25 @@ impl DataDir {
                 File::open(folder).and_then(|folder| folder.sync_all()).map_err(failed(folder))?;
             }
         }
-        Ok(Self { root: root.into(), lock: Some(lock) })
+        // It may be a link to a larger disk.
+        let scratch = Some(root.join(TABLE_FOLDER)).filter(|folder| folder.is_dir()).unwrap_or(root.into());
+        for folder in [root, &scratch] {
+            let entries = fs::read_dir(folder).map_err(failed(folder))?.flatten();
+            for left in entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(SCRATCH_PREFIX)) {
+                // A killed `verify` left it, and it only takes room.
+                let _ = fs::remove_dir_all(left.path());
+            }
+        }
+        Ok(Self { root: root.into(), lock: Some(lock), scratch, cache_mib: DEFAULT_STATE_CACHE_MIB })
     }
 
     /// For reading the logs and the snapshot, also while a node writes them.
-    pub fn unlocked(root: &Path) -> Self {
-        Self { root: root.into(), lock: None }
+    pub fn unlocked(root: &Path, scratch: &Path) -> Self {
+        Self { root: root.into(), lock: None, scratch: scratch.into(), cache_mib: DEFAULT_STATE_CACHE_MIB }
+    }
+
+    pub fn with_cache(self, cache_mib: u32) -> Self {
+        Self { cache_mib, ..self }
     }
 }
 
@@ -111,13 +131,7 @@ impl Disk for DataDir {
     }
 
     fn open_table(&self) -> io::Result<Arc<dyn Table>> {
-        let folder = self.root.join(TABLE_FOLDER);
-        let damage_mark = folder.join(DAMAGE_MARK);
-        if damage_mark.exists() {
-            return Err(io::Error::other("it was found damaged earlier"));
-        }
-        let db = guarded(&damage_mark, || sled::Config::new().path(folder).cache_capacity(TABLE_CACHE_BYTES).open())?;
-        Ok(Arc::new(Sled { db, damage_mark: damage_mark.into() }))
+        Ok(Arc::new(Sled::open(&self.root.join(TABLE_FOLDER))?))
     }
 
     /// Takes only sled's files: the folder may be a link or a mount point, and hold others.
@@ -137,6 +151,16 @@ impl Disk for DataDir {
             }
         }
         fs::remove_file(folder.join(DAMAGE_MARK))
+    }
+
+    fn scratch_table(&self) -> io::Result<Arc<dyn Table>> {
+        let folder = tempfile::Builder::new().prefix(SCRATCH_PREFIX).tempdir_in(&self.scratch)?;
+        let table = Sled::open(folder.path())?;
+        Ok(Arc::new(Sled { _scratch: Some(folder), ..table }))
+    }
+
+    fn cache_bytes(&self) -> usize {
+        (self.cache_mib as usize).saturating_mul(1 << 20)
     }
 }
 
@@ -165,6 +189,19 @@ impl DiskFile for File {
 struct Sled {
     db: sled::Db,
     damage_mark: Arc<Path>,
+    /// After `db`, so that it is removed last.
+    _scratch: Option<TempDir>,
+}
+
+impl Sled {
+    fn open(folder: &Path) -> io::Result<Self> {
+        let damage_mark = folder.join(DAMAGE_MARK);
+        if damage_mark.exists() {
+            return Err(io::Error::other("it was found damaged earlier"));
+        }
+        let db = guarded(&damage_mark, || sled::Config::new().path(folder).cache_capacity(TABLE_CACHE_BYTES).open())?;
+        Ok(Self { db, damage_mark: damage_mark.into(), _scratch: None })
+    }
 }
 
 /// Runs one of sled's steps, which may also panic on damaged pages.

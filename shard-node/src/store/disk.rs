@@ -3,6 +3,9 @@
 use std::io;
 use std::sync::Arc;
 
+/// The name of a file until it is whole.
+pub(super) const DRAFT: &str = "unfinished";
+
 /// Paths are `folder/name`.
 pub trait Disk: Send + Sync {
     /// The path as an operator knows it.
@@ -21,6 +24,10 @@ pub trait Disk: Send + Sync {
     fn open_table(&self) -> io::Result<Arc<dyn Table>>;
     /// The table must not be open.
     fn remove_table(&self) -> io::Result<()>;
+    /// An empty table, which is gone when it is dropped.
+    fn scratch_table(&self) -> io::Result<Arc<dyn Table>>;
+    /// The memory in which a state keeps what it has read from a table.
+    fn cache_bytes(&self) -> usize;
 }
 
 pub trait DiskFile: Send + Sync {
@@ -70,7 +77,7 @@ impl io::Read for FileReader {
     }
 }
 
-/// Writes a file that appears whole or not at all. A folder takes one such write at a time.
+/// Writes a file that appears whole or not at all.
 pub(super) struct NewFile<'a> {
     disk: &'a dyn Disk,
     draft: String,
@@ -79,9 +86,20 @@ pub(super) struct NewFile<'a> {
 }
 
 impl<'a> NewFile<'a> {
+    /// A folder takes one such write at a time.
     pub fn in_folder(disk: &'a dyn Disk, folder: &str) -> io::Result<Self> {
-        let draft = format!("{folder}/unfinished");
+        Self::drafted_as(disk, format!("{folder}/{DRAFT}"))
+    }
+
+    pub fn drafted_as(disk: &'a dyn Disk, draft: String) -> io::Result<Self> {
         Ok(Self { file: disk.create(&draft)?, disk, draft, size: 0 })
+    }
+
+    /// Goes on after the first `size` bytes of a draft.
+    pub fn continued(disk: &'a dyn Disk, draft: String, size: u64) -> io::Result<Self> {
+        let file = disk.open(&draft)?;
+        file.truncate(size)?;
+        Ok(Self { file, disk, draft, size })
     }
 
     pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {

@@ -1,19 +1,24 @@
 //! What the receipts log holds, and how the table's keys lead to it and to the state.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
-use neurochain_ledger::{Change, Key, State, Value};
-use neurochain_shared::{Address, Domain, Event, Genesis, Hash, Header, PublicKey, SetChange, ShardId, decode, encode};
+use neurochain_ledger::Key;
+use neurochain_shared::state_tree::PageId;
+use neurochain_shared::{Address, Domain, Event, Hash, Header, SetChange, ShardId, decode, encode};
+use tokio::sync::watch;
 
 use super::log::{Label, LogFiles, Position, Record};
-use super::{Batch, Disk, FORMAT_VERSION, StoreError, Table};
+use super::{Batch, Disk, STATE_VERSION, StoreError, Table};
 
 /// The kinds of receipt. A block's summary comes last, and shows that the rest is there.
 pub const EVENTS: u8 = 0;
 pub const SET_CHANGE: u8 = 1;
 pub const SUMMARY: u8 = 2;
+
+pub const ROWS_PER_BATCH: usize = 64;
 
 pub fn receipts(disk: &Arc<dyn Disk>, domain: Domain) -> LogFiles {
     LogFiles::new(disk.clone(), "receipts", domain)
@@ -37,7 +42,7 @@ type Sorted = [u8; 8];
 pub enum Lookup {
     /// [`Progress`].
     Progress,
-    /// The key and its value.
+    /// Only in format 1: the key and its value.
     Entry(Key),
     PublicKey(Hash),
     /// By height: a position in the receipts.
@@ -56,6 +61,14 @@ pub enum Lookup {
     Slash(Sorted, Sorted),
     /// The [`super::tally::Tally`].
     Tally,
+    /// The state's root, and the number of its resident entries.
+    State,
+    /// By its first path: the record of one of the state's pages.
+    PageRecord(Hash),
+    /// Its entries.
+    Page(PageId),
+    /// By a running number: the ids of pages that the state does not have, and that a start removes.
+    Leftovers(Sorted),
 }
 
 /// The start of the keys whose rows are counted together.
@@ -71,6 +84,7 @@ impl Lookup {
             // 65,536 heights.
             Self::Summary(_) | Self::Events(_) => 6,
             Self::Progress | Self::Entry(_) | Self::PublicKey(_) | Self::SetChange(_) | Self::Tally => return None,
+            Self::State | Self::PageRecord(_) | Self::Page(_) | Self::Leftovers(_) => return None,
         };
         Some(encode(self)[..=bytes].into())
     }
@@ -89,14 +103,33 @@ pub struct Progress {
 
 /// Whatever fault it finds has the next start rebuild the table.
 #[derive(Clone)]
-pub struct Index(Arc<dyn Table>);
+pub struct Index {
+    table: Arc<dyn Table>,
+    is_scratch: bool,
+    pub cache_bytes: usize,
+    /// What a state last failed to read.
+    pub state_fault: watch::Sender<Option<String>>,
+}
+
+/// Neither the node's data nor its disk need be at fault.
+fn scratch_failure(cause: io::Error) -> StoreError {
+    StoreError::Io { path: "a scratch copy of the state".into(), cause }
+}
 
 impl Index {
+    fn new(table: Arc<dyn Table>, disk: &dyn Disk) -> Self {
+        Self { table, is_scratch: false, cache_bytes: disk.cache_bytes(), state_fault: watch::Sender::default() }
+    }
+
+    pub fn scratch(disk: &dyn Disk) -> Result<Self, StoreError> {
+        Ok(Self { is_scratch: true, ..Self::new(disk.scratch_table().map_err(scratch_failure)?, disk) })
+    }
+
     pub fn open(disk: &dyn Disk) -> Result<Self, StoreError> {
-        let index = disk.open_table().map(Self).map_err(|cause| StoreError::Table(cause.to_string()))?;
+        let index = Self::new(disk.open_table().map_err(|cause| StoreError::Table(cause.to_string()))?, disk);
         let progress = index.bytes(&encode(&Lookup::Progress))?.unwrap_or_default();
         match progress.first_chunk().copied().map(u32::from_le_bytes) {
-            Some(version) if version > FORMAT_VERSION => {
+            Some(version) if version > STATE_VERSION => {
                 Err(StoreError::NewerFormat { path: disk.locate("state"), version })
             }
             _ => Ok(index),
@@ -104,12 +137,15 @@ impl Index {
     }
 
     pub fn damaged(&self, fault: impl ToString) -> StoreError {
-        self.0.mark_damaged();
+        if self.is_scratch {
+            return scratch_failure(io::Error::other(fault.to_string()));
+        }
+        self.table.mark_damaged();
         StoreError::Table(fault.to_string())
     }
 
-    fn bytes(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
-        self.0.get(key).map_err(|cause| self.damaged(cause))
+    pub fn bytes(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+        self.table.get(key).map_err(|cause| self.damaged(cause))
     }
 
     fn decode<T: BorshDeserialize>(&self, bytes: &[u8]) -> Result<T, StoreError> {
@@ -124,13 +160,13 @@ impl Index {
     pub fn from<T: BorshDeserialize>(&self, first: &Lookup) -> impl Iterator<Item = Result<T, StoreError>> + use<T> {
         let (start, index) = (encode(first), self.clone());
         let end = vec![start[0] + 1];
-        self.0.range(start, end).map(move |row| index.decode(&row.map_err(|cause| index.damaged(cause))?.1))
+        self.table.range(start, end).map(move |row| index.decode(&row.map_err(|cause| index.damaged(cause))?.1))
     }
 
     /// The height that each row of the group came from.
     pub fn heights_in(&self, group: &Group) -> impl Iterator<Item = Result<u64, StoreError>> {
         let past_every_key = [group.as_slice(), &[u8::MAX; size_of::<Hash>()]].concat();
-        self.0.range(group.clone(), past_every_key).map(|row| {
+        self.table.range(group.clone(), past_every_key).map(|row| {
             let (key, value) = row.map_err(|cause| self.damaged(cause))?;
             match self.decode(&key)? {
                 Lookup::Summary(at) | Lookup::Events(at) | Lookup::Slash(at, _) => Ok(u64::from_be_bytes(at)),
@@ -141,21 +177,19 @@ impl Index {
 
     /// Empties `rows`.
     pub fn apply(&self, rows: &mut Rows) -> Result<(), StoreError> {
-        self.0.apply(std::mem::take(rows).batch).map_err(|cause| self.damaged(cause))
+        if rows.batch.is_empty() {
+            return Ok(());
+        }
+        self.table.apply(std::mem::take(rows).batch).map_err(|cause| self.damaged(cause))
     }
 
     pub fn holds(&self, rows: &Rows) -> Result<bool, StoreError> {
         rows.batch.iter().try_fold(true, |holds, (key, value)| Ok(holds && self.bytes(key)? == *value))
     }
 
-    /// The stored state, if it hashes to its root. `None` if the table is new or was never finished.
-    pub fn load(&self, genesis: &Genesis, shard: ShardId) -> Result<Option<(State, Progress)>, StoreError> {
-        let Some(progress) = self.get::<Progress>(&Lookup::Progress)? else { return Ok(None) };
-        let lowest = Lookup::Entry(Key::Account(Address::from_key_hash(Hash::default())));
-        let entries: Vec<(Key, Value)> = self.from(&lowest).collect::<Result<_, _>>()?;
-        let keys: Vec<PublicKey> = self.from(&Lookup::PublicKey(Hash::default())).collect::<Result<_, _>>()?;
-        let state = State::restore(genesis, shard, entries, keys, progress.state_root);
-        Ok(Some((state.map_err(|cause| self.damaged(cause))?, progress)))
+    /// Empties `rows` if they make a batch. sled lets nobody read while it applies one.
+    pub fn apply_if_full(&self, rows: &mut Rows) -> Result<(), StoreError> {
+        if rows.count() < ROWS_PER_BATCH { Ok(()) } else { self.apply(rows) }
     }
 }
 
@@ -208,12 +242,12 @@ impl Rows {
         self.batch.push((encode(&key), Some(encode(value))));
     }
 
-    pub fn change(&mut self, (key, value): &Change) {
-        self.batch.push((encode(&Lookup::Entry(*key)), value.as_ref().map(|value| encode(&(key, value)))));
+    pub fn put_bytes(&mut self, key: Lookup, value: Vec<u8>) {
+        self.batch.push((encode(&key), Some(value)));
     }
 
-    pub fn public_key(&mut self, key: &PublicKey) {
-        self.put(Lookup::PublicKey(key.hash()), key);
+    pub fn remove(&mut self, key: Lookup) {
+        self.batch.push((encode(&key), None));
     }
 
     pub fn block(&mut self, height: u64, summary: Position, events: Option<(&[Event], Position)>) {

@@ -8,15 +8,19 @@ mod blocks;
 mod certificates;
 mod data_dir;
 mod disk;
+mod format_1;
 mod history;
 mod index;
 mod journal;
 mod log;
 mod proofs;
+mod receiving;
 mod recovery;
 mod replay;
 mod snapshot;
+mod snapshot_check;
 mod snapshots;
+mod state_table;
 mod tally;
 mod verify;
 mod view;
@@ -29,20 +33,27 @@ use neurochain_ledger::BlockError;
 use neurochain_shared::{Domain, Hash, decode, encode};
 
 pub use self::archive::Archive;
-pub use self::data_dir::DataDir;
+pub use self::data_dir::{DEFAULT_STATE_CACHE_MIB, DataDir};
 pub use self::disk::{Batch, Disk, DiskFile, Row, Table};
 pub use self::history::{BlockEvents, History, Located};
 pub use self::index::BlockSummary;
 pub use self::proofs::EventProof;
+pub use self::receiving::{Received, Receiving};
 pub use self::recovery::Store;
 pub use self::replay::newest_snapshot;
-pub use self::snapshot::{Snapshot, SnapshotError};
+pub use self::snapshot::{CHUNK_BYTES, Chunk, Snapshot, SnapshotError, Taken};
 pub use self::snapshots::Snapshots;
+pub use self::state_table::{catching, is_state_row};
 pub use self::verify::{Verified, verify};
 pub use self::view::View;
 pub use self::writer::Writer;
 
-const FORMAT_VERSION: u32 = 1;
+const LOG_VERSION: u32 = 1;
+/// Of the table and of snapshots. Version 1 is still read.
+const STATE_VERSION: u32 = 2;
+
+/// Hears how far a long job is: what it is doing, and the share of that which is done.
+pub type Watcher<'a> = &'a (dyn Fn(&'static str, f64) + Sync);
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -57,8 +68,8 @@ pub enum StoreError {
         found.shard, found.genesis_hash, ours.shard, ours.genesis_hash)]
     OtherChain { path: String, found: Domain, ours: Domain },
     #[error(
-        "{path} was written by a newer release: it has format version {version}, and this program reads \
-         version {FORMAT_VERSION}; run the newer release"
+        "{path} was written by a newer release: it has format version {version}, which this program does \
+         not read; run the newer release"
     )]
     NewerFormat { path: String, version: u32 },
     #[error("{path} is a link to {target}, which is missing; mount its disk or make that folder, then start again")]
@@ -81,6 +92,14 @@ pub enum StoreError {
     NoBase(u64),
     #[error("the snapshot is of height {snapshot}, and this node has already decided block {decided}")]
     SnapshotTooOld { snapshot: u64, decided: u64 },
+    #[error("the snapshot is refused: {0}")]
+    Snapshot(Box<SnapshotError>),
+}
+
+impl From<SnapshotError> for StoreError {
+    fn from(cause: SnapshotError) -> Self {
+        Self::Snapshot(Box::new(cause))
+    }
 }
 
 impl StoreError {
@@ -117,7 +136,7 @@ enum WrongStamp {
 
 impl Stamp {
     fn new(magic: [u8; 8], domain: Domain) -> Self {
-        Self { magic, version: FORMAT_VERSION, domain }
+        Self { magic, version: LOG_VERSION, domain }
     }
 
     fn bytes(&self) -> Vec<u8> {

@@ -1,15 +1,19 @@
 //! Opening a data folder in whatever condition the last run left it, and starting one from a snapshot.
 
+use std::io::Read;
 use std::sync::Arc;
 
 use neurochain_shared::{Domain, Genesis, ShardId};
 
 use super::blocks::{self, BlockLog, Blocks};
 use super::certificates::{self, CertificateLog};
-use super::index::{self, Index};
+use super::index::{self, Index, Lookup, Progress};
 use super::journal::{self, Journal};
-use super::replay::{genesis_state, run_next};
-use super::{Archive, Disk, History, Snapshot, Snapshots, StoreError, View, Writer};
+use super::replay::{base, run_next};
+use super::state_table::StateTable;
+use super::{
+    Archive, Disk, History, Receiving, STATE_VERSION, Snapshots, StoreError, Taken, Writer, catching, format_1,
+};
 use crate::replica::Recovered;
 
 /// The store's parts, each for its own thread.
@@ -58,15 +62,13 @@ impl Store {
     }
 
     /// Has the next start go on from the snapshot. The journal, the receipts and their certificates stay.
-    pub fn restore(disk: &Arc<dyn Disk>, snapshot: Snapshot) -> Result<(), StoreError> {
-        drop(open_table_if_formats_are_known(disk, snapshot.state.domain())?);
-        let (log, _) = BlockLog::open(disk, snapshot.state.domain())?;
-        let (height, decided) = (snapshot.height(), log.blocks.last_height());
-        if height < decided {
-            return Err(StoreError::SnapshotTooOld { snapshot: height, decided });
-        }
-        Snapshots::open(disk, 0)?.save(snapshot)?;
-        disk.remove_table().map_err(StoreError::io(&**disk, "state"))
+    pub fn restore(
+        disk: &Arc<dyn Disk>,
+        genesis: &Genesis,
+        shard: ShardId,
+        snapshot: impl Read,
+    ) -> Result<Taken, StoreError> {
+        Receiving::from_file(disk, genesis, shard, snapshot)?.install()
     }
 }
 
@@ -87,7 +89,7 @@ pub(super) fn open_table_if_formats_are_known(disk: &Arc<dyn Disk>, domain: Doma
 
 impl Opening<'_> {
     fn archive(mut self, table: OpenedTable) -> Result<Archive, StoreError> {
-        match table.transpose().and_then(|index| index.map_or(Ok(None), |index| self.resume(index))) {
+        match table.transpose().and_then(|index| index.map_or(Ok(None), |index| catching(|| self.resume(index)))) {
             Ok(Some(archive)) => return Ok(archive),
             Ok(None) if self.log.blocks.last_height() == 0 => {}
             Ok(None) => tracing::info!("rebuilding the state database, which is missing or does not fit the logs"),
@@ -97,12 +99,19 @@ impl Opening<'_> {
             }
             Err(error) => return Err(error),
         }
-        self.rebuild()
+        catching(|| self.rebuild())
     }
 
     fn resume(&self, index: Index) -> Result<Option<Archive>, StoreError> {
         let blocks = &self.log.blocks;
-        let Some((state, progress)) = index.load(self.genesis, self.shard)? else { return Ok(None) };
+        // There is none if the table is new, or was never finished.
+        let Some(progress) = index.get::<Progress>(&Lookup::Progress)? else { return Ok(None) };
+        if progress.version < STATE_VERSION {
+            format_1::convert_table(&index, progress, self.genesis, self.shard)?;
+        }
+        format_1::remove_entries(&index)?;
+        let states = StateTable::open(index, self.genesis, self.shard, progress.state_root)?;
+        let state = states.state();
         let tip = blocks.header(state.height())?;
         let tip_hash = tip.as_ref().map_or(self.genesis.hash(), |tip| tip.header.hash());
         let is_ours = blocks.continues(state.height()) && state.tip().hash == tip_hash;
@@ -110,25 +119,24 @@ impl Opening<'_> {
             return Ok(None);
         }
         let receipts = index::receipts(self.disk, state.domain());
-        let archive = Archive::open(receipts, index, Some(progress), View::new(state, tip))?;
+        let archive = Archive::open(receipts, states, Some(progress), tip)?;
         archive.map(|archive| replay(archive, blocks)).transpose()
     }
 
     fn rebuild(&mut self) -> Result<Archive, StoreError> {
-        let (view, set_changes) = match self.snapshots.load(self.genesis, self.shard)? {
-            Some(Snapshot { state, tip, set_changes, .. }) => (View::new(state, Some(tip)), set_changes),
-            None => (View::new(genesis_state(self.genesis, self.shard), None), Vec::new()),
-        };
+        let height = self.snapshots.newest_height();
         // At the snapshot's own height the log stays, since it may hold a body that we are locked on.
-        let skip_to = view.tip.clone().filter(|tip| tip.header.height > self.log.blocks.last_height());
-        if skip_to.is_none() && !self.log.blocks.continues(view.height()) {
+        let skips = height > self.log.blocks.last_height();
+        if !skips && !self.log.blocks.continues(height) {
             return Err(StoreError::NoBase(self.log.blocks.first_block()));
         }
         self.disk.remove_table().map_err(StoreError::io(&**self.disk, "state"))?;
-        let receipts = index::receipts(self.disk, view.state.domain());
-        let archive = Archive::open(receipts, Index::open(&**self.disk)?, None, view)?;
+        let (states, head) = base(Index::open(&**self.disk)?, self.snapshots, self.genesis, self.shard, &|_, _| ())?;
+        let (tip, set_changes) = head.map_or((None, Vec::new()), |head| (Some(head.tip), head.set_changes));
+        let receipts = index::receipts(self.disk, states.state().domain());
+        let archive = Archive::open(receipts, states, None, tip.clone())?;
         let mut archive = archive.expect("an empty table is never ahead");
-        if let Some(tip) = skip_to {
+        if let Some(tip) = tip.filter(|_| skips) {
             // No later certificate can prove the blocks before the gap.
             self.certificates.keep_due(&self.log.blocks)?;
             self.certificates.keep(&self.log.blocks, archive.receipts_height())?;

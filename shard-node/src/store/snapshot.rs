@@ -1,41 +1,59 @@
 //! A snapshot: one state, with the quorum's signatures that lead to it from the genesis.
 //!
-//! It is a stamp, then parts: the set changes, the headers, the entries, the public keys and an end.
+//! It is a stamp, then parts: the set changes, the headers, the state's pieces and an end.
 
-use std::io::{self, BufReader, Read, Take};
-use std::iter::{once, repeat_with};
+use std::io::{self, Read};
+use std::iter::once;
 
 use borsh::{BorshDeserialize, BorshSerialize};
-use neurochain_ledger::{Key, State, StateError, Value};
-use neurochain_shared::limits::MAX_SET_CHANGE_BYTES;
-use neurochain_shared::{
-    CertifiedHeader, Domain, Genesis, LightClient, PUBLIC_KEY_BYTES, PublicKey, SetChange, ShardId, TrustError, encode,
-};
+use neurochain_ledger::{State, StateError, StatePiece};
+use neurochain_shared::{CertifiedHeader, Domain, Hash, SetChange, TrustError, encode};
+use serde::Serialize;
 
-use super::{FORMAT_VERSION, History, STAMP_BYTES, Stamp, StoreError, View, WrongStamp};
+use super::{History, STAMP_BYTES, STATE_VERSION, Stamp, StoreError, View, WrongStamp, catching};
 
 const MAGIC: [u8; 8] = *b"NRO-SNAP";
-const CHUNK_BYTES: usize = 1 << 20;
-const KEY_PART_BYTES: u64 = 1 + PUBLIC_KEY_BYTES as u64;
+/// Each chunk but the last has at least this.
+pub const CHUNK_BYTES: usize = 1 << 20;
 
-/// Verified from the genesis.
+/// One that can be written out. It reads its state as it goes.
+#[derive(Clone)]
 pub struct Snapshot {
     pub state: State,
+    pub(super) head: Head,
+}
+
+/// What proves a snapshot's state.
+#[derive(Clone)]
+pub(super) struct Head {
     /// The block that led to the state.
-    pub(super) tip: CertifiedHeader,
+    pub tip: CertifiedHeader,
     /// The block after it, whose header holds the state's root.
-    pub(super) next: CertifiedHeader,
-    pub(super) set_changes: Vec<SetChange>,
+    pub next: CertifiedHeader,
+    pub set_changes: Vec<SetChange>,
+}
+
+/// Which state a snapshot is of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Taken {
+    pub height: u64,
+    pub state_root: Hash,
 }
 
 #[derive(BorshSerialize, BorshDeserialize)]
-enum Part {
+pub(super) enum Part {
     SetChange(Box<SetChange>),
     /// The tip and the next.
     Headers(Box<[CertifiedHeader; 2]>),
-    Entry(Key, Value),
-    PublicKey(PublicKey),
+    Piece(StatePiece),
     End,
+}
+
+/// Whole parts, of about 1 MiB together.
+pub struct Chunk {
+    pub bytes: Vec<u8>,
+    /// The share of the snapshot that has been given with it.
+    pub share: f64,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -43,19 +61,14 @@ pub enum SnapshotError {
     #[error("it is not a NeuroChain snapshot")]
     Unknown,
     #[error(
-        "it was written by a newer release: it has format version {0}, and this program reads version \
-         {FORMAT_VERSION}; run the newer release"
+        "it was written by a newer release: it has format version {0}, and this program reads up to version \
+         {STATE_VERSION}; run the newer release"
     )]
     NewerFormat(u32),
     #[error("it is of shard {} of genesis {:.12}, which this node does not run", .0.shard, .0.genesis_hash)]
     OtherChain(Domain),
     #[error("it is cut short or altered: {0}")]
     Unreadable(#[from] io::Error),
-    #[error(
-        "its entries take over {} MiB; if the shard is that large, export a snapshot on a node and restore the file",
-        .0 >> 20
-    )]
-    TooLarge(u64),
     #[error("it is altered: {0}")]
     Inconsistent(&'static str),
     #[error("its signatures do not lead to it from the genesis: {0}")]
@@ -78,73 +91,42 @@ impl From<TrustError> for SnapshotError {
     }
 }
 
+impl Head {
+    pub fn state_root(&self) -> Hash {
+        self.next.header.prev_state_root
+    }
+
+    pub fn taken(&self) -> Taken {
+        Taken { height: self.tip.header.height, state_root: self.state_root() }
+    }
+}
+
+/// Paths are hashes, so the state is spread evenly over them.
+pub(super) fn share_before(path: &Hash) -> f64 {
+    f64::from(u32::from_be_bytes(path.0.as_chunks().0[0])) / f64::from(u32::MAX)
+}
+
+pub(super) fn stamp(domain: Domain) -> Vec<u8> {
+    Stamp { version: STATE_VERSION, ..Stamp::new(MAGIC, domain) }.bytes()
+}
+
+/// Gives the format version.
+pub(super) fn read_stamp(source: &mut impl Read, domain: Domain) -> Result<u32, SnapshotError> {
+    let mut bytes = [0; STAMP_BYTES];
+    source.read_exact(&mut bytes)?;
+    let require = |version| Stamp { version, ..Stamp::new(MAGIC, domain) }.require(&bytes).map(|()| version);
+    let found = match require(STATE_VERSION) {
+        Err(WrongStamp::Unknown) => require(1),
+        found => found,
+    };
+    found.map_err(|wrong| match wrong {
+        WrongStamp::Unknown => SnapshotError::Unknown,
+        WrongStamp::Newer(version) => SnapshotError::NewerFormat(version),
+        WrongStamp::OtherChain(domain) => SnapshotError::OtherChain(domain),
+    })
+}
+
 impl Snapshot {
-    /// Reads one of any size, so that whatever a node writes can be read.
-    pub fn read(source: impl Read, genesis: &Genesis, shard: ShardId) -> Result<Self, SnapshotError> {
-        Self::read_within(source, genesis, shard, u64::MAX)
-    }
-
-    /// The entries prove true or false only together, so `entry_bytes` is what a liar can make us hold. All else
-    /// is bounded by what has been verified before it.
-    pub fn read_within(
-        source: impl Read,
-        genesis: &Genesis,
-        shard: ShardId,
-        entry_bytes: u64,
-    ) -> Result<Self, SnapshotError> {
-        let (network, mut source) = (genesis.network(), BufReader::new(source).take(STAMP_BYTES as u64));
-        Self::read_stamp(&mut source, network.domain(shard))?;
-        let require = |holds: bool, fault| if holds { Ok(()) } else { Err(SnapshotError::Inconsistent(fault)) };
-
-        let mut trust = LightClient::from_genesis(genesis, shard).ok_or(SnapshotError::Unknown)?;
-        let mut set_changes = Vec::new();
-        let [tip, next] = loop {
-            source.set_limit(2 * MAX_SET_CHANGE_BYTES as u64);
-            match read_part(&mut source)? {
-                Part::SetChange(change) => {
-                    require(change.retiring_set() == trust.set().id().number, "its set changes are out of order")?;
-                    trust.follow(&network, &change)?;
-                    set_changes.push(*change);
-                }
-                Part::Headers(headers) => break *headers,
-                _ => return Err(SnapshotError::Inconsistent("it has no headers")),
-            }
-        };
-        require(next.header.set == trust.set().id(), "its set changes do not lead to its last header")?;
-        trust.verify(&network, &next)?;
-        require(next.header.parent == tip.header.hash(), "its headers do not follow each other")?;
-
-        let (entries, following) = read_entries(&mut source, entry_bytes)?;
-        let senders = entries.iter().filter(|(_, value)| matches!(value, Value::Account(it) if it.nonce > 0)).count();
-        source.set_limit((senders as u64 + 1) * KEY_PART_BYTES);
-        // No key is read until the entries have been found to give the certified root.
-        let (mut parts, mut end) = (once(Ok(following)).chain(repeat_with(|| read_part(&mut source))), Ok(Part::End));
-        let keys = std::iter::from_fn(|| match parts.next()? {
-            Ok(Part::PublicKey(key)) => Some(key),
-            other => {
-                end = other;
-                None
-            }
-        });
-        let state = State::restore(genesis, shard, entries, keys, next.header.prev_state_root);
-        require(matches!(end?, Part::End), "its parts are out of order")?;
-        let state = state?;
-        require(source.into_inner().read(&mut [0])? == 0, "there is more after its end")?;
-        // The next proposal carries this certificate.
-        LightClient::trusting(shard, state.previous_set().clone()).adopting(genesis).verify(&network, &tip)?;
-        Ok(Self { state, tip, next, set_changes })
-    }
-
-    pub(super) fn read_stamp(source: &mut impl Read, domain: Domain) -> Result<(), SnapshotError> {
-        let mut stamp = [0; STAMP_BYTES];
-        source.read_exact(&mut stamp)?;
-        Stamp::new(MAGIC, domain).require(&stamp).map_err(|wrong| match wrong {
-            WrongStamp::Unknown => SnapshotError::Unknown,
-            WrongStamp::Newer(version) => SnapshotError::NewerFormat(version),
-            WrongStamp::OtherChain(domain) => SnapshotError::OtherChain(domain),
-        })
-    }
-
     /// The view's newest certified state. `None` until two blocks follow the genesis, or one a snapshot.
     pub fn of(view: &View, history: &History) -> Result<Option<Self>, StoreError> {
         let (Some(state), Some(tip), Some(next)) = (view.parent.clone(), view.parent_tip.clone(), view.tip.clone())
@@ -152,53 +134,60 @@ impl Snapshot {
             return Ok(None);
         };
         let set_changes = history.set_changes(0, state.set().id().number).collect::<Result<_, _>>()?;
-        Ok(Some(Self { state, tip, next, set_changes }))
+        Ok(Some(Self { state, head: Head { tip, next, set_changes } }))
     }
 
     pub fn height(&self) -> u64 {
         self.state.height()
     }
 
-    /// Its bytes, about 1 MiB at a time.
-    pub fn into_chunks(self) -> impl Iterator<Item = Vec<u8>> + Send {
-        let Self { state, tip, next, set_changes } = self;
-        let stamp = Stamp::new(MAGIC, state.domain()).bytes();
-        let (entries, keys) = state.into_contents();
-        let parts = (set_changes.into_iter().map(|change| Part::SetChange(Box::new(change))))
+    pub fn taken(&self) -> Taken {
+        self.head.taken()
+    }
+
+    pub fn into_chunks(self) -> impl Iterator<Item = Result<Chunk, StoreError>> + Send {
+        chunks(stamp(self.state.domain()), self.into_parts())
+    }
+
+    /// The chunks for one who has all up to the page that starts at `path`.
+    pub fn into_chunks_after(self, path: Hash) -> impl Iterator<Item = Result<Chunk, StoreError>> + Send {
+        chunks(Vec::new(), self.state.pieces(Some(path)).map(Part::Piece).chain(once(Part::End)))
+    }
+
+    /// All of it at once, for a small state.
+    pub fn into_bytes(self) -> Result<Vec<u8>, StoreError> {
+        self.into_chunks().try_fold(Vec::new(), |bytes, chunk| Ok([bytes, chunk?.bytes].concat()))
+    }
+
+    pub(super) fn into_parts(self) -> impl Iterator<Item = Part> + Send {
+        let Self { state, head: Head { tip, next, set_changes } } = self;
+        (set_changes.into_iter().map(|change| Part::SetChange(Box::new(change))))
             .chain(once(Part::Headers(Box::new([tip, next]))))
-            .chain(entries.map(|(key, value)| Part::Entry(key, value)))
-            .chain(keys.map(Part::PublicKey))
-            .chain(once(Part::End));
-        let mut pieces = once(stamp).chain(parts.map(|part| encode(&part)));
-        std::iter::from_fn(move || {
-            let mut chunk = pieces.next()?;
-            while chunk.len() < CHUNK_BYTES
-                && let Some(piece) = pieces.next()
-            {
-                chunk.extend(piece);
-            }
-            Some(chunk)
-        })
+            .chain(state.pieces(None).map(Part::Piece))
+            .chain(once(Part::End))
     }
 }
 
-fn read_part(source: &mut impl Read) -> io::Result<Part> {
-    Part::deserialize_reader(source)
-}
-
-/// Also gives the part that follows them.
-fn read_entries(source: &mut Take<impl Read>, limit: u64) -> Result<(Vec<(Key, Value)>, Part), SnapshotError> {
-    let mut entries: Vec<(Key, Value)> = Vec::new();
-    source.set_limit(limit);
-    loop {
-        match read_part(source) {
-            Ok(Part::Entry(key, _)) if entries.last().is_some_and(|(last, _)| *last >= key) => {
-                return Err(SnapshotError::Inconsistent("its entries are out of order"));
+/// Ends at the first error.
+fn chunks(
+    mut start: Vec<u8>,
+    parts: impl Iterator<Item = Part> + Send,
+) -> impl Iterator<Item = Result<Chunk, StoreError>> + Send {
+    let mut parts = Some(parts);
+    std::iter::from_fn(move || {
+        let (mut chunk, mut rest) = (Chunk { bytes: std::mem::take(&mut start), share: 0.0 }, parts.take()?);
+        Some(catching(|| {
+            while chunk.bytes.len() < CHUNK_BYTES {
+                let part = rest.next().expect("the last part is the end");
+                chunk.bytes.extend(encode(&part));
+                match part {
+                    Part::Piece(piece) => chunk.share = share_before(&piece.tree.page.first_path()),
+                    Part::End => return Ok(Chunk { share: 1.0, ..chunk }),
+                    _ => {}
+                }
             }
-            Ok(Part::Entry(key, value)) => entries.push((key, value)),
-            Ok(following) => return Ok((entries, following)),
-            Err(_) if source.limit() == 0 => return Err(SnapshotError::TooLarge(limit)),
-            Err(cause) => return Err(cause.into()),
-        }
-    }
+            parts = Some(rest);
+            Ok(chunk)
+        }))
+    })
 }

@@ -6,10 +6,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use neurochain_shared::{Domain, Genesis, ShardId};
 
 use super::disk::{FileReader, NewFile, numbered_files};
+use super::snapshot::{Head, Part, read_stamp};
+use super::snapshot_check::read_checked;
 use super::{Disk, Snapshot, SnapshotError, StoreError, View};
 
-const FOLDER: &str = "snapshots";
+pub(super) const FOLDER: &str = "snapshots";
 const EXTENSION: &str = ".snapshot";
+/// What a fetch has got so far.
+pub(super) const PARTIAL: &str = "partial";
 const MIN_INTERVAL: u64 = 16;
 const MAX_INTERVAL: u64 = 1_000;
 
@@ -54,7 +58,7 @@ impl Snapshots {
     pub(super) fn require_known_format(&self, domain: Domain) -> Result<(), StoreError> {
         let path = path(self.newest_height());
         let file = self.disk.open(&path).and_then(FileReader::new);
-        match file.map(|mut file| Snapshot::read_stamp(&mut file, domain)) {
+        match file.map(|mut file| read_stamp(&mut file, domain)) {
             Ok(Err(SnapshotError::NewerFormat(version))) => {
                 Err(StoreError::NewerFormat { path: self.disk.locate(&path), version })
             }
@@ -62,30 +66,54 @@ impl Snapshots {
         }
     }
 
-    pub(super) fn load(&self, genesis: &Genesis, shard: ShardId) -> Result<Option<Snapshot>, StoreError> {
-        let path = match self.newest_height() {
+    /// Hands each part to `take` once it is checked. `None` if there is no snapshot.
+    pub(super) fn read(
+        &self,
+        genesis: &Genesis,
+        shard: ShardId,
+        take: impl FnMut(&Part) -> Result<(), StoreError>,
+    ) -> Result<Option<Head>, StoreError> {
+        let (path, disk) = match self.newest_height() {
             0 => return Ok(None),
-            height => path(height),
+            height => (path(height), &*self.disk),
         };
-        let file = self.disk.open(&path).and_then(FileReader::new).map_err(StoreError::io(&*self.disk, &path))?;
-        Snapshot::read(file, genesis, shard).map(Some).map_err(|fault| match fault {
-            SnapshotError::NewerFormat(version) => StoreError::NewerFormat { path: self.disk.locate(&path), version },
-            fault => StoreError::damaged(&*self.disk, &path, fault),
-        })
+        let file = disk.open(&path).and_then(FileReader::new).map_err(StoreError::io(disk, &path))?;
+        let head = read_checked(file, genesis, shard, take).map_err(|error| match error {
+            StoreError::Snapshot(fault) => match *fault {
+                SnapshotError::NewerFormat(version) => StoreError::NewerFormat { path: disk.locate(&path), version },
+                fault => StoreError::damaged(disk, &path, fault),
+            },
+            error => error,
+        })?;
+        match head.tip.header.height {
+            height if height == self.newest_height() => Ok(Some(head)),
+            height => Err(StoreError::damaged(disk, &path, format!("it is of height {height}"))),
+        }
     }
 
     /// Replaces the one before. One call at a time.
     pub fn save(&self, snapshot: Snapshot) -> Result<(), StoreError> {
         let (height, disk) = (snapshot.height(), &*self.disk);
-        let written = NewFile::in_folder(disk, FOLDER).and_then(|mut file| {
-            snapshot.into_chunks().try_for_each(|chunk| file.append(&chunk))?;
-            file.publish(&path(height))
-        });
-        written.map_err(StoreError::io(disk, &path(height)))?;
+        let path = path(height);
+        let mut file = NewFile::in_folder(disk, FOLDER).map_err(StoreError::io(disk, &path))?;
+        snapshot.into_chunks().try_for_each(|chunk| file.append(&chunk?.bytes).map_err(StoreError::io(disk, &path)))?;
+        self.publish(file, height)
+    }
+
+    /// Makes a whole draft the only snapshot.
+    pub(super) fn publish(&self, file: NewFile, height: u64) -> Result<(), StoreError> {
+        let disk = &*self.disk;
+        file.publish(&path(height)).map_err(StoreError::io(disk, &path(height)))?;
         for other in self.heights()?.into_iter().filter(|other| *other != height) {
             disk.remove(&path(other)).map_err(StoreError::io(disk, &path(other)))?;
         }
         self.newest.store(height, Ordering::Release);
-        Ok(())
+        self.remove_draft(PARTIAL)
+    }
+
+    pub(super) fn remove_draft(&self, name: &str) -> Result<(), StoreError> {
+        let (disk, path) = (&*self.disk, format!("{FOLDER}/{name}"));
+        let names = disk.list(FOLDER).map_err(StoreError::io(disk, FOLDER))?;
+        names.iter().filter(|it| *it == name).try_for_each(|_| disk.remove(&path)).map_err(StoreError::io(disk, &path))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use neurochain_ledger::{BlockError, execute};
+use neurochain_ledger::{BlockError, Committed, execute};
 use neurochain_shared::merkle::Tree;
 use neurochain_shared::{CertifiedBlock, CertifiedHeader, Genesis, Hash, Header, ShardId};
 use serde::Serialize;
@@ -11,8 +11,9 @@ use super::blocks::Blocks;
 use super::index::{self, BlockSummary, Index, Lookup, Progress, Receipt, ReceiptReader, Rows};
 use super::log::{LogFiles, Position};
 use super::recovery::open_table_if_formats_are_known;
-use super::replay::genesis_state;
-use super::{Disk, Snapshots, StoreError, certificates, journal};
+use super::replay::base;
+use super::state_table::load;
+use super::{Disk, STATE_VERSION, Snapshots, StoreError, catching, certificates, format_1, journal};
 use crate::consensus::JournalEntry;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -31,6 +32,10 @@ pub struct Verified {
 }
 
 pub fn verify(disk: &Arc<dyn Disk>, genesis: &Genesis, shard: ShardId) -> Result<Verified, StoreError> {
+    catching(|| verify_all(disk, genesis, shard))
+}
+
+fn verify_all(disk: &Arc<dyn Disk>, genesis: &Genesis, shard: ShardId) -> Result<Verified, StoreError> {
     let domain = genesis.network().domain(shard);
     let table = open_table_if_formats_are_known(disk, domain)?;
     let mut journal_entries = 0;
@@ -43,13 +48,15 @@ pub fn verify(disk: &Arc<dyn Disk>, genesis: &Genesis, shard: ShardId) -> Result
     kept.walk(Position::default(), u64::MAX, |record| record.decode::<CertifiedHeader>().map(drop))?;
     let blocks = Blocks::inspect(disk, domain, u64::MAX)?;
     if let Some(index) = table.transpose()?
-        && let Some((_, progress)) = index.load(genesis, shard)?
+        && let Some(progress) = index.get::<Progress>(&Lookup::Progress)?
     {
+        let read = if progress.version < STATE_VERSION { format_1::load_table } else { load };
+        read(&index, genesis, shard, progress.state_root)?.check_whole().map_err(|fault| index.damaged(fault))?;
         verify_index(&index, &progress, &index::receipts(disk, domain))?;
     }
 
-    let snapshot = Snapshots::open(disk, 0)?.load(genesis, shard)?;
-    let mut state = snapshot.map_or_else(|| genesis_state(genesis, shard), |snapshot| snapshot.state);
+    let (mut scratch, _) = base(Index::scratch(&**disk)?, &Snapshots::open(disk, 0)?, genesis, shard, &|_, _| ())?;
+    let mut state = scratch.state().clone();
     let snapshot_height = state.height();
     if blocks.last_height() >= snapshot_height && !blocks.continues(snapshot_height) {
         return Err(StoreError::NoBase(blocks.first_block()));
@@ -59,7 +66,9 @@ pub fn verify(disk: &Arc<dyn Disk>, genesis: &Genesis, shard: ShardId) -> Result
         let certified = state.check_decided(&block.header, &certificate, state.set());
         certified.map_err(|fault| StoreError::damaged(&**disk, "blocks", format!("block {height}: {fault}")))?;
         let failed = |cause: BlockError| StoreError::Replay { height, cause: cause.into() };
-        state = execute(&state, &block).map_err(failed)?.commit().state;
+        let Committed { state: next, new_keys, .. } = execute(&state, &block).map_err(failed)?.commit();
+        scratch.advance(&next, &new_keys, Rows::default())?;
+        state = next;
     }
     state.check_books().map_err(|fault| StoreError::damaged(&**disk, "blocks", fault))?;
     Ok(Verified { height: state.height(), state_root: state.root(), snapshot_height, receipts, gaps, journal_entries })

@@ -205,10 +205,10 @@ fn what_a_newer_release_wrote_is_named_so_and_left_alone() {
         node.wait(EMPTY_WAIT * 3);
         node.store.as_ref().unwrap().snapshots.save(node.snapshot()).unwrap();
         node.wait(EMPTY_WAIT);
-        let snapshot = node.snapshot();
+        let snapshot = node.snapshot().into_bytes().unwrap();
         drop(node);
 
-        let newer = [&2_u32.to_le_bytes()[..], &[0x5a; 200]].concat();
+        let newer = [&3_u32.to_le_bytes()[..], &[0x5a; 200]].concat();
         for (path, bytes) in contents(&home) {
             // Only the stamp keeps its layout. The other files get a torn tail, which a start would cut.
             let is_newer = path.starts_with(home.path(folder));
@@ -224,7 +224,7 @@ fn what_a_newer_release_wrote_is_named_so_and_left_alone() {
         let refusals = [
             Store::open(&home.disk(), genesis, 0, HISTORY_BLOCKS).map(drop),
             verify(&home.disk(), genesis, 0).map(drop),
-            Store::restore(&home.disk(), snapshot),
+            Store::restore(&home.disk(), genesis, 0, &*snapshot).map(drop),
         ];
         for refusal in refusals.map(|refusal| refusal.unwrap_err().to_string()) {
             assert!(refusal.contains(folder) && refusal.contains("written by a newer release"), "{refusal}");

@@ -43,7 +43,7 @@ impl Archived {
     }
 
     fn decide(&mut self, transactions: &[Transaction]) {
-        let (block, parent) = (self.shard.block_with(0, transactions), self.shard.state.clone());
+        let (block, parent) = (self.shard.block_with(0, transactions), self.store().archive.view().state.clone());
         self.shard.decide(&block, &[0]);
         self.transactions.extend(transactions.iter().map(Transaction::id));
         let committed = neurochain_ledger::execute(&parent, &block).unwrap().commit();
@@ -234,7 +234,8 @@ fn the_blocks_before_a_snapshot_stay_proven() {
     archived.grow_to(15, 16);
     ahead.grow_to(40, 16);
     let snapshot = Snapshot::of(&ahead.store().archive.view(), &ahead.store().history).unwrap().unwrap();
-    archived.reopen(|home| Store::restore(&home.disk(), snapshot).unwrap());
+    let (genesis, bytes) = (&ahead.fixture.genesis, snapshot.into_bytes().unwrap());
+    archived.reopen(|home| _ = Store::restore(&home.disk(), genesis, 0, &*bytes).unwrap());
     assert_eq!((archived.store().archive.view().height(), archived.longest_proof()), (39, 14));
     archived.shard = ahead.shard;
     archived.shard.decided.pop();

@@ -19,6 +19,7 @@ mod rounds;
 mod schedules;
 mod sharding;
 mod snapshots;
+mod stored_state;
 mod sync;
 mod transfers;
 mod twins;

@@ -3,8 +3,9 @@
 use std::io::{self, Read};
 
 use neurochain_node::replica::Settings;
-use neurochain_node::store::{Snapshot, SnapshotError, Store, StoreError, newest_snapshot};
-use neurochain_shared::{Action, PUBLIC_KEY_BYTES, SetChange, encode};
+use neurochain_node::store::{SnapshotError, Store, StoreError, Taken, newest_snapshot};
+use neurochain_shared::{Action, SetChange, encode};
+use neurochain_testkit::sim::SimDisk;
 
 use crate::rig::*;
 
@@ -28,11 +29,24 @@ fn observing(shard: &Shard, home: &Home) -> Node {
 }
 
 fn bytes_of(node: &Node) -> Vec<u8> {
-    node.snapshot().into_chunks().flatten().collect()
+    node.snapshot().into_bytes().unwrap()
 }
 
-fn read(shard: &Shard, bytes: &[u8]) -> Result<Snapshot, SnapshotError> {
-    Snapshot::read(bytes, &shard.fixture.genesis, 0)
+fn restore(shard: &Shard, home: &Home, bytes: &[u8]) -> Result<Taken, StoreError> {
+    Store::restore(&home.disk(), &shard.fixture.genesis, 0, bytes)
+}
+
+/// A refused snapshot must leave no file.
+fn read_as(shard: &Shard, id: u32, source: impl Read) -> Result<Taken, SnapshotError> {
+    let disk = SimDisk::default().shared();
+    Store::restore(&disk, &shard.fixture.genesis, id, source).map_err(|error| match error {
+        StoreError::Snapshot(refusal) if disk.list("snapshots").unwrap().is_empty() => *refusal,
+        error => panic!("{error}"),
+    })
+}
+
+fn read(shard: &Shard, bytes: &[u8]) -> Result<Taken, SnapshotError> {
+    read_as(shard, 0, bytes)
 }
 
 /// Every byte of the start and the end, and every 37th between.
@@ -44,7 +58,7 @@ fn sample(length: usize) -> impl Iterator<Item = usize> {
 fn a_snapshot_that_is_cut_or_extended_is_refused() {
     let shard = with_set_changes(1);
     let bytes = bytes_of(&observing(&shard, &Home::new()));
-    assert_eq!(read(&shard, &bytes).unwrap().height(), 4);
+    assert_eq!(read(&shard, &bytes).unwrap().height, 4);
     for length in sample(bytes.len()) {
         assert!(matches!(read(&shard, &bytes[..length]), Err(SnapshotError::Unreadable(_))), "{length} bytes");
     }
@@ -60,52 +74,31 @@ fn a_snapshot_with_an_altered_byte_is_refused() {
         altered[at] ^= 1 << (at % 8);
         assert!(read(&shard, &altered).is_err(), "byte {at} of {}", bytes.len());
     }
-    assert!(matches!(Snapshot::read(&*bytes, &shard.fixture.genesis, 1), Err(SnapshotError::OtherChain(_))));
-}
-
-/// A snapshot's bytes up to its entries, then its entries, then its keys and its end.
-fn in_three<'a>(shard: &Shard, bytes: &'a [u8]) -> [&'a [u8]; 3] {
-    let state = read(shard, bytes).unwrap().state;
-    let (rest, keys) = bytes.split_at(bytes.len() - 1 - state.public_keys().count() * (1 + PUBLIC_KEY_BYTES));
-    let entry_bytes: usize = state.entries().map(|entry| 1 + encode(&entry).len()).sum();
-    let (start, entries) = rest.split_at(rest.len() - entry_bytes);
-    [start, entries, keys]
-}
-
-#[test]
-fn only_the_entries_count_toward_the_limit_of_a_fetched_snapshot() {
-    let shard = with_set_changes(1);
-    let bytes = bytes_of(&observing(&shard, &Home::new()));
-    let [_, entries, keys] = in_three(&shard, &bytes);
-    let within = |limit: usize| Snapshot::read_within(&*bytes, &shard.fixture.genesis, 0, limit as u64);
-    assert!(keys.len() > 2 * PUBLIC_KEY_BYTES && within(entries.len() + 1 + PUBLIC_KEY_BYTES).is_ok());
-    assert!(matches!(within(entries.len() - 1), Err(SnapshotError::TooLarge(_))));
+    assert!(matches!(read_as(&shard, 1, &*bytes), Err(SnapshotError::OtherChain(_))));
 }
 
 #[test]
 fn a_snapshot_that_never_ends_is_refused_after_a_few_bytes() {
     let shard = with_set_changes(1);
-    let bytes = bytes_of(&observing(&shard, &Home::new()));
-    let [start, entries, keys] = in_three(&shard, &bytes);
-    let many = |part: &[u8]| part.repeat((8 << 20) / part.len());
-    let more_keys = many(&keys[..keys.len() - 1]);
-    for lie in [[start, &many(entries), &[]], [start, &[], &more_keys], [start, entries, &more_keys]] {
-        let mut source = io::Cursor::new(lie.concat());
-        assert!(Snapshot::read(source.by_ref(), &shard.fixture.genesis, 0).is_err());
-        assert!(source.position() < 2 * bytes.len() as u64, "it read {} bytes", source.position());
-    }
+    let snapshot = observing(&shard, &Home::new()).snapshot();
+    let piece_bytes: usize = snapshot.state.pieces(None).map(|piece| 1 + encode(&piece).len()).sum();
+    let bytes = snapshot.into_bytes().unwrap();
+    let (start, pieces) = bytes[..bytes.len() - 1].split_at(bytes.len() - 1 - piece_bytes);
+    let mut source = io::Cursor::new([start, &pieces.repeat(100)].concat());
+    assert!(read_as(&shard, 0, &mut source).is_err());
+    assert!(source.position() < 2 * bytes.len() as u64, "it read {} bytes", source.position());
 }
 
 #[test]
 fn the_logs_of_a_running_node_give_its_newest_snapshot_at_every_height() {
     let (shard, home) = (with_set_changes(1), Home::new());
     let mut node = Node::open(&home, &shard, Settings { keys: Vec::new(), ..settings(&shard, 0) }).among(&shard, &[0]);
-    let from_logs = || newest_snapshot(&home.disk(), &shard.fixture.genesis, 0).unwrap();
+    let from_logs = || newest_snapshot(&home.disk(), &shard.fixture.genesis, 0, &|_, _| ()).unwrap();
     node.wait(ms(100));
     for height in 1..=5 {
         node.hear(0, shard.served(height));
         let expected = (height > 1).then(|| bytes_of(&node));
-        assert_eq!(from_logs().map(|snapshot| snapshot.into_chunks().flatten().collect()), expected, "{height}");
+        assert_eq!(from_logs().map(|snapshot| snapshot.into_bytes().unwrap()), expected, "{height}");
         if height == 2 {
             node.store.as_ref().unwrap().snapshots.save(node.snapshot()).unwrap();
         }
@@ -123,7 +116,7 @@ fn set_changes_travel_with_a_snapshot_and_on_from_the_node_that_it_started() {
     let original = set_changes(&node);
     for _ in 0..2 {
         let home = Home::new();
-        Store::restore(&home.disk(), read(&shard, &bytes_of(&node)).unwrap()).unwrap();
+        restore(&shard, &home, &bytes_of(&node)).unwrap();
         node = observing(&shard, &home);
         assert_eq!((node.decided.len(), node.replica.state().root()), (1, shard.state.root()));
         node = node.reopen(&home, &shard, |home| home.delete(&["state", "receipts"]));
@@ -146,16 +139,16 @@ fn a_restore_keeps_the_signing_record_and_the_lock() {
     node.hear_proposal(shard.proposal(&locked));
     node.hear_votes(shard.votes(&[0, 1], Prevote, 0, Some(&locked)));
     assert!(node.has_cast(4, 0, Step::Precommit, Some(&locked)));
-    let too_old = node.snapshot();
+    let too_old = bytes_of(&node);
     ahead.decide(&locked, &OTHERS);
-    let level = observing(&ahead, &Home::new()).snapshot();
+    let level = bytes_of(&observing(&ahead, &Home::new()));
 
-    let restore = |home: &Home| {
-        let refusal = Store::restore(&home.disk(), too_old);
+    let restore_both = |home: &Home| {
+        let refusal = restore(&shard, home, &too_old);
         assert!(matches!(refusal, Err(StoreError::SnapshotTooOld { snapshot: 2, decided: 3 })));
-        Store::restore(&home.disk(), level).unwrap();
+        restore(&shard, home, &level).unwrap();
     };
-    let mut node = node.reopen(&home, &shard, restore).among(&shard, &OTHERS);
+    let mut node = node.reopen(&home, &shard, restore_both).among(&shard, &OTHERS);
     node.wait(secs(10));
     node.hear_votes(shard.votes(&[0, 1], Prevote, 1, None));
     node.hear_proposal(shard.proposal(&shard.block(1)));
@@ -177,7 +170,7 @@ fn a_restore_that_is_cut_off_at_any_write_leaves_a_home_that_starts() {
         let (home, mut is_whole) = (Home::new(), false);
         let node = observing(&behind, &home).reopen(&home, &shard, |home| {
             home.fail_after(Some(steps));
-            is_whole = Store::restore(&home.disk(), read(&shard, &bytes).unwrap()).is_ok();
+            is_whole = restore(&shard, home, &bytes).is_ok();
             home.fail_after(None);
             home.cut_power();
         });

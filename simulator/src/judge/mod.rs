@@ -12,7 +12,7 @@ mod transfers;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use neurochain_ledger::State;
+use neurochain_ledger::{Committed, State};
 use neurochain_node::replica::{Decided, Recovered};
 use neurochain_shared::{Address, Genesis, Hash, Restart, ShardId, ValidatorSet};
 
@@ -66,8 +66,18 @@ impl Judge {
         Hash::of(&tips.collect::<Vec<_>>())
     }
 
+    /// Copies a new height, since the node's own states read from its disk, which may fail. Of a known one, only the
+    /// root and the sets are looked at.
     pub fn decided(&mut self, id: NodeId, decided: Arc<Decided>) {
-        self.unsynced.entry(id).or_default().push(decided);
+        let Decided { committed, certificate } = &*decided;
+        if committed.state.height() <= self.state(committed.state.shard()).height() {
+            return self.unsynced.entry(id).or_default().push(decided);
+        }
+        let Committed { block, parent, state, events, changes, new_keys } = committed;
+        let (block, events, changes, new_keys) = (block.clone(), events.clone(), changes.clone(), new_keys.clone());
+        let committed =
+            Committed { block, parent: parent.in_memory(), state: state.in_memory(), events, changes, new_keys };
+        self.unsynced.entry(id).or_default().push(Arc::new(Decided { committed, certificate: certificate.clone() }));
     }
 
     pub fn adopted(&mut self, restart: &Restart) {

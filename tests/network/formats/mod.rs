@@ -97,6 +97,8 @@ async fn a_home_of_format_1_opens_whole_and_goes_on() {
         let (_node, http) = start_node(&dir).await;
         let get = async |path: &str| http_get(&format!("{http}/api/v1/{path}")).await.unwrap().json;
         assert_eq!(get("blocks/24").await["state_root"], STATE_ROOT);
+        let log = fs::read_to_string(dir.path().join("home.log")).unwrap();
+        assert_eq!([log.contains("converting"), !log.contains("rebuilding")], [keeps_state_database; 2], "{log}");
         assert_eq!(get(&format!("transactions/{REFUNDED}")).await["outputs"][0]["settled_height"], 15);
         let refunded = async || (get(&format!("transactions/{LOCKED}")).await["state"] == "refunded").then_some(());
         wait_for("the open lock to be refunded", refunded).await;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use neurochain_node::message::{Message, Status};
-use neurochain_node::p2p::{Handler, Options, Transport};
+use neurochain_node::p2p::{Chunks, Handler, Options, SnapshotPosition, Transport};
 use neurochain_node::peer::{Lane, PeerId};
 use neurochain_shared::merkle::Hashed;
 use neurochain_shared::{Amount, Hash, MlDsa65, SecretKey, ShardId, SignedVote, Vote, VoteKind, decode, encode};
@@ -48,7 +48,7 @@ impl Handler for Intruder {
         Ok(())
     }
 
-    fn snapshot(&self) -> Option<Box<dyn Iterator<Item = Vec<u8>> + Send>> {
+    fn snapshot(&self, _: Option<SnapshotPosition>) -> Option<Chunks> {
         None
     }
 }

@@ -113,8 +113,8 @@ impl State {
     }
 
     pub(crate) fn cohort(&self, validator: Address, epoch_end: u64) -> Option<Cohort> {
-        match self.entries.get(&Key::Cohort(validator, epoch_end))? {
-            Value::Cohort(cohort) => Some(**cohort),
+        match self.entry(Key::Cohort(validator, epoch_end))? {
+            Value::Cohort(cohort) => Some(*cohort),
             _ => None,
         }
     }

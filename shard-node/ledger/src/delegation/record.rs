@@ -7,7 +7,6 @@ use neurochain_shared::{Address, Amount, Event};
 
 use super::pool::{Cohort, Pool, RewardIndex, WaitingCohort};
 use crate::draft::Draft;
-use crate::state::lowest_address;
 use crate::{Key, State, Value};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
@@ -109,8 +108,8 @@ impl Delegation {
 
 impl State {
     fn stored_delegation(&self, delegator: Address, validator: Address) -> Option<Delegation> {
-        match self.entries.get(&Key::Delegation(delegator, validator))? {
-            Value::Delegation(delegation) => Some(delegation.as_ref().clone()),
+        match self.entry(Key::Delegation(delegator, validator))? {
+            Value::Delegation(delegation) => Some(Arc::unwrap_or_clone(delegation)),
             _ => None,
         }
     }
@@ -122,9 +121,9 @@ impl State {
         Some((delegation, self.pool(&validator)?))
     }
 
-    /// The delegator and the validator of each delegation, from the first of `delegator` on. Not for rules.
-    pub(crate) fn delegations_from(&self, delegator: Address) -> impl Iterator<Item = (Address, Address)> {
-        self.entries.range(Key::Delegation(delegator, lowest_address())..).map_while(|(key, _)| match *key {
+    /// The delegator and the validator of each delegation. It reads the whole state.
+    pub(crate) fn all_delegations(&self) -> impl Iterator<Item = (Address, Address)> {
+        self.entries().filter_map(|(key, _)| match key {
             Key::Delegation(delegator, validator) => Some((delegator, validator)),
             _ => None,
         })

@@ -6,14 +6,12 @@ use neurochain_shared::{Address, Amount, DelegationReport, Departure, Total};
 
 use super::record::Route;
 use crate::State;
-use crate::state::lowest_address;
 
 impl State {
-    /// By validator, from the one that follows `after`.
+    /// By validator, from the one that follows `after`. Delegations are found only by key, so it asks each pool.
     pub fn delegations_of(&self, delegator: Address, after: Option<Address>) -> impl Iterator<Item = DelegationReport> {
-        let own = self.delegations_from(delegator).take_while(move |pair| pair.0 == delegator);
-        own.filter(move |pair| Some(pair.1) > after)
-            .filter_map(|(delegator, validator)| self.delegation_report(delegator, validator))
+        let pools = self.pools().filter(move |(validator, pool)| pool.delegators > 0 && Some(*validator) > after);
+        pools.filter_map(move |(validator, _)| self.delegation_report(delegator, validator))
     }
 
     pub fn delegation_report(&self, delegator: Address, validator: Address) -> Option<DelegationReport> {
@@ -50,7 +48,7 @@ impl State {
     /// The coins in all pools. `None` unless each pool's totals are those of its delegations.
     pub(crate) fn audit_pools(&self) -> Option<Total> {
         let mut found = BTreeMap::<Address, ([u64; 5], Amount)>::new();
-        for (delegator, validator) in self.delegations_from(lowest_address()) {
+        for (delegator, validator) in self.all_delegations() {
             let (delegation, _) = self.delegation(delegator, validator)?;
             let liabilities = delegation.exits.iter().map(|exit| match exit.route {
                 Route::Moved { liability, .. } => liability,

@@ -139,7 +139,7 @@ fn an_accounts_keys_are_proven_restored_and_can_be_the_first_again() {
     };
     assert_eq!(proven(chain.state()), [false, true, false]);
 
-    let (entries, first_keys) = chain.state().clone().into_contents();
+    let (entries, first_keys) = (chain.state().entries(), chain.state().public_keys());
     let restored = State::restore(&fixture.genesis, 0, entries, first_keys, chain.state().root()).unwrap();
     assert_eq!(restored.account_keys(&account.address), listed(2));
 

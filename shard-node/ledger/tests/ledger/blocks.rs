@@ -98,7 +98,7 @@ fn a_state_is_restored_only_whole_and_balanced() {
     let fixture = Fixture::new(2, 1);
     let (mut chain, alice) = (fixture.chain(0), fixture.user(0, 0));
     pay(&mut chain, &alice, fixture.user(1, 0).address, nro(1));
-    let entries: Vec<_> = chain.state().entries().map(|(key, value)| (*key, value.clone())).collect();
+    let entries: Vec<_> = chain.state().entries().collect();
     let (keys, root) = ([alice.key.public_key().clone()], chain.state().root());
     let fault = |entries: &[(Key, Value)], keys: &[PublicKey], root| {
         State::restore(&fixture.genesis, 0, entries.to_vec(), keys.to_vec(), root).err()

@@ -39,7 +39,7 @@ impl Run {
         let builder = brisk().shards(SHARDS).validators(3).users(2).reward_pool(nro(777)).simulated();
         let fixture = builder.parameters(|rules| rules.relay_timeout_blocks = TIMEOUT).build();
         let chains: Vec<_> = (0..SHARDS).map(|shard| fixture.chain(shard)).collect();
-        let entries = |chain: &Chain| chain.state().entries().map(|(key, value)| (*key, value.clone())).collect();
+        let entries = |chain: &Chain| chain.state().entries().collect();
         let funded = fixture.genesis.spec().accounts.iter();
         Self {
             rng: ChaCha8Rng::seed_from_u64(seed),
@@ -182,7 +182,7 @@ impl Run {
         for (state, stored) in self.chains.iter().map(Chain::state).zip(&self.stored) {
             assert!(state.accounts().all(|(_, account)| (account.locked.0, account.incoming.0) == (0, 0)));
             assert!(!stored.keys().any(|key| matches!(key, Key::Packet(..) | Key::Hold(..))));
-            let keys = state.public_keys().cloned();
+            let keys = state.public_keys();
             assert_eq!(
                 State::restore(&self.fixture.genesis, state.shard(), stored.clone(), keys, state.root()).err(),
                 None
@@ -237,10 +237,7 @@ fn a_damaged_entry_never_panics_and_has_no_second_encoding() {
             assert!(encode(&decoded) == damaged, "{:?} has two encodings", entry.0);
             if run.rng.random_bool(0.05) {
                 let entries = entries.clone().into_iter().chain([decoded]);
-                assert!(
-                    State::restore(&run.fixture.genesis, 0, entries, state.public_keys().cloned(), state.root())
-                        .is_err()
-                );
+                assert!(State::restore(&run.fixture.genesis, 0, entries, state.public_keys(), state.root()).is_err());
             }
         }
     }

@@ -36,25 +36,29 @@ impl Service {
         Self { backend, listings: Arc::new(Semaphore::new(MAX_LISTINGS)) }
     }
 
-    /// Streams from one state, which it lets go of if the client stops reading.
+    /// Streams from one state, which it lets go of if the client stops reading. A worker makes each message.
     pub fn listing<T: Send + 'static>(
         &self,
-        messages: impl Iterator<Item = T> + Send + 'static,
+        mut messages: impl Iterator<Item = T> + Send + 'static,
     ) -> Answer<Messages<T>> {
         let full = |_| Status::resource_exhausted(format!("the node already serves {MAX_LISTINGS} listings"));
         let place = self.listings.clone().try_acquire_owned().map_err(full)?;
         let (sender, receiver) = mpsc::channel(1);
+        let backend = self.backend.clone();
+        let stalled =
+            |_| Status::deadline_exceeded(format!("the listing was not read for {} s", IDLE_TIMEOUT.as_secs()));
         let sending = tokio::spawn(async move {
             let _place = place;
-            for message in messages {
-                sender.send_timeout(Ok(message), IDLE_TIMEOUT).await.ok()?;
+            while let (Some(message), rest) =
+                backend.read(&backend.view(), move |_, _| Ok((messages.next(), messages))).await?
+            {
+                messages = rest;
+                sender.send_timeout(Ok(message), IDLE_TIMEOUT).await.map_err(stalled)?;
             }
-            Some(())
+            Ok::<_, Status>(())
         });
-        let stalled =
-            || Status::deadline_exceeded(format!("the listing was not read for {} s", IDLE_TIMEOUT.as_secs()));
-        let end =
-            stream::once(sending).filter_map(move |sent| ready(sent.ok().flatten().is_none().then(stalled).map(Err)));
+        let failure = |sent: Result<Result<(), Status>, _>| sent.unwrap_or(Err(Unavailable::Busy.into())).err();
+        let end = stream::once(sending).filter_map(move |sent| ready(failure(sent).map(Err)));
         Ok(Response::new(Box::pin(ReceiverStream::new(receiver).chain(end))))
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use futures::stream;
-use neurochain_ledger::{Key, Pool, State, Value};
+use neurochain_ledger::{Pool, State};
 use neurochain_proto as pb;
 use neurochain_shared::limits::HEADERS_PER_PAGE;
 use neurochain_shared::wire::account_message;
@@ -184,10 +184,7 @@ impl pb::shard_server::Shard for Service {
     async fn list_holdings(&self, _: Request<pb::ListHoldingsRequest>) -> Answer<Self::ListHoldingsStream> {
         let state = self.backend.view().state.clone();
         let (mut books, shards) = (Some(books(&state)), state.network().shards);
-        let mut accounts = state.into_contents().0.map_while(move |entry| match entry {
-            (Key::Account(address), Value::Account(account)) => Some((address, account)),
-            _ => None,
-        });
+        let mut accounts = state.accounts();
         let message = move |(address, account): (Address, Account)| account_message(address, shards, &account);
         self.listing(std::iter::from_fn(move || {
             let accounts: Vec<_> = accounts.by_ref().take(ACCOUNTS_PER_MESSAGE).map(message).collect();

@@ -59,7 +59,7 @@ struct Recorder {
     heard: watch::Sender<Heard>,
     /// Frames on this lane are not handled until it changes.
     blocked: watch::Sender<Option<Lane>>,
-    snapshot: Mutex<Vec<Box<dyn Iterator<Item = Vec<u8>> + Send>>>,
+    snapshot: Mutex<Vec<Chunks>>,
 }
 
 impl Handler for Recorder {
@@ -87,7 +87,7 @@ impl Handler for Recorder {
         Ok(())
     }
 
-    fn snapshot(&self) -> Option<Box<dyn Iterator<Item = Vec<u8>> + Send>> {
+    fn snapshot(&self, _: Option<SnapshotPosition>) -> Option<Chunks> {
         self.snapshot.lock().unwrap().pop()
     }
 }

@@ -9,7 +9,7 @@ fn offer(node: &Peer, chunks: impl Iterator<Item = Vec<u8>> + Send + 'static) {
 async fn fetch(node: &Peer, domain: Domain) -> Result<Vec<u8>, String> {
     let mut bytes = Vec::new();
     let sink = |chunk: &[u8]| io::Write::write_all(&mut bytes, chunk);
-    in_time(fetch_snapshot(domain, &node.address(), sink)).await.map_err(|error| error.to_string())?;
+    in_time(fetch_snapshot(domain, &node.address(), None, sink)).await.map_err(|error| error.to_string())?;
     Ok(bytes)
 }
 
@@ -28,7 +28,7 @@ async fn each_failure_names_its_cause() {
     assert!(fetch(&node, DOMAIN).await.unwrap_err().contains("no snapshot yet"));
     assert!(fetch(&node, Domain { shard: 0, ..DOMAIN }).await.unwrap_err().contains("shard 1, not shard 0"));
     offer(&node, std::iter::repeat(vec![1; 1 << 20]));
-    let full = fetch_snapshot(DOMAIN, &node.address(), |_| Err(io::Error::other("the disk is full"))).await;
+    let full = fetch_snapshot(DOMAIN, &node.address(), None, |_| Err(io::Error::other("the disk is full"))).await;
     assert_eq!(full.unwrap_err().to_string(), "cannot store the snapshot: the disk is full");
     eventually(|| (node.transport.0.snapshot_streams.available_permits() == 2).then_some(())).await;
 }

@@ -5,7 +5,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, Weak};
 
-use neurochain_node::store::{DataDir, Disk, DiskFile, Table};
+use neurochain_node::store::{Batch, DataDir, Disk, DiskFile, Row, Table};
 use tempfile::TempDir;
 
 #[derive(Clone)]
@@ -21,6 +21,13 @@ struct Folder {
     /// For each file whose sync failed, where the bytes start that only a new write brings to the disk.
     given_up: Mutex<BTreeMap<String, u64>>,
     table: Mutex<Option<Weak<dyn Table>>>,
+    /// The table's batches until the process is as good as dead. `None` for no end.
+    batches_left: Mutex<Option<usize>>,
+}
+
+struct MortalTable {
+    real: Arc<dyn Table>,
+    home: Home,
 }
 
 struct File {
@@ -31,9 +38,10 @@ struct File {
 
 impl Home {
     pub fn new() -> Self {
-        let (root, (steps_left, durable_sizes, given_up, table)) = (TempDir::new().unwrap(), Default::default());
+        let (root, (steps_left, durable_sizes, given_up, table, batches_left)) =
+            (TempDir::new().unwrap(), Default::default());
         let real = DataDir::lock(root.path()).unwrap();
-        Self(Arc::new(Folder { real, root, steps_left, durable_sizes, given_up, table }))
+        Self(Arc::new(Folder { real, root, steps_left, durable_sizes, given_up, table, batches_left }))
     }
 
     pub fn disk(&self) -> Arc<dyn Disk> {
@@ -50,6 +58,10 @@ impl Home {
 
     pub fn fail_after(&self, steps: Option<usize>) {
         *self.0.steps_left.lock().unwrap() = steps;
+    }
+
+    pub fn kill_table_after(&self, batches: Option<usize>) {
+        *self.0.batches_left.lock().unwrap() = batches;
     }
 
     /// Loses every write that was not synced.
@@ -113,11 +125,43 @@ impl Disk for Home {
         let mut open = self.0.table.lock().unwrap();
         let table = open.as_ref().and_then(Weak::upgrade).map_or_else(reopen, Ok)?;
         *open = Some(Arc::downgrade(&table));
-        Ok(table)
+        Ok(Arc::new(MortalTable { real: table, home: self.clone() }))
     }
 
     fn remove_table(&self) -> io::Result<()> {
         self.0.real.remove_table()
+    }
+
+    fn scratch_table(&self) -> io::Result<Arc<dyn Table>> {
+        self.0.real.scratch_table()
+    }
+
+    /// So small that nearly every read goes to the table.
+    fn cache_bytes(&self) -> usize {
+        0
+    }
+}
+
+impl Table for MortalTable {
+    fn get(&self, key: &[u8]) -> io::Result<Option<Vec<u8>>> {
+        self.real.get(key)
+    }
+
+    fn range(&self, start: Vec<u8>, end: Vec<u8>) -> Box<dyn Iterator<Item = io::Result<Row>> + Send> {
+        self.real.range(start, end)
+    }
+
+    fn apply(&self, batch: Batch) -> io::Result<()> {
+        if let Some(left) = &mut *self.home.0.batches_left.lock().unwrap() {
+            *left = left.checked_sub(1).ok_or(io::ErrorKind::Interrupted)?;
+        }
+        self.real.apply(batch)
+    }
+
+    fn mark_damaged(&self) {
+        if *self.home.0.batches_left.lock().unwrap() != Some(0) {
+            self.real.mark_damaged();
+        }
     }
 }
 

@@ -19,7 +19,7 @@ impl io::Write for Recorder {
     }
 }
 
-pub(super) fn record() {
+pub fn record() {
     static INSTALLED: Once = Once::new();
     INSTALLED.call_once(|| {
         tracing_subscriber::fmt().with_max_level(tracing::Level::WARN).with_writer(|| Recorder).init();

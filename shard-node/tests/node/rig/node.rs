@@ -93,7 +93,8 @@ impl Node {
 
     /// Closes the store, lets `meanwhile` at the folder, and starts again with no peers.
     pub fn reopen(self, home: &Home, shard: &Shard, meanwhile: impl FnOnce(&Home)) -> Self {
-        drop(self.store);
+        // Each state keeps the table open.
+        drop((self.store, self.replica, self.decided));
         home.fail_after(None);
         meanwhile(home);
         Self { values: self.values, ..Self::open_at(home, shard, self.settings, self.elapsed) }

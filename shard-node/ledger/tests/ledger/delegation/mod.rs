@@ -65,7 +65,7 @@ fn vote_min_stake(chain: &mut Chain, fixture: &Fixture, amount: Amount) {
 #[track_caller]
 fn assert_no_delegation_is_left(chain: &Chain) {
     let is_of_delegation =
-        |key: &&Key| matches!(key, Key::Delegation(..) | Key::Cohort(..) | Key::Exit(..) | Key::Release(..));
+        |key: &Key| matches!(key, Key::Delegation(..) | Key::Cohort(..) | Key::Exit(..) | Key::Release(..));
     assert_eq!(chain.state().entries().map(|entry| entry.0).find(is_of_delegation), None);
     assert!(chain.state().pools().all(|(_, pool)| pool.rewards + pool.stake() + pool.unbonding() == Amount::ZERO));
     assert!(Audit::of(&[chain.state()]).ok);
