@@ -121,7 +121,7 @@ impl Submitter {
                 (pending.oldest, pending.accepted) = (pending.newest, !pending.refused);
                 pending.taken = pending.taken.filter(|_| pending.in_flight.is_none()).map(|(by, _)| (by, view.height));
                 if !pending.refused {
-                    (pending.retries, pending.retry_at) = (0, step.now + RETRY);
+                    (pending.retries, pending.retry_at) = (0, step.now + retry_wait(self.answer_time, 0));
                 }
             }
             return true;
@@ -159,7 +159,7 @@ impl Submitter {
                 }
                 self.endpoint_offset = (self.endpoint_offset + 1) % destination.urls.len();
                 pending.retries = pending.retries.saturating_add(1);
-                pending.retry_at = step.now + backed_off(RETRY, pending.retries);
+                pending.retry_at = step.now + retry_wait(self.answer_time, pending.retries);
                 pending
             }
             Some(pending) if pending.in_flight.is_some() || pending.refused || pending.newest.covers(reach) => return,
@@ -172,7 +172,7 @@ impl Submitter {
                 in_flight: None,
                 refused: false,
                 retries: 0,
-                retry_at: step.now + RETRY,
+                retry_at: step.now + retry_wait(self.answer_time, 0),
                 give_up_at: None,
             }),
         };
@@ -183,6 +183,11 @@ impl Submitter {
         pending.give_up_at = (destination.urls.len() > 1).then_some(step.now + patience);
         step.actions.push(Action::Submit { call, delivery: Box::new(delivery.trimmed(position)) });
     }
+}
+
+/// When answers are slow, so are arrivals, and a second copy would only add to the load.
+fn retry_wait(answer_time: Duration, retries: u32) -> Duration {
+    backed_off(RETRY.max(answer_time * 3), retries)
 }
 
 fn backed_off(first: Duration, retries: u32) -> Duration {

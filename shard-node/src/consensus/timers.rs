@@ -16,6 +16,8 @@ pub(crate) enum Work {
     None,
     /// Only traffic between shards, while a channel is late. Fewer blocks give its locks more time.
     Deferrable,
+    /// The same, while most channels are late.
+    Unhurried,
     Urgent,
 }
 
@@ -38,6 +40,7 @@ impl Pace {
         let wait = match work {
             Work::None => self.without_work,
             Work::Deferrable => deferred.min(self.without_work).max(self.with_work),
+            Work::Unhurried => self.without_work.max(self.with_work),
             Work::Urgent => self.with_work,
         };
         self.ended.is_none().then(|| self.started.saturating_add(wait))

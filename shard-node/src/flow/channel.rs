@@ -14,7 +14,7 @@ const FIRST_LOCKS: usize = 3_000;
 const MOST_LOCKS: usize = 1 << 20;
 /// A channel that answers nothing for this long is down, and waiting for it would only put off the refunds. It
 /// outlasts one round of the destination in which every step times out.
-const PATIENCE: Duration = Duration::from_secs(6);
+pub(super) const PATIENCE: Duration = Duration::from_secs(6);
 
 pub(super) struct ChannelFlow {
     locks: Window,
@@ -23,7 +23,9 @@ pub(super) struct ChannelFlow {
     acknowledged: u64,
     /// Since the last answer, or since there has been something to answer.
     waits_since: Duration,
-    is_down: bool,
+    /// How long that was at the last commit.
+    silence: Duration,
+    answered_at: Option<Duration>,
     /// The newest packet for which the next block is halfway to the refund, or past that.
     late: Option<u64>,
     /// The newest whose answer in the next block would miss the target.
@@ -42,8 +44,8 @@ struct Sent {
 impl Default for ChannelFlow {
     fn default() -> Self {
         let locks = Window::new(LEAST_LOCKS, FIRST_LOCKS, MOST_LOCKS);
-        let (unanswered, acknowledged, waits_since, is_down, late, overdue) = Default::default();
-        Self { locks, unanswered, acknowledged, waits_since, is_down, late, overdue }
+        let (unanswered, acknowledged, waits_since, silence, answered_at, late, overdue) = Default::default();
+        Self { locks, unanswered, acknowledged, waits_since, silence, answered_at, late, overdue }
     }
 }
 
@@ -53,6 +55,9 @@ impl ChannelFlow {
         // A full backlog refunds too.
         let allowed_blocks = timeout_blocks.min(MAX_BACKLOG_PACKETS);
         let target_blocks = (allowed_blocks * 3).div_ceil(5);
+        if channel.acknowledged != self.acknowledged {
+            self.answered_at = Some(now);
+        }
         if channel.acknowledged != self.acknowledged || self.unanswered.is_empty() {
             (self.acknowledged, self.waits_since) = (channel.acknowledged, now);
         }
@@ -67,20 +72,27 @@ impl ChannelFlow {
             let in_line = locks + self.unanswered.iter().map(|sent| sent.locks).sum::<usize>();
             self.unanswered.push_back(Sent { sequence: channel.sent, height, locks, in_line });
         }
-        self.is_down = now.saturating_sub(self.waits_since) >= PATIENCE;
+        self.silence = now.saturating_sub(self.waits_since);
         let aged = |blocks| self.unanswered.iter().rfind(|sent| sent.height + blocks <= height + 1);
         [self.late, self.overdue] =
             [allowed_blocks.div_ceil(2), target_blocks + 1].map(|blocks| aged(blocks).map(|sent| sent.sequence));
     }
 
-    /// The packet whose answer is worth a wait.
-    pub fn awaited(&self) -> Option<u64> {
-        self.late.filter(|_| !self.is_down)
+    pub fn late(&self) -> Option<u64> {
+        self.late
+    }
+
+    pub fn silence(&self) -> Duration {
+        self.silence
+    }
+
+    pub fn has_lately_answered(&self, now: Duration) -> bool {
+        self.answered_at.is_some_and(|at| now < at + PATIENCE)
     }
 
     /// The locks that the next block may add, if its deliveries acknowledge this far. `None` for any number.
     pub fn room(&self, acknowledged: u64) -> Option<usize> {
-        if self.is_down && acknowledged == self.acknowledged {
+        if self.silence >= PATIENCE && acknowledged == self.acknowledged {
             return None;
         }
         let allowed = if self.overdue > Some(acknowledged) { LEAST_LOCKS } else { self.locks.size() };

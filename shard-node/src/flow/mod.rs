@@ -13,19 +13,32 @@ use std::time::Duration;
 use neurochain_ledger::{Committed, State};
 use neurochain_shared::{Event, ShardId, Transaction};
 
-use self::channel::ChannelFlow;
+use self::channel::{ChannelFlow, PATIENCE};
 use self::decisions::Decisions;
 pub(crate) use self::ration::Ration;
+
+/// A relayer that is behind on most channels takes this long to come round to each.
+const CONGESTED_PATIENCE: Duration = Duration::from_secs(20);
+
+/// On how many channels the next block would bring late locks nearer to their refund, while an answer may yet come.
+pub(crate) enum Lateness {
+    None,
+    Some,
+    /// The relayer is at work, and behind. Each block adds to that work on every channel.
+    Most,
+}
 
 pub(crate) struct Flow {
     decisions: Decisions,
     channels: BTreeMap<ShardId, ChannelFlow>,
+    /// Some channel has lately answered.
+    is_relayed: bool,
 }
 
 impl Flow {
     pub fn new(state: &State) -> Self {
         let channels = state.counterparties().map(|counterparty| (counterparty, ChannelFlow::default()));
-        Self { decisions: Decisions::default(), channels: channels.collect() }
+        Self { decisions: Decisions::default(), channels: channels.collect(), is_relayed: false }
     }
 
     /// `took` is the time from the height's first proposal to this commit, if we saw it.
@@ -46,6 +59,7 @@ impl Flow {
                 flow.after_commit(state.height(), state.parameters().relay_timeout_blocks, channel, locks, now);
             }
         }
+        self.is_relayed = self.channels.values().any(|flow| flow.has_lately_answered(now));
     }
 
     /// For a block whose deliveries have led to `state`, after `failed` proposals at its height.
@@ -56,12 +70,19 @@ impl Flow {
         Ration::new(self.decisions.room(failed), self.channels.iter().filter_map(room).collect(), state.height(), now)
     }
 
-    /// Whether the next block would bring late locks nearer to their refund, and their answer may yet come.
     /// `answered` gives the last packet that a counterparty's waiting deliveries acknowledge.
-    pub fn awaits_answer(&self, answered: impl Fn(ShardId) -> u64) -> bool {
-        self.channels
-            .iter()
-            .any(|(counterparty, flow)| flow.awaited().is_some_and(|late| answered(*counterparty) < late))
+    pub fn lateness(&self, answered: impl Fn(ShardId) -> u64) -> Lateness {
+        let late =
+            self.channels.iter().filter(|(shard, flow)| flow.late().is_some_and(|late| answered(**shard) < late));
+        let silences = late.map(|(_, flow)| flow.silence());
+        let count = |patience| silences.clone().filter(|silence| *silence < patience).count();
+        if self.is_relayed && count(CONGESTED_PATIENCE) > (self.channels.len() / 2).max(1) {
+            Lateness::Most
+        } else if count(PATIENCE) > 0 {
+            Lateness::Some
+        } else {
+            Lateness::None
+        }
     }
 
     /// The longest that one of the last few heights took from its first proposal to its commit.

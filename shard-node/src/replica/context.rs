@@ -12,7 +12,7 @@ use super::pulses::Pulses;
 use super::votes::Votes;
 use crate::clock::Now;
 use crate::consensus::{ProposalBook, Work};
-use crate::flow::Flow;
+use crate::flow::{Flow, Lateness};
 use crate::ingress::Ingress;
 use crate::mempool::Mempool;
 use crate::message::Message;
@@ -36,11 +36,14 @@ impl Context<'_> {
     pub fn work(&self) -> Work {
         let mempool = &*self.mempool;
         if !mempool.has_work() {
-            Work::None
-        } else if !mempool.has_internal_work() && self.flow.awaits_answer(|shard| mempool.acknowledged_by(shard)) {
-            Work::Deferrable
-        } else {
-            Work::Urgent
+            return Work::None;
+        } else if mempool.has_internal_work() {
+            return Work::Urgent;
+        }
+        match self.flow.lateness(|shard| mempool.acknowledged_by(shard)) {
+            Lateness::None => Work::Urgent,
+            Lateness::Some => Work::Deferrable,
+            Lateness::Most => Work::Unhurried,
         }
     }
 

@@ -184,6 +184,18 @@ fn blocks_of_transfers_alone_slow_down_for_answers_that_take_twice_the_timeout()
 }
 
 #[test]
+fn a_relayer_that_falls_ten_seconds_behind_on_all_channels_refunds_nothing() {
+    let mut source = Source::new(None, Duration::ZERO);
+    for tick in 1..=150 {
+        source.channels.iter_mut().for_each(|channel| channel.delay = Some((TICK * tick).min(secs(10))));
+        [1, 2].into_iter().for_each(|to| _ = source.pay_shard(1, to, 1));
+        source.tick();
+    }
+    (0..150).for_each(|_| source.tick());
+    assert_eq!(source.endings(), (150, 0));
+}
+
+#[test]
 fn without_a_relayer_each_transfer_is_locked_promptly_and_refunded_in_its_tenth_block() {
     let mut source = Source::new(None, Duration::ZERO);
     let waits = [(); 30].map(|()| {
