@@ -71,6 +71,18 @@ struct Row {
     source: Source,
     transactions: Vec<Sent>,
     error: Option<String>,
+    #[serde(skip)]
+    left: Option<Left>,
+}
+
+/// What an account owns and a sweep cannot send.
+#[derive(Clone, Copy, Serialize)]
+struct Left {
+    #[serde(flatten)]
+    source: Source,
+    /// With what is unbonding, and the rewards.
+    delegated: Total,
+    locked: Amount,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -100,8 +112,8 @@ impl Sweep {
         // One account's trouble holds up no other, but they all have the same nodes.
         let is_down = Cell::new(false);
         let sweep = async |source: Source| {
-            let mut transactions = Vec::new();
-            let swept = self.sweep(context, &client, source, || key_of(source), &mut transactions).await;
+            let (mut transactions, mut left) = (Vec::new(), None);
+            let swept = self.sweep(context, &client, source, || key_of(source), &mut transactions, &mut left).await;
             let error = swept.err().map(|error| {
                 if error.is::<Behind>() || matches!(error.downcast_ref(), Some(Error::Unavailable { .. })) {
                     is_down.set(true);
@@ -110,14 +122,15 @@ impl Sweep {
                 output::note(format_args!("error: {source}: {error}"));
                 error
             });
-            Row { source, transactions, error }
+            Row { source, transactions, error, left }
         };
         let due = stream::iter(sources.iter().copied()).take_while(|_| future::ready(!is_down.get()));
         let mut rows: Vec<_> = due.map(sweep).buffer_unordered(ACCOUNTS_AT_ONCE).collect().await;
         let untried = sources.len() - rows.len();
-        rows.retain(|row| !row.transactions.is_empty() || row.error.is_some());
         rows.sort_by_key(|row| row.source.index);
-        print(context, &rows, untried)
+        let left: Vec<_> = rows.iter().filter_map(|row| row.left).collect();
+        rows.retain(|row| !row.transactions.is_empty() || row.error.is_some());
+        print(context, &rows, &left, untried)
     }
 
     async fn sweep(
@@ -127,11 +140,13 @@ impl Sweep {
         source: Source,
         key: impl FnOnce() -> SecretKey,
         sent: &mut Vec<Sent>,
+        left: &mut Option<Left>,
     ) -> anyhow::Result<()> {
         let balance = client.balance(source.address).await?;
         let account = balance.account;
         // Most of a range has never had a deposit, and needs no journal.
         if account != Account::default() {
+            *left = left_behind(client, source, &account).await;
             let amount = account.balance.saturating_sub(self.fee.terms().fee.unwrap_or_default());
             let whole = Action::Pay(vec![Output { to: self.to, amount, memo: self.memo.clone() }]);
             if limits::warn(client, source.address, &[whole], &self.fee.terms()).await? && !self.yes {
@@ -161,6 +176,22 @@ impl Sweep {
     }
 }
 
+async fn left_behind(client: &Client, source: Source, account: &Account) -> Option<Left> {
+    // Only an account that has sent can have delegated. A node of release 0.1.0 has no answer.
+    let held = if account.nonce > 0 { client.delegations(source.address).await.ok() } else { None };
+    let (delegated, locked) = (held.map_or(Total(0), |held| held.total()), account.locked);
+    if delegated > Total(0) {
+        output::note(format_args!(
+            "{source}: {delegated} of delegated stake and rewards stays. To get it, leave a fee in the account and \
+             run `wallet undelegate`; sweep again when it has unbonded"
+        ));
+    }
+    if locked > Amount::ZERO {
+        output::note(format_args!("{source}: {locked} was still on its way out, so sweep again if that is refunded"));
+    }
+    (delegated + locked.into() > Total(0)).then_some(Left { source, delegated, locked })
+}
+
 impl std::fmt::Display for Source {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self.index {
@@ -183,7 +214,7 @@ fn explain(error: anyhow::Error) -> String {
     error.replace(char::is_control, " ")
 }
 
-fn print(context: &Context, rows: &[Row], untried: usize) -> anyhow::Result<Outcome> {
+fn print(context: &Context, rows: &[Row], left: &[Left], untried: usize) -> anyhow::Result<Outcome> {
     let end = |sent: &Sent| show::proven_exit_status(&sent.outcome);
     let sent = || rows.iter().flat_map(|row| &row.transactions);
     let total: Total = sent().filter(|sent| end(sent) == Outcome::Done).map(|sent| sent.amount).sum();
@@ -200,7 +231,8 @@ fn print(context: &Context, rows: &[Row], untried: usize) -> anyhow::Result<Outc
             unfinished + untried
         ),
     };
-    context.print(&json!({ "accounts": rows, "total": total, "fees": fees, "untried": untried }), text)?;
+    context
+        .print(&json!({ "accounts": rows, "total": total, "fees": fees, "untried": untried, "left": left }), text)?;
     Ok(match (unfinished, refunded) {
         (0, 0) => Outcome::Done,
         (0, _) => Outcome::Refunded,

@@ -61,8 +61,11 @@ async fn a_holder_delegates_takes_rewards_moves_and_leaves() {
     let (released, adds_up) = history.await;
     assert_eq!(
         (unro(&released["change"]), &released["counterparty"], adds_up),
-        (500_000_000, &second.into(), true.into())
+        (500_000_000, &second.as_str().into(), true.into())
     );
     assert!(network.account(holder).await.balance > start + Amount(900_000));
+    wallet(&["delegate", "--to", &second, "--amount", "7"]).await.ok();
+    let swept = wallet(&["sweep", "--to", &network.user(0, 1).address.to_string(), "--json"]).await;
+    assert!(unro(&swept.ok().json()["left"][0]["delegated"]) >= 7_000_000 && swept.stderr.contains("undelegate"));
     network.run(&["audit"]).await.ok();
 }

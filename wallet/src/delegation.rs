@@ -37,6 +37,10 @@ impl std::fmt::Display for BasisPoints {
 pub enum DelegationWarning {
     #[error("stake earns only while its validator is in the set and signs, and this one is: {}", printable(&.0.to_string()))]
     NotEarning(Standing),
+    #[error(
+        "this validator's seat keeps its power for now, and the stake starts to unbond only when the set can change"
+    )]
+    Held,
     #[error("this validator's commission rises to {commission} at height {first_height}")]
     Rise { commission: BasisPoints, first_height: u64 },
     #[error("this leaves a balance of {0}, and taking the rewards or the stake back costs a fee from the balance")]
@@ -46,6 +50,15 @@ pub enum DelegationWarning {
 }
 
 impl Delegations {
+    /// Stake, unbonding stake and rewards.
+    pub fn total(&self) -> Total {
+        let parts = self.delegations.iter().flat_map(|delegation| {
+            let unbonding = delegation.departures.iter().filter(|departure| departure.moved_to.is_none());
+            unbonding.map(|departure| departure.amount).chain([delegation.stake, delegation.rewards])
+        });
+        parts.sum()
+    }
+
     pub fn to(&self, validator: Address) -> Option<&DelegationReport> {
         self.delegations.iter().find(|delegation| delegation.validator == validator)
     }
@@ -101,6 +114,14 @@ impl Client {
                 commission: BasisPoints(rise.bps),
                 first_height: rise.first_height,
             }));
+        }
+        if let DelegationAction::Undelegate { validator, .. } | DelegationAction::Redelegate { from: validator, .. } =
+            *delegation
+            && let Ok(report) = self.validators(self.shard_of(sender)).await
+            && let Some(record) = report.validators.iter().find(|record| record.address == validator)
+            && matches!(record.standing, Standing::Held | Standing::CarryingOn)
+        {
+            warnings.push(DelegationWarning::Held);
         }
         if let DelegationAction::Delegate { amount, .. } = *delegation
             && let (Ok(report), Some(fee)) = (self.account(sender).await, fee().await)

@@ -36,6 +36,14 @@ impl Commission {
         self.rise.filter(|rise| rise.first_height > height)
     }
 
+    /// Puts off a rise that would start after the block at `height`.
+    pub(crate) fn postpone(&mut self, height: u64, blocks: u64) {
+        self.rise
+            .iter_mut()
+            .filter(|rise| rise.first_height == height + 1)
+            .for_each(|rise| rise.first_height += blocks);
+    }
+
     /// A cut holds at once. A rise waits, but no longer than one that is announced and at least as high.
     pub(crate) fn set(&mut self, bps: u16, height: u64, parameters: &Parameters) {
         let announced = self.rise_after(height).filter(|rise| rise.bps >= bps).map(|rise| rise.first_height);

@@ -154,9 +154,10 @@ impl Draft {
 
     /// The coins change pools now. Both pools count them anew at the same epoch's end, so no set has them twice.
     fn move_stake(&mut self, delegator: Address, from: Address, to: Address, shares: u64) {
-        let (amount, liability) = self.update_pool(from, |pool| {
+        let (amount, liability, worth) = self.update_pool(from, |pool| {
             let amount = pool.fund.sell(shares);
-            (amount, pool.moved.buy(amount))
+            let liability = pool.moved.buy(amount);
+            (amount, liability, pool.moved.value(liability))
         });
         let pledged = self.update_delegation(delegator, to, |delegation, pool| {
             let bought = pool.fund.buy(amount);
@@ -164,7 +165,7 @@ impl Draft {
             delegation.pledged += bought;
             bought
         });
-        let route = Route::Moved { to, amount, pledged, liability };
+        let route = Route::Moved { to, worth, pledged, liability };
         let exit = Exit { epoch_end: self.epoch_end(), release_height: None, route };
         self.update_delegation(delegator, from, |delegation, _| {
             delegation.staying -= shares;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
-use neurochain_shared::{Address, Amount, Member};
+use neurochain_shared::{Address, Amount, Member, Parameters};
 
 use super::commission::Commission;
 use super::fund::Fund;
@@ -175,14 +175,21 @@ impl Draft {
     /// A member's wait for as long as its seat keeps an older power, which is so unless the set `is_current`.
     pub(crate) fn start_cohorts(&mut self, is_current: bool) {
         let (state, height) = (self.state.clone(), self.height);
-        let release_height = height + state.parameters().unbonding_blocks;
+        let Parameters { epoch_blocks, unbonding_blocks, .. } = *state.parameters();
+        let release_height = height + unbonding_blocks;
         for (validator, pool) in state.pools() {
+            let due = &pool.waiting[..pool.waiting.partition_point(|cohort| cohort.epoch_end <= height)];
             let seat_power = match state.set().member(&validator) {
                 Some(_) if is_current => pool.epoch_stake,
-                Some(_) => continue,
+                Some(_) => {
+                    // Those who have asked to leave cannot yet, so the commission may not rise on them.
+                    if !due.is_empty() && pool.commission.rise_after(height).is_some() {
+                        self.update_pool(validator, |pool| pool.commission.postpone(height, epoch_blocks));
+                    }
+                    continue;
+                }
                 None => Amount::ZERO,
             };
-            let due = &pool.waiting[..pool.waiting.partition_point(|cohort| cohort.epoch_end <= height)];
             if due.is_empty() && seat_power == pool.seat_power {
                 continue;
             }

@@ -42,8 +42,9 @@ pub(crate) struct Exit {
 pub(crate) enum Route {
     /// To the balance.
     Unbonding { shares: u64 },
-    /// `amount` bought `pledged` shares of the pool `to`, and `liability` shares of this pool's moved stake.
-    Moved { to: Address, amount: Amount, pledged: u64, liability: u64 },
+    /// It bought `pledged` shares of the pool `to`, and `liability` shares of this pool's moved stake. Only a slash
+    /// can take those below their first `worth`.
+    Moved { to: Address, worth: Amount, pledged: u64, liability: u64 },
 }
 
 impl Exit {

@@ -45,8 +45,8 @@ impl Draft {
             for exit in &ended {
                 match exit.route {
                     Route::Unbonding { shares } => delegation.unbonded += shares,
-                    Route::Moved { to, amount, pledged, liability } => {
-                        moves.push((to, pledged, amount.saturating_sub(pool.moved.sell(liability))));
+                    Route::Moved { to, worth, pledged, liability } => {
+                        moves.push((to, pledged, worth.saturating_sub(pool.moved.sell(liability))));
                     }
                 }
             }

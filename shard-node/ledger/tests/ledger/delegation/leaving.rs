@@ -146,3 +146,15 @@ fn one_delegation_has_a_bounded_number_of_exits() {
     advance_to(&mut chain, EPOCH + UNBONDING);
     act(&mut chain, &alice, undelegate(&from, None));
 }
+
+#[test]
+fn stake_that_moves_after_a_slash_owes_nothing_for_it() {
+    let fixture = uneven();
+    let (haven, offender, mover) = (owner(&fixture, 0), owner(&fixture, 4), fixture.user(0, 0));
+    let (mut chain, evidence) = offend(&fixture, Amount(17_777_777_777), &[(2, redelegate(&offender, &haven, None))]);
+    slashed(&mut chain, &evidence);
+    (1..6).for_each(|part| drop(act(&mut chain, &mover, redelegate(&offender, &haven, Some(Amount(part * 1_001))))));
+    let stake = held(&chain, &mover, &haven).stake;
+    chain.advance(2 * (EPOCH + UNBONDING));
+    assert_eq!(held(&chain, &mover, &haven).stake, stake);
+}

@@ -76,8 +76,11 @@ fn stake_in_a_set_that_carries_on_stays_bonded_until_the_set_changes() {
     act(&mut chain, &alice, delegate(&only, nro(900)));
     advance_to(&mut chain, EPOCH);
     act(&mut chain, &alice, undelegate(&only, None));
+    act(&mut chain, &only, commission(10_000));
     act(&mut chain, &only, Action::Unbond(nro(20_000)));
     advance_to(&mut chain, 7 * EPOCH);
+    let rate = chain.state().pool(&only.address).unwrap().commission.at(7 * EPOCH + 1);
+    assert_eq!(rate, 1_000, "a rise waits for those who cannot leave");
     assert!(chain.state().set().is_round_robin());
     assert_eq!((power(&chain, &only), held(&chain, &alice, &only).departures[0].amount), (nro(20_900), nro(900)));
     act(&mut chain, &only, Action::Stake(nro(10_000)));
