@@ -21,6 +21,7 @@ pub(crate) struct ChannelEnd {
     pub stopped_height: Option<u64>,
     pub freeze_cause: Option<String>,
     pub may_be_rollback: bool,
+    pub peer_forked: bool,
     pub votes: ChannelVotes,
     pub outgoing: Option<Allowance>,
     /// `None` under protocol version 1.
@@ -79,6 +80,7 @@ impl ChannelEnd {
             stopped_height: channel.stopped_height,
             freeze_cause: (!cause.is_empty()).then(|| printable(&format!("{cause:.300}"))),
             may_be_rollback: channel.may_be_rollback,
+            peer_forked: channel.peer_forked,
             votes: ChannelVotes {
                 pause: Amount(votes.pause),
                 pause_needed: Amount(votes.pause_needed),

@@ -116,6 +116,10 @@ fn stop(end: &ChannelEnd, peer: ShardId, is_mending: bool) -> Option<(String, St
             "shard {shard} has frozen it{since}, on shard {peer}'s word: {lie}. Either shard {shard} was rolled back \
              or impersonated, or shard {peer} is captured"
         ),
+        ChannelState::Frozen if end.peer_forked => format!(
+            "shard {shard} has frozen it{since}, on proof against shard {peer}: {lie}. Either shard {peer} was rolled \
+             back to an old copy, or it is captured"
+        ),
         ChannelState::Frozen => format!(
             "shard {shard} has frozen it{since}, on proof that shard {peer}'s validators or their keys lie: {lie}"
         ),

@@ -146,6 +146,7 @@ fn a_stop_a_rollback_or_a_realignment_is_named_and_never_laid_on_the_relayer() {
         Stuck,
         &["shard 0 was rolled back", "shard 1 is captured"],
     );
+    check(|_, one| (one.state, one.peer_forked) = (ChannelState::Frozen, true), Stuck, &["shard 0 was rolled back"]);
     check(|zero, _| progress(zero).sent = 2, Stuck, &["shard 0 was rolled back", "forged", "--peer 1 --realign`"]);
     check(|_, one| progress(one).received = 2, Stuck, &["shard 1 was rolled back", "--peer 0 --realign`"]);
     check(|zero, _| progress(zero).own_set.number = 1, Stuck, &["--peer 0 --trust-current-set`"]);

@@ -41,6 +41,7 @@ fn summary(state: &State, channel: ChannelSummary) -> pb::ChannelSummary {
         stopped_height: state.stop(peer).and_then(|stop| stop.since),
         freeze_cause: lie.map(|lie| lie.to_string()).unwrap_or_default(),
         may_be_rollback: lie.is_some_and(Lie::may_be_rollback),
+        peer_forked: matches!(lie, Some(Lie::TwoHeaders(_))),
         votes: Some(pb::ChannelVotes {
             pause: votes.pause,
             pause_needed: state.set().honest_power(),
