@@ -14,6 +14,7 @@ mod dice;
 mod disk;
 mod faults;
 mod forger;
+mod holders;
 mod judge;
 mod links;
 mod losses;

@@ -145,6 +145,10 @@ tally! {
     rewards_claimed,
     min_stake_raises,
     fee_raises,
+    /// Of accounts.
+    key_changes,
+    /// Signed by other keys than the account's first alone.
+    shared_transactions,
     /// Byzantine validators that stopped cheating, because the faulty had reached a third of a set.
     cheats_reformed,
     restarts,

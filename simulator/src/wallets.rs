@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use neurochain_keyring::Signer;
+use neurochain_ledger::State;
 use neurochain_shared::{Action, Address, Amount, Hash, Intent, Output, ShardId, Transaction};
 
 use super::agenda::Event;
@@ -30,6 +31,11 @@ impl Wallets {
         self.users[shard as usize][0].address
     }
 
+    pub fn next_nonce(&self, state: &State, sender: Address) -> u64 {
+        let last = self.waiting.get(&sender).and_then(|queue| queue.last());
+        last.map_or(0, |last| last.nonce + 1).max(state.account(&sender).nonce)
+    }
+
     pub fn waiting(&self) -> impl Iterator<Item = &Transaction> {
         self.waiting.values().flatten()
     }
@@ -49,28 +55,29 @@ impl World {
         let (outputs, source) = (outputs.collect(), self.any_shard());
         let (sender, valid_blocks) = (self.any_user(source), self.dice.pick(&[None, None, None, Some(2)]));
         self.submit(&sender, Action::Pay(outputs), valid_blocks);
+        if self.plan.restakes && self.dice.chance(10) {
+            self.change_keys(source);
+        }
     }
 
     /// Signs the sender's next transaction, sends it to some node, and returns its id.
     pub fn submit(&mut self, sender: &Signer, action: Action, valid_blocks: Option<u64>) -> Hash {
         let shard = sender.address.shard(self.genesis.network().shards);
         let state = self.judge.state(shard);
-        let queue = self.wallets.waiting.entry(sender.address).or_default();
-        let intent = sender.intent(state, action);
-        let nonce = queue.last().map_or(0, |last| last.nonce + 1).max(intent.nonce);
+        let (intent, nonce) = (sender.intent(state, action), self.wallets.next_nonce(state, sender.address));
         let last_valid_height = valid_blocks.map(|blocks| state.height() + blocks);
-        let mut transaction = sender.sign(state.network(), Intent { nonce, last_valid_height, ..intent });
-        if state.public_key(&sender.address).is_some() {
+        let mut transaction = self.sign_as_holders(Intent { nonce, last_valid_height, ..intent });
+        if self.judge.state(shard).public_key(&sender.address).is_some() {
             transaction = transaction.without_key();
         }
         let id = transaction.id();
-        queue.push(transaction.clone());
+        self.wallets.waiting.entry(sender.address).or_default().push(transaction.clone());
         self.wallets.sent.push((shard, id));
         self.post(shard, vec![transaction]);
         id
     }
 
-    fn post(&mut self, shard: ShardId, transactions: Vec<Transaction>) {
+    pub fn post(&mut self, shard: ShardId, transactions: Vec<Transaction>) {
         let id = self.any_node_of(shard);
         let delay = self.links.weather[shard as usize].delay(&mut self.dice);
         self.agenda.after(delay, Event::Input(id, Input::Transactions(transactions)));
@@ -81,10 +88,12 @@ impl World {
             let shard = queue[0].domain.shard;
             let state = self.judge.state(shard);
             queue.retain(|transaction| transaction.nonce >= state.account(&sender).nonce);
-            // Those behind one that has expired or pays too little are given up too, though a node may still hold them.
+            // Those behind one that has expired, pays too little or has lost a key are given up too, though a node may
+            // still hold them.
             let is_live = |next: &Transaction| {
                 next.last_valid_height.is_none_or(|last| last > state.height())
-                    && next.fee >= state.parameters().min_fee(&next.action)
+                    && next.fee >= state.parameters().min_fee_of(next)
+                    && state.check_signers(next).is_ok()
             };
             if queue.first().is_some_and(is_live) {
                 if self.dice.chance(30) {

@@ -5,6 +5,7 @@ mod delegation;
 mod seats;
 mod signatures;
 mod slashing;
+mod spenders;
 #[cfg(test)]
 mod tests;
 mod transfers;
@@ -107,6 +108,7 @@ impl Judge {
         self.check_slashing(committed)?;
         self.check_delegations(committed)?;
         self.tally_seats(committed);
+        self.check_spenders(committed)?;
         self.check_books(committed)
     }
 
