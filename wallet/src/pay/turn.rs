@@ -93,15 +93,23 @@ impl<'a> Turn<'a> {
         let nonces = free_nonces(self.checkpoint.nonce, self.parts(own));
         let plan = |(action, nonce)| self.plan(own, &fees, action, nonce, expiry);
         let mut intents = actions.into_iter().zip(nonces).map(plan).collect::<Result<Vec<_>, _>>()?;
+        // A sweep has its amount only now, and a higher fee lowers that.
+        if own.takes_all {
+            self.take_all(own, &mut intents[0]).await?;
+            while self.parts(own).any(|part| *part.transaction == intents[0]) {
+                intents[0].fee += Amount(1);
+                self.take_all(own, &mut intents[0]).await?;
+            }
+        }
         if count > 0 {
             // What waits at the node may be another machine's equal payment, down to the last valid height.
             let id = intents[0].id();
             if client.endpoints(shard)?.ask(|node| claimed_status(node, id)).await?.is_some() {
                 intents.iter_mut().for_each(|intent| intent.fee += Amount(1));
+                if own.takes_all {
+                    self.take_all(own, &mut intents[0]).await?;
+                }
             }
-        }
-        if own.takes_all {
-            self.take_all(own, &mut intents[0]).await?;
         }
         for transaction in self.sign(own, intents)? {
             own.add(transaction, self.checkpoint)?;
