@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use neurochain_ledger::{VerifiedDelivery, VerifiedSignature, VerifiedTransaction};
 use neurochain_shared::merkle::Leaf;
-use neurochain_shared::{Address, Hash, ShardId, Transaction, VerifiedCertificate};
+use neurochain_shared::{Address, Hash, ShardId, Signatures, Transaction, VerifiedCertificate};
 
 /// More than a full mempool holds.
 const GENERATION_SIZE: usize = 50_000;
@@ -23,7 +23,14 @@ pub(super) struct Memory {
 struct Generation {
     /// By leaf hash, not by id: another signature for the same id has to be checked again.
     signatures: HashMap<Hash, VerifiedSignature>,
-    debts: HashMap<Address, Debt>,
+    debts: HashMap<Debtor, Debt>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Debtor {
+    Sender(Address),
+    /// By its id, for its sets of signatures after the first. Anyone who has seen spare ones can make those.
+    Transaction(Hash),
 }
 
 /// Verifications that no fee has paid for, as of a nonce and a height. Only a valid signature counts,
@@ -62,21 +69,35 @@ impl Memory {
         }
     }
 
-    pub fn debt(&self, sender: &Address, nonce: u64, height: u64) -> u64 {
-        self.debt_as_of(sender, nonce, height).verifications
+    pub fn debtor(&self, transaction: &Transaction) -> Debtor {
+        let own = Debtor::Transaction(transaction.id());
+        let is_known = || self.generations.iter().any(|generation| generation.debts.contains_key(&own));
+        if is_listed(transaction) && is_known() { own } else { Debtor::Sender(transaction.sender) }
     }
 
-    pub fn add_debt(&mut self, sender: Address, nonce: u64, height: u64) {
-        let debt = self.debt_as_of(&sender, nonce, height);
-        self.generations[0].debts.insert(sender, Debt { verifications: debt.verifications + 1, ..debt });
+    pub fn debt(&self, debtor: &Debtor, nonce: u64, height: u64) -> u64 {
+        self.debt_as_of(debtor, nonce, height).verifications
+    }
+
+    pub fn add_debt(&mut self, transaction: &Transaction, nonce: u64, height: u64) {
+        let debtor = self.debtor(transaction);
+        let (debt, debts) = (self.debt_as_of(&debtor, nonce, height), &mut self.generations[0].debts);
+        debts.insert(debtor, Debt { verifications: debt.verifications + 1, ..debt });
+        if is_listed(transaction) {
+            debts.entry(Debtor::Transaction(transaction.id())).or_default();
+        }
     }
 
     /// Threads hold states of different ages, so it never goes back.
-    fn debt_as_of(&self, sender: &Address, nonce: u64, height: u64) -> Debt {
+    fn debt_as_of(&self, debtor: &Debtor, nonce: u64, height: u64) -> Debt {
         let last =
-            self.generations.iter().find_map(|generation| generation.debts.get(sender)).copied().unwrap_or_default();
+            self.generations.iter().find_map(|generation| generation.debts.get(debtor)).copied().unwrap_or_default();
         let (nonce, height) = (nonce.max(last.nonce), height.max(last.height));
         let settled = (nonce - last.nonce) + (height - last.height) * VERIFICATIONS_FORGIVEN_PER_BLOCK;
         Debt { verifications: last.verifications.saturating_sub(settled), nonce, height }
     }
+}
+
+fn is_listed(transaction: &Transaction) -> bool {
+    matches!(transaction.signatures(), Signatures::Listed(_))
 }

@@ -16,7 +16,7 @@ use neurochain_shared::{Account, Delivery, DeliveryError, ShardId, Transaction, 
 
 pub use self::error::{AdmissionError, Misconduct};
 pub use self::frame::{Timing, decode_frame};
-use self::memory::Memory;
+use self::memory::{Debtor, Memory};
 pub use self::vote::VerifiedVote;
 use crate::flow::destinations;
 use crate::message::Message;
@@ -26,6 +26,8 @@ pub const MAX_NONCES_AHEAD: u64 = 4_096;
 pub const MAX_SENDER_BYTES: usize = 32 << 20;
 /// Beyond those that its balance could pay for, a sender may have this many verified and not included.
 const SPARE_VERIFICATIONS: u64 = 64;
+/// One transaction of a shared account is verified under this many more sets of signatures at a time.
+const SPARE_SIGNATURE_SETS: u64 = 4;
 
 /// Clones share one memory of what has been verified.
 #[derive(Clone, Default)]
@@ -60,14 +62,17 @@ impl Ingress {
         if let known @ Some(_) = self.signature(transaction) {
             return Ok(state.verify_transaction(transaction, known)?);
         }
-        let (sender, height) = (transaction.sender, state.height());
+        let (debtor, height) = (self.memory().debtor(transaction), state.height());
         let affordable = account.balance.0 / state.parameters().fee_base.0;
-        if self.memory().debt(&sender, account.nonce, height) >= affordable.min(MAX_NONCES_AHEAD) + SPARE_VERIFICATIONS
-        {
+        let allowed = match debtor {
+            Debtor::Sender(_) => affordable.min(MAX_NONCES_AHEAD) + SPARE_VERIFICATIONS,
+            Debtor::Transaction(_) => SPARE_SIGNATURE_SETS,
+        };
+        if self.memory().debt(&debtor, account.nonce, height) >= allowed {
             return Err(AdmissionError::SenderRests);
         }
         let verified = self.verify_transaction(state, transaction)?;
-        self.memory().add_debt(sender, account.nonce, height);
+        self.memory().add_debt(transaction, account.nonce, height);
         Ok(verified)
     }
 

@@ -198,6 +198,29 @@ fn a_change_of_key_clears_out_all_that_the_old_key_signed() {
     assert!(included.eq([&change, &renewed[0], &renewed[1]]));
 }
 
+#[test]
+fn a_stranger_who_picks_among_spare_signatures_holds_up_no_other_transaction() {
+    use neurochain_testkit::fixture::{key, sign_together};
+
+    let fixture = Fixture::builder().simulated().build();
+    let (mut chain, account, network) = (fixture.chain(0), fixture.user(0, 0), fixture.network());
+    let keys: Vec<_> = (0..8).map(|index| key(&format!("officer {index}"))).collect();
+    // So poor that its allowance is below the number of choices.
+    let rest = Output::new(fixture.user(0, 1).address, STARTING_BALANCE - Amount(100_000));
+    for action in [Action::Pay(vec![rest]), account.set_keys(&network, 1, &keys)] {
+        chain.include(&[account.act(chain.state(), action)]).unwrap();
+    }
+    let payment = account.intent(chain.state(), Action::Pay(vec![Output::new(account.address, Amount(1))]));
+    let ingress = neurochain_node::ingress::Ingress::default();
+    let admits = |nonce, choice: u32| {
+        let chosen: Vec<_> = (0..8).filter(|bit| choice >> bit & 1 == 1).map(|bit| keys[bit].clone()).collect();
+        let signed = sign_together(&network, Intent { nonce, fee: Amount(9_000), ..payment.clone() }, &chosen);
+        ingress.admit_transaction(chain.state(), &signed).is_ok()
+    };
+    assert_eq!((1..256).filter(|choice| admits(2, *choice)).count(), 5);
+    assert!(admits(2, 1) && admits(3, 1));
+}
+
 /// From shard 1, with one, two and three packets.
 fn deliveries(shard: &Shard) -> [Delivery; 3] {
     let (mut source, sender) = (shard.fixture.chain(1), shard.fixture.user(1, 0));
