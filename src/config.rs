@@ -95,6 +95,7 @@ impl Home {
             handshake_rate_limit: self.handshake_rate_limit,
             genesis: None,
             tls: None,
+            check: None,
         };
         Config::load(&self.home, flags, &Environment::of_process())
     }

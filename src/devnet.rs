@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use neurochain_devnet::control::{self, Order};
 use neurochain_devnet::{ALL, Devnet, Layout, Plan, Program, Role, STARTING_BALANCE};
-use neurochain_node::config::{ChainRules, Environment};
+use neurochain_node::config::{ChainRules, Environment, Settings};
 use neurochain_shared::Parameters;
 use serde_json::json;
 
@@ -66,6 +66,9 @@ struct Shape {
     /// Observers per shard [default: 0]
     #[arg(long, value_name = "N")]
     observers: Option<usize>,
+    /// Have each validator check deliveries against a node of their source
+    #[arg(long)]
+    checked: bool,
 }
 
 #[derive(clap::Args)]
@@ -97,7 +100,8 @@ impl Shape {
         let rules = ChainRules::read(&Environment::of_process())?;
         let plan = Plan::new(self.shards.or(rules.shards).unwrap_or(SHARDS), self.validators.unwrap_or(VALIDATORS));
         let parameters = Parameters { unbonding_blocks: UNBONDING_BLOCKS, ..plan.parameters };
-        Ok(Plan { observers: self.observers.unwrap_or(0), parameters: rules.applied_to(parameters), ..plan })
+        let (observers, parameters) = (self.observers.unwrap_or(0), rules.applied_to(parameters));
+        Ok(Plan { observers, checked: self.checked, parameters, ..plan })
     }
 
     /// A devnet's shape and rules are fixed when it is made, so asking for others is an error.
@@ -114,6 +118,12 @@ impl Shape {
                     format!("the devnet in {dir} was made with --{flag} {has}, not {asked}: use a new folder");
                 return Err(Usage(problem).into());
             }
+        }
+        if let Some(first) = layout.nodes.first().filter(|_| self.checked)
+            && Settings::read(&first.home)?.check.is_none()
+        {
+            let dir = layout.dir().display();
+            return Err(Usage(format!("the devnet in {dir} was made without --checked: use a new folder")).into());
         }
         let rules = ChainRules::read(&Environment::of_process())?;
         Ok(ChainRules { shards: self.shards.or(rules.shards), ..rules }.check(&layout.network_file()?.genesis)?)

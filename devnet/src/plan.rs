@@ -5,7 +5,7 @@ use std::net::UdpSocket;
 use std::path::Path;
 
 use neurochain_files::{FileError, NetworkFile, ShardEndpoints, write_genesis, write_key};
-use neurochain_node::config::{KEYS_DIR, Settings};
+use neurochain_node::config::{Check, KEYS_DIR, Settings};
 use neurochain_shared::limits::MAX_SHARDS;
 use neurochain_shared::{
     Address, Amount, Genesis, GenesisAccount, GenesisError, GenesisProtocol, GenesisSpec, GenesisValidator, Parameters,
@@ -31,6 +31,8 @@ pub struct Plan {
     pub shards: u32,
     pub validators: usize,
     pub observers: usize,
+    /// Each validator checks every other shard, against the validator of the same number there.
+    pub checked: bool,
     /// Funded accounts with key files.
     pub accounts: usize,
     /// The stakes of each shard's first validators. The others have 20,000 NRO.
@@ -59,6 +61,7 @@ impl Plan {
             shards,
             validators,
             observers: 0,
+            checked: false,
             accounts: 2,
             stakes: Vec::new(),
             parameters: Parameters { epoch_blocks: 100, ..Parameters::default() },
@@ -183,6 +186,14 @@ impl Plan {
         })
     }
 
+    fn checks(&self, node: &NodeEntry, all: &[NewNode]) -> Option<Vec<Check>> {
+        let per_shard = self.validators + self.observers;
+        let number = all.iter().position(|other| other.entry.name == node.name)? % per_shard;
+        let others = all.iter().skip(number).step_by(per_shard).filter(|other| other.entry.shard != node.shard);
+        let checks = others.map(|other| Check { shard: other.entry.shard, grpc: other.entry.grpc.clone() });
+        (self.checked && node.role == Role::Validator).then(|| checks.collect())
+    }
+
     fn write_home(&self, dir: &Path, node: &NewNode, all: &[NewNode]) -> Result<NodeEntry, FileError> {
         let NodeEntry { home, owner_key, log, .. } = &node.entry;
         let entry = NodeEntry {
@@ -209,6 +220,7 @@ impl Plan {
             peers: Some(peers.collect()),
             grpc_listen: Some(node.ports.grpc),
             http_listen: Some(node.ports.http),
+            check: self.checks(&entry, all),
             ..self.settings.clone()
         };
         settings.write(&entry.home)?;

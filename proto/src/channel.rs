@@ -55,6 +55,14 @@ pub fn connect(url: &str) -> Result<Channel, EndpointError> {
     Ok(Channel { transport: endpoint.connect_lazy(), prefix, has_answered: Arc::default() })
 }
 
+/// Whether the URL has a form that [`connect`] can use.
+pub fn check_url(url: &str) -> Result<(), EndpointError> {
+    if !url.starts_with("http://") && !url.starts_with("https://") {
+        return Err(EndpointError("it does not start with http:// or https://".into()));
+    }
+    parse_url(url).map(drop)
+}
+
 /// Refuses each part that a call would not use.
 fn parse_url(url: &str) -> Result<Uri, EndpointError> {
     let uri = url.parse::<Uri>().map_err(|cause| EndpointError(cause.to_string()))?;

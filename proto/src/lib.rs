@@ -13,4 +13,4 @@ pub const FILE_DESCRIPTOR_SET: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "
 mod channel;
 
 #[cfg(feature = "grpc")]
-pub use channel::{Channel, EndpointError, connect, describe};
+pub use channel::{Channel, EndpointError, check_url, connect, describe};

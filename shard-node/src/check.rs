@@ -1,7 +1,7 @@
 //! The check: a validator votes for a delivery only once its operator's own node of the source has executed the
 //! delivery's headers. These are the questions to that checking node, and its answers.
 
-use neurochain_shared::{CertifiedHeader, Delivery, Hash, Header, ShardId};
+use neurochain_shared::{CertifiedHeader, Delivery, Hash, Header, NodeStatus, ShardId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct HeaderId {
@@ -37,7 +37,7 @@ pub struct Answer {
     /// The last block that the checking node has executed.
     pub height: u64,
     /// What it says is wrong with itself.
-    pub trouble: Option<String>,
+    pub trouble: Option<(NodeStatus, String)>,
     /// It leaves out the heights of which it has no header.
     pub findings: Vec<(HeaderId, Finding)>,
 }
@@ -47,6 +47,13 @@ pub enum Finding {
     Executed,
     /// It has executed another header at that height. Here it is, unless its certificate is pruned.
     Other(Option<Box<CertifiedHeader>>),
+}
+
+impl Finding {
+    /// `ours` is what the checking node has at that height.
+    pub fn of(id: HeaderId, ours: CertifiedHeader) -> Self {
+        if ours.header.hash() == id.hash { Self::Executed } else { Self::Other(Some(Box::new(ours))) }
+    }
 }
 
 /// Why there is no answer.
@@ -63,11 +70,7 @@ pub enum Fault {
 impl Question {
     /// The answer of a healthy node at `height`, which has `executed` these headers.
     pub fn answer(&self, height: u64, executed: impl Fn(u64) -> Option<CertifiedHeader>) -> Answer {
-        let find = |id: &HeaderId| {
-            let ours = executed(id.height)?;
-            let is_same = ours.header.hash() == id.hash;
-            Some((*id, if is_same { Finding::Executed } else { Finding::Other(Some(Box::new(ours))) }))
-        };
+        let find = |id: &HeaderId| Some((*id, Finding::of(*id, executed(id.height)?)));
         Answer { height, trouble: None, findings: self.headers.iter().filter_map(find).collect() }
     }
 }

@@ -1,8 +1,9 @@
 //! How the node is doing and, if not well, why and what mends it.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use neurochain_shared::{Address, NodeStatus, ProtocolVersion};
+use neurochain_shared::{Address, NodeStatus, ProtocolVersion, ShardId};
 
 use crate::check::CheckHealth;
 use crate::ingress::Crowding;
@@ -33,6 +34,8 @@ pub struct Health {
     pub clock: Option<String>,
     /// One for each source that it checks.
     pub checks: Vec<CheckHealth>,
+    /// The sources with a delivery in its mempool that the check, its own or its peers', has not cleared.
+    pub awaiting_check: BTreeSet<ShardId>,
     pub mempool_transactions: usize,
     pub mempool_bytes: usize,
     pub crowding: Crowding,
@@ -114,6 +117,7 @@ mod tests {
             is_signing: true,
             clock: None,
             checks: Vec::new(),
+            awaiting_check: BTreeSet::new(),
             mempool_transactions: 0,
             mempool_bytes: 0,
             crowding: Crowding::None,

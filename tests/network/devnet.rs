@@ -4,6 +4,7 @@ use std::net::TcpListener;
 use std::path::Path;
 use std::process::Stdio;
 
+use neurochain_node::config::{Check, Settings};
 use neurochain_testkit::devnet::Layout;
 use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 use serde_json::Value;
@@ -45,6 +46,21 @@ async fn pids(dir: &Path) -> Vec<Pid> {
         .iter()
         .filter_map(|process| Pid::from_raw(process["pid"].as_u64()? as i32))
         .collect()
+}
+
+#[tokio::test]
+async fn a_checked_devnet_pairs_each_validator_with_one_of_every_other_shard() {
+    let (checked, plain) = (scratch(), scratch());
+    let shape = ["init", "--shards", "3", "--validators", "2", "--observers", "1", "--checked"];
+    run(&mut devnet(checked.path(), &shape)).await.ok();
+    let layout = Layout::read(checked.path()).unwrap();
+    let checks = |name| Settings::read(&layout.node(name).unwrap().home).unwrap().check;
+    let check = |shard| Check { shard, grpc: layout.node(&format!("shard-{shard}-node-1")).unwrap().grpc.clone() };
+    assert_eq!((checks("shard-1-node-1"), checks("shard-1-observer-0")), (Some(vec![check(0), check(2)]), None));
+
+    run(&mut devnet(plain.path(), &["init"])).await.ok();
+    let refused = run(&mut devnet(plain.path(), &["up", "--checked"])).await;
+    assert!(refused.stderr.contains("made without --checked"), "{}", refused.stderr);
 }
 
 #[tokio::test]

@@ -5,6 +5,7 @@ pub mod harness;
 mod bad_deliveries;
 mod bad_payments;
 mod bench;
+mod captured;
 mod ceremony;
 mod crashes;
 mod delegation;

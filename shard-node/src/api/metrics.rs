@@ -11,6 +11,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
+use crate::check::CheckState;
 use crate::health::Health;
 
 type Labels = Vec<(&'static str, String)>;
@@ -90,6 +91,7 @@ impl Metrics {
         stop_gauges(&mut registry, state);
         limit_gauges(&mut registry, state, "channel", "to", State::outgoing_allowance);
         limit_gauges(&mut registry, state, "channel_incoming", "from", State::incoming_allowance);
+        check_metrics(&mut registry, health, state);
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &registry).expect("writing to memory cannot fail");
         text
@@ -140,6 +142,23 @@ fn node_gauges(registry: &mut Registry, health: &Health, state: &State, min_vali
         .iter()
         .map(|status| (vec![("status", status.to_string())], (*status == health.condition.status()).into()));
     labelled(registry, "status", "1 for the status that /health gives", statuses);
+}
+
+fn check_metrics(registry: &mut Registry, health: &Health, state: &State) {
+    let peer = |source: ShardId| ("peer", source.to_string());
+    let states = health.checks.iter().flat_map(|check| {
+        CheckState::ALL.map(|it| (vec![peer(check.source), ("state", it.as_str().into())], (it == check.state).into()))
+    });
+    labelled(registry, "check_state", "1 for the state of a check that /health gives", states);
+    let heights = health.checks.iter().map(|check| (vec![peer(check.source)], check.height));
+    labelled(registry, "check_height", "The height of the checking node when it last answered", heights);
+    let disagreements = Family::<Labels, Counter>::default();
+    for check in &health.checks {
+        disagreements.get_or_create(&vec![peer(check.source)]).inc_by(check.disagreements);
+    }
+    registry.register("check_disagreements", "Certified headers that the checking node contradicts", disagreements);
+    let awaiting = state.counterparties().map(|it| (vec![peer(it)], health.awaiting_check.contains(&it).into()));
+    labelled(registry, "channel_awaiting_check", "1 while a delivery from the peer waits for the check", awaiting);
 }
 
 fn validator_gauges(registry: &mut Registry, state: &State) {

@@ -14,7 +14,7 @@ use serde::de::IgnoredAny;
 use serde::{Serialize, Serializer};
 use toml::Spanned;
 
-use super::{CONFIG_FILE, ChainRules, Config, ConfigError, Environment, KEYS_DIR, RESTARTS_DIR, Settings, Tls};
+use super::{CONFIG_FILE, ChainRules, Check, Config, ConfigError, Environment, KEYS_DIR, RESTARTS_DIR, Settings, Tls};
 use crate::store::DEFAULT_STATE_CACHE_MIB;
 
 const GENESIS_FILE: &str = "genesis.json";
@@ -61,10 +61,12 @@ impl Config {
         }
         ChainRules::read(environment)?.check(&genesis)?;
         let shard_id = layers.number("shard_id", flags.shard_id, file.shard_id)?;
+        let shards = genesis.spec().shards;
+        let shard = shard_within(shard_id, shards)?;
         let milliseconds = |wait: u32| Duration::from_millis(wait.into());
         let config = Self {
             home: home.into(),
-            shard: shard_within(shard_id, genesis.spec().shards)?,
+            shard,
             genesis,
             observer: layers.pick("observer", flags.observer, file.observer).or(false),
             block_wait: milliseconds(layers.number("block_ms", flags.block_ms, file.block_ms)?.or(BLOCK_MS)),
@@ -98,6 +100,9 @@ impl Config {
                 .number("handshake_rate_limit", flags.handshake_rate_limit, file.handshake_rate_limit)?
                 .or(HANDSHAKE_RATE_LIMIT),
             tls: layers.pick("tls", flags.tls, file.tls).optional().map(|files| Tls::read(home, &files)).transpose()?,
+            checks: (layers.pick("check", flags.check, file.check))
+                .checked(|checks| of_other_shards(checks, shard, shards))?
+                .or(Vec::new()),
             keys: read_keys(&home.join(KEYS_DIR))?,
         };
         layers.check_apart(config.grpc_listen, config.http_listen)?;
@@ -112,6 +117,21 @@ fn shard_within(shard_id: Picked<ShardId>, shards: u32) -> Result<ShardId, Confi
         None if shards == 1 => Ok(0),
         None => Err(ConfigError::NoShardId(shards)),
     }
+}
+
+fn of_other_shards(checks: &[Check], here: ShardId, shards: u32) -> Result<(), String> {
+    for (place, Check { shard, grpc }) in checks.iter().enumerate() {
+        if *shard >= shards {
+            return Err(format!("names shard {shard}, but the genesis has shards 0 to {}", shards - 1));
+        } else if *shard == here {
+            return Err(format!("names shard {shard}, which is this node's own: name a shard that sends to it"));
+        } else if checks[..place].iter().any(|earlier| earlier.shard == *shard) {
+            return Err(format!("names shard {shard} twice, and a shard has one checking node"));
+        }
+        let unusable = |cause| format!("of shard {shard} needs a grpc URL like \"http://127.0.0.1:26711\": {cause}");
+        neurochain_proto::check_url(grpc).map_err(unusable)?;
+    }
+    Ok(())
 }
 
 fn at_least_one(count: &u64) -> Result<(), String> {

@@ -16,7 +16,7 @@ use neurochain_shared::{Genesis, SecretKey, ShardId};
 
 pub use environment::{ChainRules, Environment};
 pub use load::{InForce, Origin};
-pub use settings::{Settings, TlsFiles};
+pub use settings::{Check, Settings, TlsFiles};
 pub use tls::Tls;
 
 pub const CONFIG_FILE: &str = "config.toml";
@@ -60,6 +60,8 @@ pub struct Config {
     pub handshake_rate_limit: u32,
     /// If set, gRPC and HTTP are served over TLS only.
     pub tls: Option<Tls>,
+    /// At most one for each other shard.
+    pub checks: Vec<Check>,
 }
 
 #[derive(Debug, thiserror::Error)]

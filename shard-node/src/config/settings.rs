@@ -31,6 +31,16 @@ pub struct Settings {
     pub api_rate_limit: Option<u32>,
     pub handshake_rate_limit: Option<u32>,
     pub tls: Option<TlsFiles>,
+    pub check: Option<Vec<Check>>,
+}
+
+/// The operator's own node of another shard, against which that shard's deliveries are checked.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Check {
+    pub shard: ShardId,
+    /// An `http://` or `https://` URL.
+    pub grpc: String,
 }
 
 /// PEM files, relative to the home.

@@ -113,6 +113,33 @@ fn an_unknown_key_or_impossible_value_fails_by_name_and_line() {
 }
 
 #[test]
+fn a_check_names_another_shard_once_and_a_url() {
+    let home = home(3, "");
+    let table = |shard: u32, grpc: &str| format!("[[check]]\r\nshard = {shard}\r\ngrpc = \"{grpc}\"\r\n");
+    let load = |tables: &str| {
+        fs::write(home.path().join(CONFIG_FILE), format!("\u{feff}shard_id = 0\r\n{tables}")).unwrap();
+        load(&home, &[])
+    };
+    let good = table(1, "http://127.0.0.1:1");
+    assert_eq!(load(&(good.clone() + &table(2, "https://a.example.org/2"))).unwrap().checks.len(), 2);
+    for (mistake, cause) in [
+        (table(0, "http://127.0.0.1:1"), "this node's own"),
+        (table(3, "http://127.0.0.1:1"), "shards 0 to 2"),
+        (good.repeat(2), "shard 1 twice"),
+        (table(1, "127.0.0.1:1"), "does not start with http://"),
+        (table(1, "http://127.0.0.1:99999"), "its port"),
+        (table(1, "http://"), "needs a grpc URL"),
+        (good.replace("grpc", "url"), "unknown field `url`"),
+        (good.replace("shard = 1", ""), "missing field `shard`"),
+        (good.replace("[[check]]", "[check]"), "expected a sequence"),
+        (good.clone() + "block_ms = 5", "unknown field `block_ms`"),
+    ] {
+        let error = load(&mistake).unwrap_err();
+        assert!(error.starts_with("config.toml: line ") && error.contains(cause), "{error}");
+    }
+}
+
+#[test]
 fn a_variable_that_is_no_number_fails_by_name() {
     let error = load(&home(1, ""), &[("NEUROCHAIN_BLOCK_MS", "2s")]).unwrap_err();
     assert!(error.starts_with("NEUROCHAIN_BLOCK_MS=\"2s\" is not a whole number"), "{error}");

@@ -46,6 +46,7 @@ impl Diagnosis<'_> {
             is_signing: self.guard.is_signing(state),
             clock: self.skew().or_else(|| self.future_tip()),
             checks: self.checks.health(self.now.elapsed),
+            awaiting_check: self.mempool.deliveries.uncleared().map(|delivery| delivery.source).collect(),
             mempool_transactions: transactions.count(),
             mempool_bytes: transactions.bytes(),
             crowding: transactions.crowding(),

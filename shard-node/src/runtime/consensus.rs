@@ -6,6 +6,8 @@ use std::time::{Duration, Instant, SystemTime};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
+use super::checking::CheckingNodes;
+use crate::check::CheckHealth;
 use crate::clock::Now;
 use crate::handle::{Job, Queues, Request};
 use crate::health::{Condition, Health};
@@ -33,6 +35,7 @@ pub(super) struct Thread {
     pub replica: Replica,
     pub clock: Clock,
     pub queues: Queues,
+    pub checking: CheckingNodes,
     pub effects: SyncSender<Effects>,
     pub health: watch::Sender<(Health, Instant)>,
     /// Closes when the node is to stop.
@@ -52,7 +55,8 @@ impl Thread {
                     serve(&mut self.replica, job, self.clock.now());
                 }
             }
-            let effects = self.replica.advance(self.clock.now());
+            let mut effects = self.replica.advance(self.clock.now());
+            effects.questions.drain(..).for_each(|question| self.checking.ask(question));
             if !effects.is_empty() && self.effects.send(effects).is_err() {
                 return;
             }
@@ -85,6 +89,13 @@ impl Thread {
             (health.condition.status() != before.condition.status(), before.sync_target.is_some());
         if let Some(fault) = health.clock.as_ref().filter(|_| before.clock.is_none()) {
             tracing::warn!("{fault}");
+        }
+        let changed = health.checks.iter().zip(&before.checks).filter(|(check, old)| check.state != old.state);
+        for (CheckHealth { source, state, reason, .. }, _) in changed {
+            match reason {
+                Some(reason) => tracing::warn!("check of shard {source}: {}: {reason}", state.as_str()),
+                None => tracing::info!("check of shard {source}: ok"),
+            }
         }
         match &health.condition {
             Condition::Syncing(progress) if health.sync_target.is_some() => {

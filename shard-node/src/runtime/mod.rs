@@ -5,6 +5,7 @@
 //!                                            '-> archive -> what clients are told
 //! ```
 
+mod checking;
 mod consensus;
 mod disk;
 #[cfg(feature = "fault-injection")]
@@ -18,9 +19,12 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use neurochain_ledger::State;
+use neurochain_proto::EndpointError;
+use neurochain_shared::ShardId;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
+use self::checking::CheckingNodes;
 use self::consensus::Clock;
 use self::peers::PeerHandler;
 use crate::api::{self, Backend, Metrics};
@@ -46,6 +50,8 @@ pub enum NodeError {
     File(#[from] neurochain_files::FileError),
     #[error(transparent)]
     Restart(#[from] RestartRefusal),
+    #[error("the checking node of shard {0} cannot be used: {1}")]
+    CheckingNode(ShardId, EndpointError),
     #[error("the node stopped on a fault of its own: {0}")]
     Panicked(#[from] tokio::task::JoinError),
 }
@@ -81,6 +87,7 @@ pub async fn run(
     let (clock, ingress) = (Clock::start(), Ingress::default());
     let replica = Replica::new(settings, recovered, ingress.clone(), clock.now());
     let (inbox, queues) = Inbox::new();
+    let checking = CheckingNodes::connect(&config, inbox.clone())?;
     let (view_sender, view) = watch::channel(archive.view());
     let (health_sender, health) = watch::channel((replica.health(), Instant::now()));
     let (damage_sender, mut damage) = mpsc::channel(1);
@@ -118,7 +125,8 @@ pub async fn run(
     let (stop, stopped) = watch::channel(());
     let (effects_sender, effects) = std::sync::mpsc::sync_channel(disk::QUEUED_EFFECTS);
     let (decided_sender, decided) = std::sync::mpsc::sync_channel(disk::QUEUED_BLOCKS);
-    let thread = consensus::Thread { replica, clock, queues, effects: effects_sender, health: health_sender, stopped };
+    let thread =
+        consensus::Thread { replica, clock, queues, checking, effects: effects_sender, health: health_sender, stopped };
     threads.spawn_blocking(move || {
         thread.run();
         Ok(())
@@ -166,7 +174,7 @@ fn replica_settings(config: &Config, lost_record: Option<u64>) -> Settings {
         #[cfg(not(feature = "fault-injection"))]
         newest_version: neurochain_shared::ProtocolVersion::NEWEST,
         lost_record,
-        checked: Vec::new(),
+        checked: config.checks.iter().map(|check| check.shard).collect(),
     }
 }
 

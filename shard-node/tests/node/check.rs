@@ -1,10 +1,12 @@
 //! A validator of shard 0 that checks shard 1, and one among peers that do.
 
 use neurochain_ledger::{BlockBuilder, Reception};
-use neurochain_node::check::{CheckState, Fault, HeaderId};
+use neurochain_node::check::{Answer, CheckState, Fault, HeaderId};
 use neurochain_node::replica::Settings;
 use neurochain_shared::merkle::Hashed;
-use neurochain_shared::{Block, CertifiedHeader, Delivery, Hash, Header, Lie, OutboxProof, SetChange, ValidatorSet};
+use neurochain_shared::{
+    Block, CertifiedHeader, Delivery, Hash, Header, Lie, NodeStatus, OutboxProof, SetChange, ValidatorSet,
+};
 use neurochain_testkit::fixture::{Chain, certify};
 
 use crate::rig::*;
@@ -277,4 +279,9 @@ fn health_says_what_is_wrong_with_the_checking_node() {
     assert_eq!(state_of(&node), CheckState::Behind);
     source.answer(&mut node);
     assert_eq!(state_of(&node), CheckState::Ok);
+    for (status, state) in [(NodeStatus::Syncing, CheckState::Behind), (NodeStatus::Diverged, CheckState::Disagrees)] {
+        node.wait(secs(1));
+        node.answer(|_| Ok(Answer { height: 1, trouble: Some((status.clone(), "why".into())), findings: vec![] }));
+        assert_eq!(state_of(&node), state);
+    }
 }

@@ -83,7 +83,7 @@ impl Ancestors {
 /// One page of the headers below `child`, newest first and none below `lowest`. `None` if the node lacks any.
 async fn ancestors(node: &Node, child: &Header, lowest: u64) -> Result<Option<Vec<Header>>, Fault> {
     let first_height = lowest.max(child.height.saturating_sub(HEADERS_PER_PAGE as u64));
-    let request = pb::GetHeadersRequest { first_height, last_height: child.height - 1 };
+    let request = pb::GetHeadersRequest { first_height, last_height: child.height - 1, certify: false };
     let page = answer(node.grpc().get_headers(request)).await?.headers;
     let page: Vec<Header> = page.iter().map(|header| decode(header)).collect::<Result<_, _>>()?;
     check_descent(child, &page)?;

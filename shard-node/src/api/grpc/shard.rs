@@ -93,11 +93,16 @@ impl pb::shard_server::Shard for Service {
     }
 
     async fn get_headers(&self, request: Request<pb::GetHeadersRequest>) -> Answer<pb::GetHeadersResponse> {
-        let pb::GetHeadersRequest { first_height, last_height } = request.into_inner();
+        let pb::GetHeadersRequest { first_height, last_height, certify } = request.into_inner();
         let page = move |history: &History, view: &View| {
-            Ok(history.headers(view, first_height..=last_height, HEADERS_PER_PAGE)?.iter().map(encode).collect())
+            let headers = history.headers(view, first_height..=last_height, HEADERS_PER_PAGE)?;
+            let certified = if certify && !headers.is_empty() { history.certified_header(last_height)? } else { None };
+            Ok(pb::GetHeadersResponse {
+                headers: headers.iter().map(encode).collect(),
+                certified_header: certified.as_ref().map(encode).unwrap_or_default(),
+            })
         };
-        Ok(Response::new(pb::GetHeadersResponse { headers: self.backend.read(&self.backend.view(), page).await? }))
+        Ok(Response::new(self.backend.read(&self.backend.view(), page).await?))
     }
 
     async fn get_account(&self, request: Request<pb::GetAccountRequest>) -> Answer<pb::GetAccountResponse> {

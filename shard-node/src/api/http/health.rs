@@ -8,6 +8,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::answer::Node;
+use crate::check::CheckHealth;
 use crate::health::Condition;
 
 #[derive(Serialize, ToSchema)]
@@ -56,6 +57,31 @@ pub struct Health {
     /// What is amiss with the time, also if that does no harm.
     #[serde(skip_serializing_if = "Option::is_none")]
     clock: Option<String>,
+    /// One for each `[[check]]` of its settings. None of them changes the status.
+    checks: Vec<Check>,
+    /// The shards with a delivery that waits for the check, this node's or other validators'.
+    awaiting_check: Vec<u32>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Check {
+    /// The source that is checked.
+    shard: u32,
+    /// `ok`, `starting`, `unreachable`, `wrong_shard`, `wrong_network`, `behind` or `disagrees`.
+    state: &'static str,
+    /// What is wrong, unless the state is `ok`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
+    /// The checking node's, when it last answered.
+    height: u64,
+    /// The certified headers that the checking node has contradicted since this node's start.
+    disagreements: u64,
+}
+
+impl From<CheckHealth> for Check {
+    fn from(CheckHealth { source, state, reason, height, disagreements }: CheckHealth) -> Self {
+        Self { shard: source, state: state.as_str(), reason, height, disagreements }
+    }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -109,6 +135,8 @@ pub async fn health(State(backend): Node) -> (StatusCode, Json<Health>) {
         not_signing: health.not_signing,
         signing: health.is_signing,
         clock: health.clock,
+        checks: health.checks.into_iter().map(Check::from).collect(),
+        awaiting_check: health.awaiting_check.into_iter().collect(),
     };
     (status, Json(body))
 }

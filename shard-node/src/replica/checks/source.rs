@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
-use neurochain_shared::{Hash, ShardId};
+use neurochain_shared::{Hash, NodeStatus, ShardId};
 
 use super::REMEMBERED_HEADERS;
 use crate::check::{Answer, CheckHealth, CheckState, Fault, Finding, HeaderId, Question};
@@ -28,7 +28,7 @@ pub(super) struct Source {
     due: Duration,
     wait: Duration,
     height: Option<u64>,
-    trouble: Option<String>,
+    trouble: Option<(NodeStatus, String)>,
     fault: Option<Fault>,
     /// The height of the last finding, if that was another header.
     disputed: Option<u64>,
@@ -125,8 +125,10 @@ impl Source {
             );
             return Some((CheckState::Disagrees, reason));
         }
-        if let Some(trouble) = &self.trouble {
-            return Some((CheckState::Behind, format!("its checking node is {trouble}")));
+        if let Some((status, reason)) = &self.trouble {
+            // That is how a certified block which breaks the rules looks to a node that runs it.
+            let state = if *status == NodeStatus::Diverged { CheckState::Disagrees } else { CheckState::Behind };
+            return Some((state, format!("its checking node is {status}: {reason}")));
         }
         let (late, _) = self.sought.iter().find(|(_, since)| now > **since + BEHIND_AFTER)?;
         let cause = if late.height > height { "is behind" } else { "began from a later snapshot" };
