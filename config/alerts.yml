@@ -127,6 +127,24 @@ groups:
         annotations:
           summary: "Shard {{ $labels.shard }} has fewer validators than min_validators."
 
+  - name: neurochain-checks
+    rules:
+      # The count also catches a disagreement that a true header has followed between two scrapes.
+      - alert: NeurochainCheckDisagrees
+        expr: >-
+          sum without (state) (neurochain_check_state{state="disagrees"}) == 1
+          or increase(neurochain_check_disagreements_total[15m]) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "Shard {{ $labels.peer }} has certified what the checking node of {{ $labels.instance }} did not execute. Pause the channel, and follow docs/captured-shard.md."
+
+      - alert: NeurochainCheckFailing
+        expr: sum without (state) (neurochain_check_state{state!~"ok|disagrees"}) > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot check the deliveries of shard {{ $labels.peer }}, and holds back its vote for them. Its /health says why."
+
   - name: neurochain-channels
     rules:
       - alert: NeurochainTransfersRefunded

@@ -76,3 +76,21 @@ tests:
           - { labels: '{alertname="NeurochainChannelPauseVoted"}', value: 1 }
           - { labels: '{alertname="NeurochainIncomingLimitNearlyUsed"}', value: 1 }
           - { labels: '{alertname="NeurochainChannelLimitNearlyUsed"}', value: 1 }
+
+  - name: checks that are well, down for changing reasons, and contradicted
+    interval: 1m
+    input_series:
+      - { series: 'neurochain_check_state{shard="0", instance="a", peer="1", state="ok"}', values: 1+0x10 }
+      - { series: 'neurochain_check_state{shard="0", instance="a", peer="1", state="behind"}', values: 0+0x10 }
+      - { series: 'neurochain_check_disagreements_total{shard="0", instance="a", peer="1"}', values: 3+0x10 }
+      - { series: 'neurochain_check_state{shard="0", instance="a", peer="2", state="unreachable"}', values: 1+0x9 0 }
+      - { series: 'neurochain_check_state{shard="0", instance="a", peer="2", state="behind"}', values: 0+0x9 1 }
+      - { series: 'neurochain_check_state{shard="0", instance="a", peer="3", state="disagrees"}', values: 1+0x10 }
+      - { series: 'neurochain_check_disagreements_total{shard="0", instance="a", peer="4"}', values: 0+0x5 1+0x4 }
+    promql_expr_test:
+      - expr: count by (alertname, peer) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples:
+          - { labels: '{alertname="NeurochainCheckFailing", peer="2"}', value: 1 }
+          - { labels: '{alertname="NeurochainCheckDisagrees", peer="3"}', value: 1 }
+          - { labels: '{alertname="NeurochainCheckDisagrees", peer="4"}', value: 1 }

@@ -13,7 +13,7 @@ fn metric_names(text: &str) -> BTreeSet<&str> {
 
 #[tokio::test]
 async fn every_metric_and_status_that_an_alert_names_is_served() {
-    let network = Network::launch(Plan::new(2, 1).pace(50, 200)).await;
+    let network = Network::launch(Plan { checked: true, ..Plan::new(2, 1).pace(50, 200) }).await;
     let mut samples = String::new();
     for name in ["shard-0-node-0", "relayer"] {
         let text = network.try_get(name, "/metrics").await.unwrap().text;
