@@ -22,6 +22,8 @@ pub struct ShardSample {
     pub block_age_ms: Option<u64>,
     pub loads: BTreeMap<ShardId, ChannelLoad>,
     pub ends: BTreeMap<ShardId, ChannelEnd>,
+    /// The sources whose deliveries have arrived, and wait for the validators' check.
+    pub awaiting_check: Vec<ShardId>,
     pub positions: BTreeMap<ShardId, Position>,
     pub restarts: Option<LastRestarts>,
 }
@@ -232,7 +234,21 @@ fn judge(
     if !is_long_enough(watched_for, source.blocks_decided().min(destination.blocks_decided())) {
         return (ChannelStatus::Waiting, None);
     }
-    let cause = match destination.last.positions.get(&from).is_some_and(|position| position.received > now) {
+    let has_arrived = destination.last.positions.get(&from).is_some_and(|position| position.received > now);
+    let (sender, receiver) = if has_arrived { (to, source) } else { (from, destination) };
+    if receiver.last.awaiting_check.contains(&sender) {
+        let checker = receiver.id;
+        return stuck(
+            format!(
+                "a delivery from shard {sender} waits at shard {checker}, whose validators' check has not passed it"
+            ),
+            format!(
+                "read `checks` in the /health of shard {checker}'s validators. If their checking nodes are level with \
+                 shard {sender}, that delivery is forged: follow docs/captured-shard.md, and see that a relayer runs"
+            ),
+        );
+    }
+    let cause = match has_arrived {
         true => format!("both shards are live, but no relayer brings shard {to}'s answers back to shard {from}"),
         false => format!("both shards are live, but no relayer brings shard {from}'s packets to shard {to}"),
     };

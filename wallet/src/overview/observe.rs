@@ -98,6 +98,7 @@ async fn sample(shards: &mut [Vec<Probe>], watched: &mut Option<BTreeSet<(ShardI
             versions: probe.answer.versions.clone(),
             block_age_ms: probe.answer.block_age_ms,
             loads: probe.answer.loads.clone(),
+            awaiting_check: probe.answer.status.awaiting_check.clone(),
             positions: known,
             ends,
             restarts,

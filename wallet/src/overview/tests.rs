@@ -39,6 +39,7 @@ fn network(height: u64, outstanding: u64, acknowledged: u64, received: u64) -> [
             block_age_ms: Some(0),
             loads: [(counterparty, load)].into(),
             ends: [(counterparty, end(1 - counterparty, height))].into(),
+            awaiting_check: Vec::new(),
             positions: [(counterparty, position)].into(),
             restarts: Some([].into()),
         }
@@ -69,6 +70,18 @@ fn the_cause_names_the_direction_that_is_not_relayed() {
     assert!(cause(network(30, 2, 5, 5)).ends_with("shard 0's packets to shard 1"));
     assert!(cause(network(30, 2, 5, 7)).ends_with("shard 1's answers back to shard 0"));
     assert!(cause(network(30, 64, 5, 5)).ends_with("refunded at once"));
+}
+
+#[test]
+fn a_delivery_that_waits_for_the_check_is_not_the_relayers_fault() {
+    let cause = |received, checker: usize| {
+        let mut last = network(30, 2, 5, received);
+        last[checker].awaiting_check = vec![1 - checker as u32];
+        after(9, &network(10, 2, 5, 5), &last).1.problems[0].cause.clone()
+    };
+    assert!(cause(5, 1).starts_with("a delivery from shard 0 waits at shard 1"));
+    assert!(cause(7, 0).starts_with("a delivery from shard 1 waits at shard 0"));
+    assert!(cause(5, 0).contains("no relayer"));
 }
 
 #[test]

@@ -33,7 +33,8 @@ impl pb::shard_server::Shard for Service {
     type ListHoldingsStream = Messages<pb::ListHoldingsResponse>;
 
     async fn get_status(&self, _: Request<pb::GetStatusRequest>) -> Answer<pb::GetStatusResponse> {
-        let (Health { condition, newest_version, .. }, view) = (self.backend.health(), self.backend.view());
+        let (Health { condition, newest_version, awaiting_check, .. }, view) =
+            (self.backend.health(), self.backend.view());
         let state = &view.state;
         let texts = |addresses: Vec<Address>| addresses.iter().map(Address::to_string).collect();
         Ok(Response::new(pb::GetStatusResponse {
@@ -45,6 +46,7 @@ impl pb::shard_server::Shard for Service {
             reason: condition.reason().unwrap_or_default().into(),
             block_time_ms: state.tip().time_ms,
             channels: channel_messages(state),
+            awaiting_check: awaiting_check.into_iter().collect(),
             protocol_version: state.version().0,
             newest_protocol_version: newest_version.0,
             left_behind: texts(state.left_behind()),
