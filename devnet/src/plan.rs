@@ -190,7 +190,11 @@ impl Plan {
         let per_shard = self.validators + self.observers;
         let number = all.iter().position(|other| other.entry.name == node.name)? % per_shard;
         let others = all.iter().skip(number).step_by(per_shard).filter(|other| other.entry.shard != node.shard);
-        let checks = others.map(|other| Check { shard: other.entry.shard, grpc: other.entry.grpc.clone() });
+        let checks = others.map(|other| Check {
+            shard: other.entry.shard,
+            grpc: other.entry.grpc.clone(),
+            trust_votes_until: None,
+        });
         (self.checked && node.role == Role::Validator).then(|| checks.collect())
     }
 

@@ -56,7 +56,7 @@ impl Finding {
     }
 }
 
-/// Why there is no answer.
+/// Why no header can pass.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Fault {
     #[error("its checking node does not answer: {0}")]
@@ -65,6 +65,13 @@ pub enum Fault {
     WrongShard(ShardId),
     #[error("its checking node belongs to another network, with the genesis {0}")]
     WrongNetwork(Hash),
+    /// Its blocks can be valid from there on, and yet hold coins that its own validators have invented.
+    #[error(
+        "at height {0} its validators voted to trust other validators of another shard, which could bring it invented \
+         coins; if the operators confirm that vote, and `neurochain status` and `neurochain audit` find nothing wrong, \
+         set trust_votes_until = {0} in its [[check]] and restart this node"
+    )]
+    TrustVote(u64),
 }
 
 impl Question {
@@ -96,17 +103,19 @@ pub enum CheckState {
     Unreachable,
     WrongShard,
     WrongNetwork,
+    TrustVote,
     Behind,
     Disagrees,
 }
 
 impl CheckState {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Ok,
         Self::Starting,
         Self::Unreachable,
         Self::WrongShard,
         Self::WrongNetwork,
+        Self::TrustVote,
         Self::Behind,
         Self::Disagrees,
     ];
@@ -118,6 +127,7 @@ impl CheckState {
             Self::Unreachable => "unreachable",
             Self::WrongShard => "wrong_shard",
             Self::WrongNetwork => "wrong_network",
+            Self::TrustVote => "trust_vote",
             Self::Behind => "behind",
             Self::Disagrees => "disagrees",
         }

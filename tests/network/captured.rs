@@ -4,8 +4,8 @@ use neurochain_node::config::Check;
 use neurochain_proto as pb;
 use neurochain_shared::merkle::{Hashed, Leaf, Tree};
 use neurochain_shared::{
-    Account, Address, Amount, Certificate, CertifiedHeader, Cursor, Delivery, Hash, Header, MlDsa65, OutboxProof,
-    Packet, ShardId, Transfer, TransferState, Verdict, Vote, VoteKind, encode,
+    Account, Action, Address, Amount, Certificate, CertifiedHeader, Cursor, Delivery, Hash, Header, MlDsa65,
+    OutboxProof, Packet, Resumption, ShardId, Transfer, TransferState, Verdict, Vote, VoteKind, encode,
 };
 use serde_json::Value;
 
@@ -93,7 +93,7 @@ async fn assert_credited(network: &Network, source: ShardId) {
 async fn a_captured_shard_gets_no_invented_coin_and_holds_up_only_its_own_channel() {
     let plan = Plan::new(3, 4).pace(100, 1_000).parameters(|rules| rules.relay_timeout_blocks = 1_000);
     let network = Network::prepare(plan).await;
-    let check = |shard, node: &str| Check { shard, grpc: network.node(node).grpc.clone() };
+    let check = |shard, node: &str| Check { shard, grpc: network.node(node).grpc.clone(), trust_votes_until: None };
     for name in CHECKERS {
         network.edit_config(name, |it| it.check = Some(vec![check(0, CHECKING_NODE), check(2, "shard-2-node-0")]));
     }
@@ -115,7 +115,32 @@ async fn a_captured_shard_gets_no_invented_coin_and_holds_up_only_its_own_channe
     assert_credited(&network, 2).await;
     assert_eq!(network.account(patient).await, Account::default());
     network.wait_for_status(CHECKERS[0], "ok").await;
+
+    // Shard 0 votes its own keys in as shard 2's. Its blocks stay valid, and could now hold any coins.
+    let trusted_set = network.genesis().validator_set(0).cloned();
+    let takeover = Resumption { counterparty: 2, forgiven_height: 0, trusted_set, generation: None };
+    for node in network.running(0) {
+        network.included(&network.act(&node.owner().unwrap(), Action::Resume(takeover.clone().into())).await).await;
+    }
+    let voted_at = async || {
+        let status = network.shard_rpc("shard-0-node-0").get_status(pb::GetStatusRequest {}).await.unwrap();
+        Some(status.into_inner().trust_vote_height).filter(|height| *height > 0)
+    };
+    let voted_at = wait_for("the vote to carry", voted_at).await;
     network.start(CHECKING_NODE).await;
+    for name in CHECKERS {
+        let reason = wait_for_check(&network, name, 0, "trust_vote").await["reason"].to_string();
+        assert!(reason.contains(&format!("trust_votes_until = {voted_at} ")), "{reason}");
+    }
+    let later = network.stranger("later", 1);
+    let after_vote = network.send(&network.user(0, 0), later, AMOUNT).await;
+    network.included(&after_vote).await;
+    assert_credited(&network, 2).await;
+    assert_eq!(network.account(later).await, Account::default());
+    // With this one, three of four validators pass the deliveries.
+    network.edit_config(CHECKERS[1], |it| it.check.as_mut().unwrap()[0].trust_votes_until = Some(voted_at));
+    network.restart(CHECKERS[1]).await;
+    assert_eq!(network.ended(&after_vote).await.state, TransferState::Credited);
     assert_eq!(network.ended(&waiting).await.state, TransferState::Credited);
 
     // One uNRO is within the limit, and no header contradicts one from far ahead. It only gets no votes.

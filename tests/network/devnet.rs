@@ -55,7 +55,11 @@ async fn a_checked_devnet_pairs_each_validator_with_one_of_every_other_shard() {
     run(&mut devnet(checked.path(), &shape)).await.ok();
     let layout = Layout::read(checked.path()).unwrap();
     let checks = |name| Settings::read(&layout.node(name).unwrap().home).unwrap().check;
-    let check = |shard| Check { shard, grpc: layout.node(&format!("shard-{shard}-node-1")).unwrap().grpc.clone() };
+    let check = |shard| Check {
+        shard,
+        grpc: layout.node(&format!("shard-{shard}-node-1")).unwrap().grpc.clone(),
+        trust_votes_until: None,
+    };
     assert_eq!((checks("shard-1-node-1"), checks("shard-1-observer-0")), (Some(vec![check(0), check(2)]), None));
 
     run(&mut devnet(plain.path(), &["init"])).await.ok();

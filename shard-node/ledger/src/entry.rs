@@ -62,6 +62,8 @@ pub enum Key {
     Exit(Address, u64, Address),
     /// From this height on, the exits of such a cohort end.
     Release(u64, Address, u64),
+    /// The last height at which a vote replaced the trusted set of a counterparty.
+    TrustVote,
 }
 
 /// Large values are boxed, because most entries are accounts.

@@ -248,6 +248,12 @@ impl State {
         read!(self, Key::Restart(shard), Tip).map(|tip| **tip)
     }
 
+    /// The last block in which this shard's validators chose a counterparty's set by a vote, or 0. Whoever holds that
+    /// set's keys can bring coins here that never existed, and break no rule.
+    pub fn trust_vote_height(&self) -> u64 {
+        read!(self, Key::TrustVote, Number).copied().unwrap_or(0)
+    }
+
     pub(crate) fn last_received(&self, counterparty: ShardId) -> Option<Hash> {
         read!(self, Key::LastReceived(counterparty), Hash).copied()
     }

@@ -120,7 +120,7 @@ fn shard_within(shard_id: Picked<ShardId>, shards: u32) -> Result<ShardId, Confi
 }
 
 fn of_other_shards(checks: &[Check], here: ShardId, shards: u32) -> Result<(), String> {
-    for (place, Check { shard, grpc }) in checks.iter().enumerate() {
+    for (place, Check { shard, grpc, .. }) in checks.iter().enumerate() {
         if *shard >= shards {
             return Err(format!("names shard {shard}, but the genesis has shards 0 to {}", shards - 1));
         } else if *shard == here {

@@ -41,6 +41,8 @@ pub struct Check {
     pub shard: ShardId,
     /// An `http://` or `https://` URL.
     pub grpc: String,
+    /// The operator has reviewed that shard's votes on whom to trust, up to this height.
+    pub trust_votes_until: Option<u64>,
 }
 
 /// PEM files, relative to the home.

@@ -24,7 +24,8 @@ const MAX_QUOTED_CHARS: usize = 400;
 type Client = ShardClient<Channel>;
 
 pub(super) struct CheckingNodes {
-    clients: BTreeMap<ShardId, Client>,
+    /// Each with its `trust_votes_until`.
+    clients: BTreeMap<ShardId, (Client, u64)>,
     genesis_hash: Hash,
     inbox: Arc<Inbox>,
 }
@@ -34,17 +35,17 @@ impl CheckingNodes {
         let mut clients = BTreeMap::new();
         for check in &config.checks {
             let channel = pb::connect(&check.grpc).map_err(|cause| NodeError::CheckingNode(check.shard, cause))?;
-            clients.insert(check.shard, ShardClient::new(channel));
+            clients.insert(check.shard, (ShardClient::new(channel), check.trust_votes_until.unwrap_or(0)));
         }
         Ok(Self { clients, genesis_hash: config.genesis.hash(), inbox })
     }
 
     /// Returns at once. The answer reaches the replica through its inbox.
     pub fn ask(&self, question: Question) {
-        let Some(client) = self.clients.get(&question.source).cloned() else { return };
+        let Some((client, reviewed)) = self.clients.get(&question.source).cloned() else { return };
         let (genesis_hash, inbox) = (self.genesis_hash, self.inbox.clone());
         tokio::spawn(async move {
-            let answer = tokio::time::timeout(ANSWER_TIMEOUT, answer(client, genesis_hash, &question)).await;
+            let answer = tokio::time::timeout(ANSWER_TIMEOUT, answer(client, genesis_hash, reviewed, &question)).await;
             let silent = || Fault::Unreachable(format!("no word for {} s", ANSWER_TIMEOUT.as_secs()));
             let input = Input::Checked(question.source, answer.unwrap_or_else(|_| Err(silent())));
             inbox.ticket(Priority::Urgent, 0).await.send(input);
@@ -52,7 +53,7 @@ impl CheckingNodes {
     }
 }
 
-async fn answer(mut client: Client, genesis_hash: Hash, question: &Question) -> Result<Answer, Fault> {
+async fn answer(mut client: Client, genesis_hash: Hash, reviewed: u64, question: &Question) -> Result<Answer, Fault> {
     let said = client.get_status(pb::GetStatusRequest {}).await.map_err(failed)?.into_inner();
     if said.genesis_hash != genesis_hash.0 {
         return Err(Fault::WrongNetwork(decode(&said.genesis_hash).map_err(garbled)?));
@@ -62,6 +63,10 @@ async fn answer(mut client: Client, genesis_hash: Hash, question: &Question) -> 
     }
     if said.newest_protocol_version == 0 {
         return Err(Fault::Unreachable("it runs release 0.1.0, which serves no headers; upgrade it".into()));
+    }
+    // It is as of `said.height`, and so covers every header below.
+    if said.trust_vote_height > reviewed {
+        return Err(Fault::TrustVote(said.trust_vote_height));
     }
     let mut findings = Vec::new();
     for id in question.headers.iter().filter(|id| id.height <= said.height) {

@@ -126,13 +126,19 @@ impl Draft {
             *stop = Stop { forgiven_height: vouched.max(earlier), ..Stop::default() };
         });
         if let Some(set) = trusted_set {
-            let trust = LightClient::trusting(counterparty, set.clone());
-            self.put(Key::Trust(counterparty), Value::Trust(Arc::new(trust)));
+            self.trust_by_vote(counterparty, LightClient::trusting(counterparty, set.clone()));
         }
         if let Some(generation) = generation {
             self.begin_generation(counterparty, generation);
         }
         self.events.push(Event::ChannelResumed { counterparty });
+    }
+
+    pub(crate) fn trust_by_vote(&mut self, counterparty: ShardId, trust: LightClient) {
+        if self.state.trust(counterparty).map(|old| old.set().id()) != Some(trust.set().id()) {
+            self.put(Key::TrustVote, Value::Number(self.height));
+        }
+        self.put(Key::Trust(counterparty), Value::Trust(Arc::new(trust)));
     }
 
     pub(super) fn stop_channel(&mut self, counterparty: ShardId, lie: Option<Lie>) {

@@ -53,7 +53,7 @@ impl Draft {
         if power >= set.quorum_power() {
             let block = Tip { height: proof.header.height, hash: restart, time_ms: proof.header.time_ms };
             self.put(Key::Restart(counterparty), Value::Tip(Arc::new(block)));
-            self.put(Key::Trust(counterparty), Value::Trust(Arc::new(LightClient::after(&proof.set_change()))));
+            self.trust_by_vote(counterparty, LightClient::after(&proof.set_change()));
             self.release_from_grants(counterparty);
             self.events.push(Event::RestartAccepted { counterparty, restart });
         }

@@ -70,7 +70,9 @@ fn transfers_that_waited_end_once_after_a_restart_under_either_version() {
         accept(&mut other, &fixture, &restart, 0..3);
         let refused = refused_delivery(&other, &halted.delivery_for(other.state()).unwrap());
         assert_eq!(refused, DeliveryError::Trust(TrustError::UnadoptedRestart { shard: 0, height: restart.height() }));
+        assert_eq!(other.state().trust_vote_height(), 0);
         accept(&mut other, &fixture, &restart, 3..4);
+        assert_eq!(other.state().trust_vote_height(), other.state().height());
         assert_eq!(refused_restart(&other, &fixture, &restart), RestartError::AlreadyAccepted);
         quiesce(&mut halted, &mut other);
         assert_eq!(balance(&other, bob.address), before + nro(3) - FEE);

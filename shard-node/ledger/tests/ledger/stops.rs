@@ -170,6 +170,18 @@ fn a_resumed_channel_forgives_old_lies_up_to_a_height_that_no_minority_picks() {
 }
 
 #[test]
+fn the_state_says_when_a_vote_last_replaced_a_trusted_set() {
+    let fixture = network();
+    let [mut here, there] = two_chains(&fixture);
+    let (ours, theirs) = (here.state().set().clone(), there.state().set().clone());
+    for (set, is_replaced) in [(None, false), (Some(&theirs), false), (Some(&ours), true), (Some(&theirs), true)] {
+        let (before, terms) = (here.state().height(), Resumption { trusted_set: set.cloned(), ..plain(&here) });
+        resume(&fixture, &mut here, &[0, 1, 2], terms);
+        assert_eq!(here.state().trust_vote_height() > before, is_replaced);
+    }
+}
+
+#[test]
 fn after_a_forgery_got_through_both_ends_realign_and_the_stolen_keys_count_no_more() {
     let fixture = network();
     let [mut here, mut there] = two_chains(&fixture);

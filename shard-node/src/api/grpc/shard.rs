@@ -47,6 +47,7 @@ impl pb::shard_server::Shard for Service {
             block_time_ms: state.tip().time_ms,
             channels: channel_messages(state),
             awaiting_check: awaiting_check.into_iter().collect(),
+            trust_vote_height: state.trust_vote_height(),
             protocol_version: state.version().0,
             newest_protocol_version: newest_version.0,
             left_behind: texts(state.left_behind()),

@@ -67,7 +67,7 @@ pub struct Health {
 struct Check {
     /// The source that is checked.
     shard: u32,
-    /// `ok`, `starting`, `unreachable`, `wrong_shard`, `wrong_network`, `behind` or `disagrees`.
+    /// `ok`, `starting`, `unreachable`, `wrong_shard`, `wrong_network`, `trust_vote`, `behind` or `disagrees`.
     state: &'static str,
     /// What is wrong, unless the state is `ok`.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -112,6 +112,7 @@ impl Source {
                 Fault::Unreachable(_) => CheckState::Unreachable,
                 Fault::WrongShard(_) => CheckState::WrongShard,
                 Fault::WrongNetwork(_) => CheckState::WrongNetwork,
+                Fault::TrustVote(_) => CheckState::TrustVote,
             };
             return Some((state, fault.to_string()));
         }

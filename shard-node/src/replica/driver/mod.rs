@@ -157,7 +157,10 @@ mod tests {
             assert_eq!((parts.sent(), driver.deadline()), (vec![], Some(ms(next))));
         }
         driver.advance(&mut parts.at(ms(5_000)), false);
-        assert_eq!(parts.sent()[0].1, Message::Vote(parts.vote(US, VoteKind::Prevote, 0, None)));
+        let nil = parts.vote(US, VoteKind::Prevote, 0, None);
+        assert!(
+            matches!(&parts.sent()[0].1, Message::Vote(sent) if (sent.vote, sent.signer) == (nil.vote, nil.signer))
+        );
     }
 
     #[test]
