@@ -18,6 +18,8 @@ pub enum Event {
     Restake,
     Delegate,
     Forge,
+    Plunder,
+    Channel,
     Fault,
     Loss,
     Disaster,

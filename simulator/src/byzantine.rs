@@ -71,6 +71,8 @@ impl World {
                 // It does not want to be kept from double signing.
                 Message::LastVotes(_) => return vec![Message::LastVotes(Vec::new())],
                 _ if receiver.has_reformed => {}
+                // So it proposes deliveries that the checkers have not vouched for.
+                Message::Checked { .. } => return Vec::new(),
                 Message::Proof(proof) if proof.votes.iter().any(is_own) => return Vec::new(),
                 Message::Proposal(_) if receiver.conduct == Conduct::Twin && !receiver.favours(from) => return vec![],
                 _ => {}

@@ -1,8 +1,11 @@
-//! A hostile relayer. It replays, cuts, redirects and forges what it overhears.
+//! A hostile relayer. It replays, cuts, redirects and forges what it overhears, and frames honest shards.
 
 use neurochain_keyring::certify;
 use neurochain_shared::merkle::{Hashed, Leaf, Tree};
-use neurochain_shared::{Amount, Cursor, Delivery, OutboxProof, Packet, Transfer, Verdict};
+use neurochain_shared::{
+    Amount, Cursor, Delivery, Grant, Hash, Header, Member, Network, OutboxProof, Packet, ShardId, Transfer,
+    ValidatorSet, Verdict,
+};
 
 use super::agenda::Event;
 use super::node::Input;
@@ -28,8 +31,10 @@ impl World {
         }
         let reach = self.dice.pick(&[count.min(3), count]);
         let mut delivery = self.forger.overheard[count - 1 - self.dice.index(reach)].clone();
-        if self.dice.chance(80) {
-            self.distort(&mut delivery);
+        match self.dice.index(100) {
+            0..65 => self.distort(&mut delivery),
+            65..85 => self.frame(&mut delivery),
+            _ => {}
         }
         self.judge.tally.hostile_deliveries += 1;
         let id = self.any_node_of(delivery.destination);
@@ -58,6 +63,37 @@ impl World {
         }
     }
 
+    /// Tries to freeze the channel, with the keys of a retired set, of the Byzantine validators, or with none.
+    fn frame(&mut self, delivery: &mut Delivery) {
+        let (Delivery { source, destination, .. }, Some(outbox)) = (delivery.clone(), &mut delivery.outbox) else {
+            return;
+        };
+        let Some(trust) = self.judge.state(destination).trust(source) else { return };
+        let (network, header) = (self.genesis.network(), outbox.certified.header.clone());
+        let set = self.judge.set_at(source, header.height);
+        let is_retired = set.id().number < trust.set().id().number;
+        let signers: Vec<_> = set.members().iter().filter(|by| is_retired || self.is_cheat(&by.address)).collect();
+        if !is_retired && signers.iter().map(|by| by.power).sum::<u64>() >= set.quorum_power() {
+            return;
+        }
+        let rival = match self.dice.index(4) {
+            0 => Some(outbox.certified.clone()),
+            1 => {
+                let mut known = self.forger.overheard.iter().rev().filter_map(|heard| heard.outbox.as_ref());
+                let is_other = |other: &Header| other.shard == source && other.height != header.height;
+                known.find(|other| is_other(&other.certified.header)).map(|other| other.certified.clone())
+            }
+            2 => Some(certify(&network, &Header { time_ms: header.time_ms + 1, ..header }, signers)),
+            _ => {
+                let cursor = Cursor { received: u64::MAX, ..outbox.cursor.leaf };
+                let grant = outbox.grant.take().map(|grant| grant.leaf);
+                *outbox = sign_outbox(&network, header, signers, cursor, Vec::new(), grant);
+                None
+            }
+        };
+        outbox.rival = rival.map(Box::new);
+    }
+
     /// A lock and its commit under a made-up header, which only the source's Byzantine validators sign.
     fn invent_payment(&mut self, outbox: &mut OutboxProof) {
         let Cursor { source, destination, .. } = outbox.cursor.leaf;
@@ -70,16 +106,54 @@ impl World {
             Packet { source, destination, sequence: sequence + 1, verdicts, locks: Vec::new() },
         ]
         .map(Hashed::new);
-        let tree = Tree::new([outbox.cursor.leaf.leaf_hash(), packets[0].leaf_hash(), packets[1].leaf_hash()]);
-        outbox.cursor = tree.prove(0, outbox.cursor.leaf);
-        outbox.packets = (1..).zip(packets).map(|(index, packet)| tree.prove(index, packet)).collect();
-        outbox.certified.header.outbox_root = tree.root();
-
         let members = self.judge.state(source).set().members();
         let traitors: Vec<_> = members.iter().filter(|member| self.is_cheat(&member.address)).collect();
-        if !traitors.is_empty() {
-            let signers = traitors.iter().copied().cycle().take(self.dice.pick(&[traitors.len(), members.len()]));
-            outbox.certified = certify(&self.genesis.network(), &outbox.certified.header, signers);
+        let signers = traitors.iter().copied().cycle().take(self.dice.pick(&[traitors.len(), members.len()]));
+        let OutboxProof { certified, cursor, grant, .. } = outbox.clone();
+        let (network, grant) = (self.genesis.network(), grant.map(|grant| grant.leaf));
+        *outbox = sign_outbox(&network, certified.header, signers, cursor.leaf, packets.into(), grant);
+        if traitors.is_empty() {
+            outbox.certified.certificate = certified.certificate;
         }
+    }
+}
+
+/// Of no block.
+pub fn blank_header(shard: ShardId, height: u64, set: &ValidatorSet) -> Header {
+    let (proposer, set, parent) = (set.members()[0].address, set.id(), Hash::default());
+    let (round, time_ms, tx_root, prev_state_root, outbox_root, events_root) = Default::default();
+    Header {
+        shard,
+        height,
+        round,
+        proposer,
+        time_ms,
+        parent,
+        tx_root,
+        prev_state_root,
+        outbox_root,
+        events_root,
+        set,
+        next_set: set,
+    }
+}
+
+/// These leaves, proven under `header` with its root changed to fit.
+pub fn sign_outbox<'a>(
+    network: &Network,
+    header: Header,
+    signers: impl IntoIterator<Item = &'a Member>,
+    cursor: Cursor,
+    packets: Vec<Hashed<Packet>>,
+    grant: Option<Grant>,
+) -> OutboxProof {
+    let leaves = [cursor.leaf_hash()].into_iter().chain(packets.iter().map(Leaf::leaf_hash));
+    let tree = Tree::new(leaves.chain(grant.iter().map(Leaf::leaf_hash)));
+    OutboxProof {
+        certified: certify(network, &Header { outbox_root: tree.root(), ..header }, signers),
+        cursor: tree.prove(0, cursor),
+        grant: grant.map(|grant| tree.prove(1 + packets.len(), grant)),
+        packets: (1..).zip(packets).map(|(index, packet)| tree.prove(index, packet)).collect(),
+        rival: None,
     }
 }

@@ -9,6 +9,9 @@
 
 mod agenda;
 mod byzantine;
+mod captor;
+mod channels;
+mod checkers;
 mod delegators;
 mod dice;
 mod disk;

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use neurochain_keyring::Signer;
 use neurochain_ledger::{Committed, State};
+use neurochain_node::check::{Answer, Fault};
 use neurochain_node::clock::Now;
 use neurochain_node::ingress::{AdmissionError, Ingress, Origin};
 use neurochain_node::message::Message;
@@ -40,12 +41,16 @@ pub struct Node {
     /// The key that it shows to peers.
     pub identity: Hash,
     pub adversary: Option<Adversary>,
+    /// The shards whose deliveries it checks.
+    pub checked: Vec<ShardId>,
     /// The newest that its release runs.
     pub version: ProtocolVersion,
     /// It does not start again unless it is repaired.
     pub is_lost: bool,
     pub disk: SimDisk,
     pub clock: Clock,
+    /// How far all clocks have leapt ahead of the agenda.
+    pub leapt_ms: u64,
     pub paused_until: Duration,
     pub process: Option<Process>,
 }
@@ -83,6 +88,7 @@ pub enum Input {
     /// The forger waits for no answer.
     Delivery(Option<Caller>, Box<Delivery>),
     Watch(Stream),
+    Checked(ShardId, Result<Answer, Fault>),
 }
 
 /// Why a process cannot go on.
@@ -112,8 +118,22 @@ impl Node {
         adversary: Option<Adversary>,
         version: ProtocolVersion,
     ) -> Self {
-        let (is_lost, disk, clock, paused_until) = Default::default();
-        Self { shard, owner, keys, identity, adversary, version, is_lost, disk, clock, paused_until, process: None }
+        let (checked, is_lost, disk, clock, leapt_ms, paused_until, process) = Default::default();
+        Self {
+            shard,
+            owner,
+            keys,
+            identity,
+            adversary,
+            checked,
+            version,
+            is_lost,
+            disk,
+            clock,
+            leapt_ms,
+            paused_until,
+            process,
+        }
     }
 
     /// Whether it now shows its peers another key.
@@ -137,7 +157,8 @@ impl Node {
 
     fn read_clock(&self, time: Duration) -> Now {
         let run_for = |process: &Process| (time - process.booted) * (100 + process.haste_percent) / 100;
-        let unix_ms = (FIRST_UNIX_MS + time.as_millis() as u64).saturating_add_signed(self.clock.offset_ms);
+        let unix_ms =
+            (FIRST_UNIX_MS + self.leapt_ms + time.as_millis() as u64).saturating_add_signed(self.clock.offset_ms);
         Now { elapsed: self.process.as_ref().map(run_for).unwrap_or_default(), unix_ms }
     }
 }
@@ -170,7 +191,8 @@ impl World {
 
     fn boot(&mut self, id: NodeId) -> Result<(), Halt> {
         let (node, time) = (&mut self.nodes[id], self.agenda.now);
-        let settings = Settings { keys: node.keys.clone(), newest_version: node.version, ..self.plan.settings.clone() };
+        let (keys, checked) = (node.keys.clone(), node.checked.clone());
+        let settings = Settings { keys, checked, newest_version: node.version, ..self.plan.settings.clone() };
         let (store, recovered) =
             Store::open(&node.disk.shared(), &self.genesis, node.shard, settings.sync_history_blocks)?;
         tracing::info!("starts on shard {} at height {} as {:?}", node.shard, recovered.state.height(), node.address());
@@ -264,7 +286,8 @@ impl World {
             return Ok(());
         }
         inputs.into_iter().try_for_each(|input| self.take_input(id, input, now))?;
-        let effects = self.process(id).replica.advance(now);
+        let mut effects = self.process(id).replica.advance(now);
+        effects.questions.drain(..).for_each(|question| self.ask_checking_node(id, question));
         for write in &effects.blocks {
             if let BlockWrite::Decision(decided) = write {
                 let (node, Committed { parent, state, .. }) = (&self.nodes[id], &decided.committed);
@@ -315,6 +338,7 @@ impl World {
                     admitted.and_then(|verified| replica.handle(replica::Input::Delivery(verified), now).remove(0));
                 self.answer_delivery(caller, result.map_err(Into::into));
             }
+            Input::Checked(source, answer) => _ = replica.handle(replica::Input::Checked(source, answer), now),
             Input::Watch(stream) => self.open_stream(id, stream)?,
         }
         Ok(())

@@ -11,6 +11,8 @@ use neurochain_shared::{
 };
 
 use super::byzantine::Conduct;
+use super::captor::{Capture, Style};
+use super::channels::LIMITS_BPS;
 use super::dice::Dice;
 use super::faults::Fault;
 
@@ -34,6 +36,8 @@ pub enum Theme {
     FullChannels,
     /// Enough blocks for validators to be lost, lose their seats and come back, while their owners change the set.
     Turnover,
+    /// One shard's whole quorum is hostile.
+    Captured,
 }
 
 #[derive(Debug)]
@@ -61,6 +65,7 @@ pub struct Plan {
     pub loses_nodes: bool,
     pub loses_a_third: bool,
     pub has_forger: bool,
+    pub capture: Option<Capture>,
 }
 
 #[derive(Debug)]
@@ -79,6 +84,7 @@ impl Plan {
             0..2 => Theme::FullChannels,
             2..24 => Theme::Quarrel,
             24..40 => Theme::Turnover,
+            40..55 => Theme::Captured,
             _ => Theme::Mixed,
         };
         let large = dice.pick(&[3, 4, 4, 4, 4, 4, 4, 4, 5, 6, 7]);
@@ -91,6 +97,7 @@ impl Plan {
             Theme::Turnover => {
                 [large.max(dice.pick(&[4, 5]))].into_iter().chain(dice.chance(20).then_some(1)).collect()
             }
+            Theme::Captured => [dice.pick(&[1, 1, 2]), large].into_iter().chain(dice.chance(70).then_some(1)).collect(),
             Theme::FullChannels => vec![1, dice.pick(&[1, 2])],
         };
         let first = dice.index(sizes.len());
@@ -101,16 +108,25 @@ impl Plan {
             Theme::Mixed => {
                 (6_000..=24_000, dice.pick(&[600, 2_000, 4_000]), dice.pick(&[1_000, 3_000, 5_000]), block_ms)
             }
+            Theme::Captured => (12_000..=30_000, dice.pick(&[2_000, 4_000, 15_000]), 3_000, block_ms),
             Theme::Quarrel => (30_000..=120_000, dice.pick(&[3_000, 10_000, 30_000]), 10_000, block_ms),
             Theme::FullChannels => (40_000..=50_000, 15_000, 300, 200),
             Theme::Turnover => (25_000..=60_000, dice.pick(&[4_000, 10_000, 30_000]), 5_000, block_ms),
         };
         let empty_block_ms = if theme == Theme::Turnover { 700 } else { empty_block_ms };
         let heal_at = dice.millis(heal_at_ms);
-        let protocol = GenesisProtocol { absence_blocks: dice.pick(&[10, 10, 10, 14, 1_000]), ..Default::default() };
+        let (absence_blocks, channel_limit_bps) = (dice.pick(&[10, 10, 10, 14, 1_000]), dice.pick(&LIMITS_BPS));
+        let channel_limit_bps = if theme == Theme::FullChannels { 10_000 } else { channel_limit_bps };
+        let protocol = GenesisProtocol { absence_blocks, channel_limit_bps, ..Default::default() };
         let protocol = dice.chance(50).then_some(protocol);
-        let shards = sizes.into_iter().map(|size| {
-            let upgrades = protocol.is_none() && (theme == Theme::Turnover || dice.chance(70));
+        let captured = ((sizes.len() - first) % sizes.len()) as ShardId;
+        let capture = (theme == Theme::Captured).then(|| Capture::draw(captured, heal_at, dice));
+        let shards = (0..).zip(sizes).map(|(shard, size)| {
+            let upgrades = match &capture {
+                Some(capture) => shard != captured || capture.style != Style::Poser,
+                None => theme == Theme::Turnover || dice.chance(70),
+            };
+            let upgrades = upgrades && protocol.is_none();
             let upgrades_ms = upgrades.then(|| {
                 let half = heal_at.as_millis() as u64 / 2;
                 let first = dice.within(0..=half);
@@ -143,8 +159,9 @@ impl Plan {
             restakes: theme == Theme::Turnover || dice.chance(60),
             delegates: dice.chance(if theme == Theme::Turnover { 70 } else { 40 }),
             loses_nodes: theme == Theme::Turnover || dice.chance(25),
-            loses_a_third: theme != Theme::FullChannels && dice.chance(20),
+            loses_a_third: !matches!(theme, Theme::FullChannels | Theme::Captured) && dice.chance(20),
             has_forger: dice.chance(50),
+            capture,
         }
     }
 

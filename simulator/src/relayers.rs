@@ -185,7 +185,9 @@ impl World {
                 self.distort(delivery);
             }
         }
-        self.reply(caller, relayer::Event::Update(caller.call, Box::new(update)));
+        if let Some(update) = self.put_up_front(self.nodes[id].shard, peer, update) {
+            self.reply(caller, relayer::Event::Update(caller.call, Box::new(update)));
+        }
         Ok(())
     }
 }

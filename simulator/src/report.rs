@@ -47,6 +47,12 @@ pub enum Check {
     Books,
     /// A transfer is credited or refunded, once, and only as its source decided.
     OneOutcome,
+    /// From version 2, a shard credits from another no more than a bucket, its refill and what committed the other way.
+    Bound,
+    /// A shard of which over a third checks the source credits only what the source's true history has committed.
+    InventedCoins,
+    /// No channel between honest shards is frozen.
+    FalseFreeze,
     /// A lock that is not committed is refunded in the very block of its deadline.
     RefundHeight,
     /// Only offenders are slashed, by the right amount, and a jail term is exact.
@@ -117,12 +123,20 @@ tally! {
     transfers_refunded,
     /// Refunded at once, because their channel was full.
     transfers_bounced,
+    transfers_over_limit,
     crashes,
     /// Those of the crashes that struck within a disk operation.
     disk_failures,
     /// Stranded nodes that started from a peer's snapshot.
     snapshot_starts,
     hostile_deliveries,
+    /// Transfers that a captor invented, and that a shard paid.
+    forgeries_credited,
+    headers_checked,
+    freezes,
+    pauses,
+    resumptions,
+    realignments,
     set_changes,
     slashes,
     returns_from_jail,

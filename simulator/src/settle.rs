@@ -59,8 +59,14 @@ impl World {
     }
 
     fn probe(&mut self, shard: ShardId) -> Hash {
-        let (sender, to) = (self.any_user(shard), self.wallets.first_user((shard + 1) % self.shards().end));
+        let mut ring = (1..=self.shards().end).map(|step| (shard + step) % self.shards().end);
+        let next = ring.find(|next| self.must_recover(shard, *next)).unwrap_or(shard);
+        let (sender, to) = (self.any_user(shard), self.wallets.first_user(next));
         self.submit(&sender, Action::Pay(vec![Output::new(to, Amount(1))]), None)
+    }
+
+    fn must_recover(&self, shard: ShardId, counterparty: ShardId) -> bool {
+        !self.stays_captured(shard) && !self.stays_captured(counterparty)
     }
 
     fn may_arrive(&self, probe: Hash) -> bool {
@@ -80,7 +86,7 @@ impl World {
         require!(Liveness, state.height() >= last, "shard {shard} stops at height {}", state.height());
         let waiting = self.wallets.waiting().filter(|waiting| waiting.domain.shard == shard).count();
         require!(Liveness, waiting == 0, "shard {shard} leaves {waiting} transactions waiting");
-        for summary in state.channel_summaries() {
+        for summary in state.channel_summaries().filter(|summary| self.must_recover(shard, summary.counterparty)) {
             let (counterparty, outstanding) = (summary.counterparty, summary.outstanding_packets);
             let trusted = self.judge.state(counterparty).position(shard).unwrap_or_default().trusted_set;
             require!(
@@ -89,6 +95,7 @@ impl World {
                 "shard {shard} still has {outstanding} packets for shard {counterparty}"
             );
             require!(Liveness, trusted >= goal.set, "shard {counterparty} still trusts set {trusted} of shard {shard}");
+            self.has_reopened(shard, counterparty)?;
         }
         let probe = goal.probe.and_then(|probe| self.judge.state_of(probe));
         require!(Liveness, probe == Some(TransferState::Credited), "no new transfer from shard {shard} is credited");

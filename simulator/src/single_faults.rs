@@ -33,6 +33,7 @@ fn calm_world(seed: u64, payment_gap_ms: u64, heal_at: Duration) -> Option<World
         loses_nodes: false,
         loses_a_third: false,
         has_forger: false,
+        capture: None,
         ..Plan::draw(seed, &mut dice)
     };
     (plan.settings.block_wait, plan.settings.empty_block_wait) = (Duration::from_millis(200), Duration::from_secs(2));

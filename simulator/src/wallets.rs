@@ -46,6 +46,11 @@ impl World {
         self.dice.pick(&self.wallets.users[shard as usize])
     }
 
+    /// Some transaction that a wallet has sent, with its shard.
+    pub fn any_sent(&mut self) -> Option<(ShardId, Hash)> {
+        (!self.wallets.sent.is_empty()).then(|| self.dice.pick(&self.wallets.sent))
+    }
+
     pub fn pay(&mut self) {
         self.agenda.after(self.dice.millis(0..=self.plan.payment_gap_ms), Event::Pay);
         let outputs = (0..self.dice.within(1..=3)).map(|_| {
@@ -62,11 +67,16 @@ impl World {
 
     /// Signs the sender's next transaction, sends it to some node, and returns its id.
     pub fn submit(&mut self, sender: &Signer, action: Action, valid_blocks: Option<u64>) -> Hash {
+        self.submit_with_tip(sender, action, valid_blocks, Amount::ZERO)
+    }
+
+    pub fn submit_with_tip(&mut self, sender: &Signer, action: Action, valid_blocks: Option<u64>, tip: Amount) -> Hash {
         let shard = sender.address.shard(self.genesis.network().shards);
         let state = self.judge.state(shard);
         let (intent, nonce) = (sender.intent(state, action), self.wallets.next_nonce(state, sender.address));
         let last_valid_height = valid_blocks.map(|blocks| state.height() + blocks);
-        let mut transaction = self.sign_as_holders(Intent { nonce, last_valid_height, ..intent });
+        let mut transaction =
+            self.sign_as_holders(Intent { nonce, last_valid_height, fee: intent.fee + tip, ..intent });
         if self.judge.state(shard).public_key(&sender.address).is_some() {
             transaction = transaction.without_key();
         }
@@ -102,10 +112,7 @@ impl World {
                 self.wallets.waiting.insert(sender, queue);
             }
         }
-        if self.wallets.sent.is_empty() {
-            return Ok(());
-        }
-        let (shard, transaction) = self.dice.pick(&self.wallets.sent);
+        let Some((shard, transaction)) = self.any_sent() else { return Ok(()) };
         let id = self.any_node_of(shard);
         let outcome = self.ask(id, transaction);
         self.survive(id, outcome)

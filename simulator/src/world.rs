@@ -9,6 +9,8 @@ use neurochain_shared::{Genesis, Hash, SecretKey, ShardId};
 
 use super::agenda::{Agenda, Event};
 use super::byzantine::{Adversary, Conduct};
+use super::captor::Captor;
+use super::checkers::appoint_checkers;
 use super::dice::Dice;
 use super::forger::Forger;
 use super::judge::Judge;
@@ -33,6 +35,7 @@ pub struct World {
     pub links: Links,
     pub relayers: Relayers,
     pub forger: Forger,
+    pub captor: Captor,
     pub wallets: Wallets,
     pub judge: Judge,
     /// The shard that has lost a third of its power.
@@ -73,13 +76,20 @@ impl World {
                 add(None, Vec::new(), None);
             }
         }
+        appoint_checkers(&plan, &mut nodes, &mut dice);
         let byzantine = nodes.iter().filter(|node| !node.is_honest()).filter_map(Node::address).collect();
+        let mut judge = Judge::new(&genesis, byzantine);
+        if let Some(capture) = &plan.capture {
+            let checkers = nodes.iter().filter(|node| node.checked.contains(&capture.shard));
+            judge.expect_capture(capture.shard, checkers.filter_map(Node::address).collect());
+        }
         Self {
-            judge: Judge::new(&genesis, byzantine),
+            judge,
             wallets: Wallets::new(&plan),
             links: Links::new(plan.shards.len()),
             relayers: Relayers::new(plan.relayers),
             forger: Forger::default(),
+            captor: Captor::default(),
             agenda: Agenda::default(),
             genesis,
             stricken: None,
@@ -130,11 +140,15 @@ impl World {
                 Event::Repair(id) => self.repair(id),
                 Event::Upgrade(id) => self.upgrade(id),
                 Event::Forge => self.forge(),
+                Event::Plunder => self.plunder(),
+                Event::Channel if self.healed.is_some() => {}
+                Event::Channel => self.use_a_channel(),
                 Event::Heal => self.heal(),
                 Event::Patrol => {
                     self.tend_nodes()?;
                     self.tend_wallets()?;
                     self.vote_for_restart();
+                    self.reopen_channels();
                     if self.has_settled()? {
                         return Ok(());
                     }
@@ -158,6 +172,12 @@ impl World {
             agenda.at(dice.millis(0..=400), Event::Delegate);
         }
         let heal_at_ms = plan.heal_at.as_millis() as u64;
+        if let Some(capture) = &plan.capture {
+            agenda.at(capture.begins, Event::Plunder);
+        }
+        if plan.capture.is_some() || (plan.shards.len() > 1 && plan.restakes && dice.chance(60)) {
+            agenda.at(dice.millis(0..=heal_at_ms / 2), Event::Channel);
+        }
         if plan.loses_nodes {
             agenda.at(dice.millis(0..=heal_at_ms / 2), Event::Loss);
         }

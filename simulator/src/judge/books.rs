@@ -12,7 +12,16 @@ impl Judge {
     pub(super) fn check_books(&self, Committed { parent, state, events, .. }: &Committed) -> Checked {
         let (shard, height) = (state.shard(), state.height());
         let audit = Audit::of(&(0..state.network().shards).map(|shard| self.state(shard)).collect::<Vec<_>>());
-        require!(Books, audit.ok, "block {height} of shard {shard} leaves the network with {audit:?}");
+        // Only what a captor has invented comes on top of the supply.
+        let overpaid = self.channels.captured.into_iter().flat_map(|captured| {
+            self.state(captured).channel_summaries().map(move |outward| {
+                let inward = self.state(outward.counterparty).channel(captured).expect("channels come in pairs");
+                inward.credited_total.0.saturating_sub(outward.committed_total.0)
+            })
+        });
+        let invented: u128 = overpaid.sum();
+        let is_whole = if invented == 0 { audit.ok } else { audit.accounted.0 == audit.genesis_supply.0 + invented };
+        require!(Books, is_whole, "block {height} of shard {shard} leaves the network with {audit:?}");
 
         let mut unexplained = BTreeMap::<_, i64>::new();
         let before = parent.accounts().map(|(address, account)| (address, -account.balance.0.cast_signed()));

@@ -1,6 +1,7 @@
 //! The checks. The judge sees every decision, signature and restart, and keeps its own account of each.
 
 mod books;
+mod channels;
 mod delegation;
 mod seats;
 mod signatures;
@@ -17,6 +18,7 @@ use neurochain_ledger::{Committed, State};
 use neurochain_node::replica::{Decided, Recovered};
 use neurochain_shared::{Address, Genesis, Hash, Restart, ShardId, ValidatorSet};
 
+use self::channels::Channels;
 use self::seats::Seats;
 use self::signatures::Signatures;
 use self::transfers::Transfers;
@@ -37,6 +39,7 @@ pub struct Judge {
     signatures: Signatures,
     seats: Seats,
     transfers: Transfers,
+    channels: Channels,
     /// The last height at which each offender has no power.
     jailed: BTreeMap<Address, u64>,
 }
@@ -46,7 +49,21 @@ impl Judge {
         let chain = |shard| vec![State::genesis(genesis, shard).expect("the genesis has this shard")];
         let states = (0..genesis.network().shards).map(chain).collect();
         let (tally, unsynced, reported, skipped, adopted, signatures, seats, transfers, jailed) = Default::default();
-        Self { tally, byzantine, states, unsynced, reported, skipped, adopted, signatures, seats, transfers, jailed }
+        let channels = Channels::default();
+        Self {
+            channels,
+            tally,
+            byzantine,
+            states,
+            unsynced,
+            reported,
+            skipped,
+            adopted,
+            signatures,
+            seats,
+            transfers,
+            jailed,
+        }
     }
 
     pub fn is_byzantine(&self, address: &Address) -> bool {
@@ -58,8 +75,12 @@ impl Judge {
         self.states[shard as usize].last().expect("each chain has its genesis")
     }
 
-    fn set_at(&self, shard: ShardId, height: u64) -> &ValidatorSet {
+    pub fn set_at(&self, shard: ShardId, height: u64) -> &ValidatorSet {
         self.states[shard as usize][height as usize - 1].set()
+    }
+
+    pub fn hash_at(&self, shard: ShardId, height: u64) -> Hash {
+        self.states[shard as usize][height as usize].tip().hash
     }
 
     pub fn digest(&self) -> Hash {
@@ -103,7 +124,8 @@ impl Judge {
         self.tally.late_blocks += u64::from(certificate.round > 0);
         self.tally.reproposed_blocks += u64::from(certificate.round > header.round);
         self.tally.set_changes += u64::from(header.changes_set());
-        self.transfers.follow(committed, &mut self.tally)?;
+        self.check_channels(committed)?;
+        self.transfers.follow(committed, &self.channels, &mut self.tally)?;
         self.check_live_quorum(committed)?;
         self.check_slashing(committed)?;
         self.check_delegations(committed)?;

@@ -11,12 +11,16 @@ use neurochain_node::peer::Lane;
 use neurochain_node::replica::Decided;
 use neurochain_node::store::Store;
 use neurochain_shared::merkle::Hashed;
-use neurochain_shared::{Action, Amount, Event, Hash, ProtocolVersion, SignedVote, ValidatorSet, Vote, VoteKind};
+use neurochain_shared::{
+    Action, Amount, Cursor, Delivery, Event, Hash, ProtocolVersion, SignedVote, ValidatorSet, Vote, VoteKind,
+};
 
 use crate::byzantine::Conduct::{self, Honest, Twin};
+use crate::captor::{Capture, Front, Style};
 use crate::dice::Dice;
+use crate::forger::{blank_header, sign_outbox};
 use crate::links::Partition;
-use crate::node::NodeId;
+use crate::node::{Input, NodeId};
 use crate::plan::{Plan, ShardPlan, Theme};
 use crate::world::World;
 use crate::{Check, SimDisk};
@@ -54,6 +58,7 @@ fn calm_at(version: ProtocolVersion, shards: &[&[Conduct]]) -> World {
         loses_nodes: false,
         loses_a_third: false,
         has_forger: false,
+        capture: None,
         ..Plan::draw(SEED, &mut dice)
     };
     (plan.settings.sync_history_blocks, plan.settings.newest_version) = (1_000, version);
@@ -269,6 +274,57 @@ fn one_outcome_fires_when_a_captured_shard_invents_a_payment() {
             (0..30).for_each(|_| world.forge());
         }
         height(world) >= 2
+    });
+}
+
+/// A patient captor holds shard 0, and takes all that shard 1 grants.
+fn captured(checkers: impl IntoIterator<Item = NodeId>) -> World {
+    let mut world = calm(TWO_SHARDS);
+    let (begins, style, front) = (Duration::ZERO, Style::Patient, Front::Nothing);
+    world.plan.capture = Some(Capture { shard: 0, begins, style, front, hoards: false, is_ousted: false });
+    world.judge.expect_capture(0, checkers.into_iter().filter_map(|id| world.nodes[id].address()).collect());
+    world
+}
+
+#[test]
+fn a_patient_captor_is_paid_unless_its_victim_checks() {
+    let run = captured([]).run(|_| {});
+    assert_eq!((run.violation, run.tally.forgeries_credited > 0), (None, true));
+    let mut world = captured([1]);
+    world.nodes[1].checked = vec![0];
+    let run = world.run(|_| {});
+    assert_eq!((run.violation, run.tally.forgeries_credited), (None, 0));
+}
+
+#[test]
+fn invented_coins_fires_when_a_validator_only_says_that_it_checks() {
+    assert_fires(Check::InventedCoins, "which its source does not owe", captured([1]), |_| true);
+}
+
+#[test]
+fn bound_fires_when_a_block_credits_more_than_the_bucket() {
+    let world = captured([]);
+    let bucket = world.genesis.network().supply.basis_points(500);
+    assert_fires(Check::Bound, "from shard 0, and the bound is", world, |world| {
+        falsify(world, |decided| {
+            decided.committed.events.iter_mut().any(|event| {
+                let Event::Credited { transfer, counterparty: 0 } = event else { return false };
+                transfer.amount = bucket + Amount(1);
+                true
+            })
+        })
+    });
+}
+
+#[test]
+fn false_freeze_fires_when_a_shard_that_counts_as_honest_lies() {
+    assert_fires(Check::FalseFreeze, "freezes the channel with honest shard 0", calm(TWO_SHARDS), |world| {
+        let (network, victim) = (world.genesis.network(), world.judge.state(1));
+        let (set, cursor) = (victim.trust(0).unwrap().set(), Cursor { source: 0, destination: 1, received: 99 });
+        let outbox = sign_outbox(&network, blank_header(0, 1, set), set.members(), cursor, Vec::new(), None);
+        let lie = Delivery { source: 0, destination: 1, set_changes: Vec::new(), outbox: Some(outbox) };
+        world.hand_to(1, Input::Delivery(None, Box::new(lie)));
+        world.nodes[1].process.is_some()
     });
 }
 

@@ -6,6 +6,7 @@ use neurochain_ledger::Committed;
 use neurochain_shared::{Event, Hash, ShardId, TransactionStatus, Transfer, TransferState};
 
 use super::Judge;
+use super::channels::Channels;
 use crate::node::NodeId;
 use crate::report::{Check, Checked, Tally, require};
 
@@ -31,6 +32,8 @@ struct Lock {
     packet: PacketId,
     deadline: u64,
     destination: Destination,
+    /// One end is captured, so its answers need not be true. The source still ends it once.
+    is_one_sided: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,6 +62,8 @@ impl Course {
             (Event::Committed { .. }, Locked, Destination::Prepared) => (Committed, Destination::Prepared),
             (Event::Credited { .. }, Committed, Destination::Prepared) => (Committed, Destination::Credited),
             (Event::Delivered { .. }, Committed, Destination::Credited) => (Credited, Destination::Credited),
+            (Event::Committed { .. }, Locked, destination) if lock.is_one_sided => (Committed, destination),
+            (Event::Delivered { .. }, Committed, destination) if lock.is_one_sided => (Credited, destination),
             (Event::Refunded { .. }, Locked, destination) => (Refunded, destination),
             (Event::Dropped { .. }, Refunded, Destination::Prepared) => (Refunded, Destination::Dropped),
             _ => return Err(Check::OneOutcome.broken(format!("{event:?} at height {height} cannot follow {self:?}"))),
@@ -80,7 +85,7 @@ impl Transfers {
         courses.filter_map(|course| Some((course, course.lock.as_ref()?)))
     }
 
-    pub fn follow(&mut self, committed: &Committed, tally: &mut Tally) -> Checked {
+    pub fn follow(&mut self, committed: &Committed, channels: &Channels, tally: &mut Tally) -> Checked {
         let Committed { block, state, events, .. } = committed;
         let (shard, height) = (state.shard(), state.height());
         for transaction in &block.body.transactions {
@@ -97,16 +102,30 @@ impl Transfers {
             match *event {
                 Event::Paid(ref transfer) => self.begin(transfer, height, TransferState::Credited, None)?,
                 Event::Bounced { ref transfer, .. } | Event::OverLimit { ref transfer, .. } => {
-                    tally.transfers_bounced += 1;
+                    tally.transfers_bounced += u64::from(matches!(event, Event::Bounced { .. }));
+                    tally.transfers_over_limit += u64::from(matches!(event, Event::OverLimit { .. }));
                     self.begin(transfer, height, TransferState::Refunded, None)?;
                 }
                 Event::Locked { ref transfer, counterparty, sequence, deadline_height } => {
                     let deadline = height + state.parameters().relay_timeout_blocks;
                     require!(RefundHeight, deadline_height == deadline, "block {height} promises {event:?}");
-                    let lock =
-                        Lock { packet: (shard, counterparty, sequence), deadline, destination: Destination::Unaware };
+                    let (packet, is_one_sided) =
+                        ((shard, counterparty, sequence), channels.touches_captured(shard, counterparty));
+                    let lock = Lock { packet, deadline, destination: Destination::Unaware, is_one_sided };
                     self.begin(transfer, height, TransferState::Locked, Some(lock))?;
                 }
+                Event::Credited { ref transfer, counterparty } if channels.touches_captured(shard, counterparty) => {
+                    let is_true = self.credit_once(transfer);
+                    let may_be_forged = channels.captured == Some(counterparty) && channels.is_exposed(shard);
+                    require!(
+                        InventedCoins,
+                        is_true || may_be_forged,
+                        "block {height} of shard {shard} pays {transfer:?}, which its source does not owe"
+                    );
+                    tally.forgeries_credited += u64::from(!is_true);
+                }
+                Event::Prepared { counterparty, .. } | Event::Dropped { counterparty, .. }
+                    if channels.touches_captured(shard, counterparty) => {}
                 Event::Refunded { ref transfer, .. } | Event::Credited { ref transfer, .. } => {
                     self.course(transfer)?.step(event, height, tally)?;
                 }
@@ -133,6 +152,16 @@ impl Transfers {
         course.ok_or_else(|| Check::OneOutcome.broken(format!("nobody sent {transfer:?}")))
     }
 
+    /// Whether the source's true history has committed the transfer, and this is its first credit.
+    fn credit_once(&mut self, transfer: &Transfer) -> bool {
+        let Ok(course) = self.course(transfer) else { return false };
+        let has_committed = matches!(course.state(), TransferState::Committed | TransferState::Credited);
+        let lock = course.lock.as_mut().filter(|_| has_committed);
+        lock.is_some_and(|lock| {
+            std::mem::replace(&mut lock.destination, Destination::Credited) != Destination::Credited
+        })
+    }
+
     fn begin(&mut self, transfer: &Transfer, height: u64, state: TransferState, lock: Option<Lock>) -> Checked {
         let course = self.course(transfer)?;
         require!(OneOutcome, course.states.is_empty(), "block {height} starts {course:?} again");
@@ -157,7 +186,10 @@ impl Judge {
 
     pub fn has_no_open_transfer(&self, shard: ShardId) -> Checked {
         for (course, lock) in self.transfers.locks().filter(|(_, lock)| lock.packet.0 == shard) {
-            let has_ended = course.state().is_final() && lock.destination != Destination::Prepared;
+            let has_ended = match lock.is_one_sided {
+                true => course.state() != TransferState::Locked,
+                false => course.state().is_final() && lock.destination != Destination::Prepared,
+            };
             require!(Liveness, has_ended, "{course:?} does not end");
         }
         Ok(())
