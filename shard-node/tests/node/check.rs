@@ -184,6 +184,24 @@ fn one_checker_is_too_many_to_do_without_while_another_validator_is_silent() {
     assert!(node.replica.mempool().has_work());
 }
 
+/// Otherwise one checker and one validator that has just died would halt the shard.
+#[test]
+fn after_a_failed_round_a_proposer_leaves_out_what_any_checker_has_not_vouched_for() {
+    let shard = Shard::new(4);
+    let (delivery, us) = (Source::new(&shard, 1).send(&shard, 1), shard.proposer(1));
+    let others = shard.all_but(us);
+    for vouched in [&[][..], &[&delivery]] {
+        let mut node = Node::join(&shard, us);
+        node.hear(others[0], voucher(vouched));
+        node.deliver(&delivery).unwrap();
+        assert!(node.replica.mempool().has_work());
+        node.hear_votes(shard.votes(&others[..2], Prevote, 1, None));
+        node.wait(EMPTY_WAIT);
+        let proposal = node.last_proposal().unwrap();
+        assert_eq!((proposal.header.round, proposal.compact.deliveries.len()), (1, vouched.len()));
+    }
+}
+
 #[test]
 fn a_checker_that_has_another_header_submits_both_and_any_checker_votes_for_that_proof() {
     let shard = Shard::new(4);

@@ -63,8 +63,8 @@ impl Checks {
         source.is_none_or(|source| decisive_headers(delivery).all(|id| source.may_execute(id)))
     }
 
-    /// Whether we may propose the delivery: it passes, and the peers that check it leave it a quorum.
-    pub fn clears(&self, delivery: &Delivery, state: &State, peers: &Peers, votes: &Votes) -> bool {
+    /// The validators among our peers that check the delivery's source, and whether each has vouched for it.
+    fn stances(&self, delivery: &Delivery, state: &State, peers: &Peers) -> BTreeMap<Address, bool> {
         let mut stances = BTreeMap::<Address, bool>::new();
         for (peer, has_vouched) in self.vouchers.stances(delivery.source, &decisive_headers(delivery).collect()) {
             // A restarted validator's old connection may linger.
@@ -72,6 +72,17 @@ impl Checks {
                 *stances.entry(validator).or_default() |= has_vouched;
             }
         }
+        stances
+    }
+
+    /// Whether it passes here and at every checker that we know of.
+    pub fn passes_everywhere(&self, delivery: &Delivery, state: &State, peers: &Peers) -> bool {
+        self.passes(delivery) && self.stances(delivery, state, peers).into_values().all(|has_vouched| has_vouched)
+    }
+
+    /// Whether we may propose the delivery: it passes, and the peers that check it leave it a quorum.
+    pub fn clears(&self, delivery: &Delivery, state: &State, peers: &Peers, votes: &Votes) -> bool {
+        let stances = self.stances(delivery, state, peers);
         let will_vote = |validator: &Address| {
             stances.get(validator) != Some(&false)
                 && votes.last_heard(validator).saturating_add(SILENT_HEIGHTS) > state.height()

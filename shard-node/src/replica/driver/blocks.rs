@@ -21,6 +21,10 @@ pub(super) fn build(cx: &mut Context, round: u32) -> Result<Hash, BlockError> {
         .filter(|_| state.tip_has_certificate())
         .map(|certificate| cx.votes.last_commit(state, certificate));
     let mut builder = BlockBuilder::new_knowing(state, round, last_commit, |set, signed| cx.votes.has(set, signed))?;
+    if round > 0 {
+        // The quorum that seemed to be there without some checkers may not be, and only a block would show who is gone.
+        cx.mempool.deliveries.review(|delivery| cx.checks.passes_everywhere(delivery, state, cx.peers));
+    }
     let failed = cx.proposals.proposed_rounds_before(round);
     cx.mempool.fill(state, &mut builder, |delivered| cx.flow.ration(delivered, failed, cx.now.elapsed));
     let executed = builder.finish(cx.now.unix_ms);
