@@ -139,7 +139,7 @@ impl World {
 
 /// The sequences of the source's packets that wait for a verdict, oldest first.
 fn holds(victim: &State, source: ShardId) -> Vec<u64> {
-    let held = victim.entries().filter_map(|(key, _)| match *key {
+    let held = victim.entries().filter_map(|(key, _)| match key {
         Key::Hold(counterparty, sequence) if counterparty == source => Some(sequence),
         _ => None,
     });

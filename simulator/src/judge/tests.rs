@@ -359,7 +359,8 @@ fn slashing_fires_in_either_version_when_an_offender_keeps_its_seat_for_no_reaso
         world.submit(&reporter, Action::Report(evidence.into()), None);
         world.run(|world| {
             for wrong in decisions_with(world, &set) {
-                if wrong.state.validator(&offender.address).unwrap().jailed_until.is_some() {
+                let jailed_until = wrong.state.validator(&offender.address).unwrap().jailed_until;
+                if jailed_until.is_some_and(|until| wrong.state.height() < until) && !wrong.state.set_change_waits() {
                     let verdict = world.judge.check_slashing(&wrong);
                     verdicts.insert(verdict.is_err_and(|violation| violation.detail.contains("is jailed until")));
                 }
