@@ -33,10 +33,6 @@ use clap::{Parser, Subcommand};
 use context::Context;
 use outcome::Outcome;
 
-/// A node frees on one thread what another has allocated, which the system's allocator does slowly.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 const AFTER_HELP: &str = "\
 Examples:
   neurochain demo                     See a transfer credited and one refunded

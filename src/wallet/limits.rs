@@ -21,8 +21,8 @@ pub async fn warn(client: &Client, sender: Address, actions: &[Action], terms: &
     if limits.warnings(&payments).is_empty() {
         return Ok(false);
     }
-    // The missing coins are the better thing to hear of.
-    if actions.iter().map(Action::spends).sum::<Total>() > client.account(sender).await?.account.balance.into() {
+    // The missing coins are the better thing to hear of. The whole balance leaves none for the fee.
+    if actions.iter().map(Action::spends).sum::<Total>() >= client.account(sender).await?.account.balance.into() {
         return Ok(false);
     }
     let fees = Fees::ask(client, client.shard_of(sender)).await?;

@@ -147,7 +147,7 @@ impl Sweep {
         // Most of a range has never had a deposit, and needs no journal.
         if account != Account::default() {
             *left = left_behind(client, source, &account).await;
-            let amount = account.balance.saturating_sub(self.fee.terms().fee.unwrap_or_default());
+            let amount = account.balance.saturating_sub(self.fee.terms().fee.unwrap_or(Amount(1)));
             let whole = Action::Pay(vec![Output { to: self.to, amount, memo: self.memo.clone() }]);
             if limits::warn(client, source.address, &[whole], &self.fee.terms()).await? && !self.yes {
                 Err(limits::NotSigned)?;

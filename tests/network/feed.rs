@@ -151,7 +151,7 @@ async fn both_apis_describe_themselves() {
 
     let description = network.get(name, "/openapi.json").await;
     let paths = description["paths"].as_object().unwrap();
-    assert_eq!(paths.len(), 13);
+    assert_eq!(paths.len(), 14);
     for (path, operation) in paths.iter().filter_map(|(path, methods)| Some((path, methods.get("get")?))) {
         let filled = (path.replace("{height}", "1").replace("{id}", &payment.id().to_string()))
             .replace("{address}", &alice.address.to_string());

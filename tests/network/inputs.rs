@@ -42,7 +42,7 @@ async fn every_file_has_a_limit() {
         (dir.join("devnet.json"), 64, &["devnet", "up", "--dir", "."]),
         (dir.join("entry"), 4, &["genesis", "--out", "new", "entry"]),
         (dir.join("receipt"), 1024, &["wallet", "verify", "receipt"]),
-        (dir.join("signed"), 4, &["wallet", "submit", "signed"]),
+        (dir.join("signed"), 128, &["wallet", "submit", "signed"]),
         (dir.join("evidence"), 4, &["validator", "report", "--key", key, "evidence"]),
         (dir.join("list"), 64, &["wallet", "pay", "--key", key, "list"]),
         (key.into(), 4, &["wallet", "show", "--key", key]),
