@@ -21,6 +21,7 @@ mod governance;
 mod notes;
 mod outbox;
 mod participation;
+mod paths;
 mod pieces;
 mod public_keys;
 mod restart;

@@ -181,8 +181,11 @@ impl Ingress {
         state: &State,
         transaction: &Transaction,
     ) -> Result<VerifiedTransaction, TransactionError> {
-        let verified = state.verify_transaction(transaction, self.signature(transaction))?;
-        self.memory().add_transaction(&verified);
+        let known = self.signature(transaction);
+        let verified = state.verify_transaction(transaction, known)?;
+        if known != Some(verified.signature()) {
+            self.memory().add_transaction(&verified);
+        }
         Ok(verified)
     }
 

@@ -56,7 +56,8 @@ fn a_lock_is_shown_to_those_who_vote_against_it_before_each_round_ends() {
 
 #[test]
 fn a_proposer_that_learns_late_of_a_quorum_of_prevotes_proposes_their_block() {
-    let (shard, mut node) = four();
+    let shard = Shard::repeatable(4);
+    let mut node = Node::join(&shard, US);
     let block = shard.block(0);
     node.hear_votes(shard.votes(&[0, 1], Prevote, 2, None));
     node.hear(0, shard.proof(ProofKind::Polka, shard.votes(&OTHERS, Prevote, 0, Some(&block))));
