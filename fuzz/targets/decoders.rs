@@ -126,7 +126,13 @@ fn peer_messages(delivery: Delivery) -> Vec<Message> {
         Message::Vote(evidence.first.clone()),
         Message::Proof(VoteProof { kind: ProofKind::Polka, height, round, votes: vec![evidence.first.clone()] }),
         Message::Proposal(
-            ProposalMessage { signed, header: block.header.clone(), compact: block.body.compact(), names: Default::default() }.into(),
+            ProposalMessage {
+                signed,
+                header: block.header.clone(),
+                compact: block.body.compact(),
+                names: Default::default(),
+            }
+            .into(),
         ),
         Message::GetTransactions { height, block: hash, wanted: vec![hash] },
         Message::Delivery { height, delivery: Hashed::new(delivery) },
