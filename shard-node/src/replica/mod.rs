@@ -232,6 +232,7 @@ impl Replica {
         if now.elapsed >= self.next_heartbeat {
             self.next_heartbeat = now.elapsed + HEARTBEAT;
             self.broadcast(Message::Status(self.chain.status()));
+            self.checks.reminders(&self.mempool.deliveries).into_iter().for_each(|message| self.broadcast(message));
             self.guard.ask_for_last_votes(self.chain.state(), &mut self.effects);
         }
         std::mem::take(&mut self.effects)

@@ -303,3 +303,21 @@ fn health_says_what_is_wrong_with_the_checking_node() {
         assert_eq!(state_of(&node), state);
     }
 }
+
+#[test]
+fn a_checker_vouches_again_for_as_long_as_a_delivery_waits_for_others() {
+    let shard = Shard::new(4);
+    let (mut node, mut source) = (checker(&shard, US), Source::new(&shard, 1));
+    let delivery = source.send(&shard, 1);
+    let vouches_again = |node: &mut Node| {
+        node.sent.clear();
+        node.wait(ms(1_100));
+        node.messages().any(|message| *message == voucher(&[&delivery]))
+    };
+    OTHERS.into_iter().for_each(|peer| node.hear(peer, voucher(&[])));
+    node.deliver(&delivery).unwrap();
+    source.answer(&mut node);
+    assert!(vouches_again(&mut node));
+    OTHERS.into_iter().for_each(|peer| node.hear(peer, voucher(&[&delivery])));
+    assert!(!vouches_again(&mut node));
+}

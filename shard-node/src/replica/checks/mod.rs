@@ -167,6 +167,15 @@ impl Checks {
         self.sources.iter().map(|(shard, source)| Message::Checked { source: *shard, headers: source.executed() })
     }
 
+    /// The same again for each source whose delivery waits. One lost voucher for a change of set would otherwise hold
+    /// its channel for good, since every later delivery carries that change.
+    pub fn reminders(&self, pool: &DeliveryPool) -> Vec<Message> {
+        let waiting: BTreeSet<_> = pool.uncleared().map(|delivery| delivery.source).collect();
+        self.greetings()
+            .filter(|it| matches!(it, Message::Checked { source, .. } if waiting.contains(source)))
+            .collect()
+    }
+
     pub fn on_voucher(&mut self, peer: PeerId, source: ShardId, headers: &[Hash]) {
         self.vouchers.add(peer, source, headers);
     }

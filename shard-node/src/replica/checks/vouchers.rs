@@ -17,7 +17,9 @@ pub(super) struct Vouchers(BTreeMap<ShardId, BTreeMap<PeerId, VecDeque<Hash>>>);
 impl Vouchers {
     pub fn add(&mut self, peer: PeerId, source: ShardId, headers: &[Hash]) {
         let vouched = self.0.entry(source).or_default().entry(peer).or_default();
-        vouched.extend(&headers[headers.len().saturating_sub(REMEMBERED_HEADERS)..]);
+        let headers = &headers[headers.len().saturating_sub(REMEMBERED_HEADERS)..];
+        vouched.retain(|known| !headers.contains(known));
+        vouched.extend(headers);
         vouched.drain(..vouched.len().saturating_sub(REMEMBERED_HEADERS));
     }
 
