@@ -98,11 +98,12 @@ impl World {
             let shard = queue[0].domain.shard;
             let state = self.judge.state(shard);
             queue.retain(|transaction| transaction.nonce >= state.account(&sender).nonce);
-            // Those behind one that has expired, pays too little or has lost a key are given up too, though a node may
-            // still hold them.
+            // Those behind one that has expired, pays too little, or has lost its key or its coins are given up too,
+            // though a node may still hold them.
             let is_live = |next: &Transaction| {
                 next.last_valid_height.is_none_or(|last| last > state.height())
                     && next.fee >= state.parameters().min_fee_of(next)
+                    && next.cost() <= state.account(&sender).balance.into()
                     && state.check_signers(next).is_ok()
             };
             if queue.first().is_some_and(is_live) {
