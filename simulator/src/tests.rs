@@ -7,22 +7,30 @@ use super::disk::SimDisk;
 use super::*;
 
 #[track_caller]
-fn assert_passes(seeds: impl IntoIterator<Item = u64>) -> Summary {
-    let summary = run_all(seeds);
+fn assert_passes(summary: &Summary) {
     assert_eq!(summary.failed.iter().map(ToString::to_string).collect::<Vec<_>>(), [""; 0]);
-    summary
 }
 
+/// Any change to the product moves the rare events to other seeds, so the run goes on until it has met them all.
 #[test]
 fn the_quick_seeds_pass_and_meet_every_kind_of_event() {
-    let summary = assert_passes(1..=100);
-    let unmet: Vec<_> = summary.tally.counts().into_iter().filter(|(_, count)| *count == 0).collect();
-    assert_eq!(unmet, [("real_signature_runs", 0)]);
+    let unmet = |summary: &Summary| -> Vec<_> {
+        let counts = summary.tally.counts().into_iter();
+        counts.filter(|(name, count)| *count == 0 && *name != "real_signature_runs").map(|(name, _)| name).collect()
+    };
+    let mut summary = run_all(1..=60);
+    while !unmet(&summary).is_empty() && summary.runs < 499 {
+        summary.add(run(summary.runs + 1));
+    }
+    assert_passes(&summary);
+    assert_eq!(unmet(&summary), [""; 0]);
 }
 
 #[test]
 fn seeds_pass_with_real_signatures_too() {
-    assert_eq!(assert_passes([0, 500]).tally.real_signature_runs, 2);
+    let summary = run_all([0, 500]);
+    assert_passes(&summary);
+    assert_eq!(summary.tally.real_signature_runs, 2);
 }
 
 #[test]
