@@ -67,6 +67,9 @@ pub struct Home {
     /// Where people and monitors connect [default: 127.0.0.1:26702]
     #[arg(long, value_name = "IP:PORT")]
     http_listen: Option<SocketAddr>,
+    /// The web pages that may read the HTTP API, like https://example.org, or * for all [default: none]
+    #[arg(long, value_name = "ORIGIN,...", value_delimiter = ',')]
+    cors_origins: Option<Vec<String>>,
     /// Requests a second from one host, on each API; 0 for no limit [env: NEUROCHAIN_API_RATE_LIMIT] [default: 5000]
     #[arg(long, value_name = "N")]
     api_rate_limit: Option<u32>,
@@ -91,6 +94,7 @@ impl Home {
             peers: self.peers,
             grpc_listen: self.grpc_listen,
             http_listen: self.http_listen,
+            cors_origins: self.cors_origins,
             api_rate_limit: self.api_rate_limit,
             handshake_rate_limit: self.handshake_rate_limit,
             genesis: None,

@@ -100,7 +100,7 @@ impl Network {
                 tokio::spawn(server.serve_with_incoming(service, TcpListenerStream::new(listener)));
             }
             shards.push(shard);
-            listed.push(ShardEndpoints { id, grpc, peers: Vec::new() });
+            listed.push(ShardEndpoints { id, grpc, http: Vec::new(), peers: Vec::new() });
         }
         write_genesis(&folder.path().join("genesis.json"), &fixture.genesis).unwrap();
         NetworkFile::write(&folder.path().join("network.toml"), "genesis.json".as_ref(), listed).unwrap();

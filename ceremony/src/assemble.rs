@@ -113,7 +113,11 @@ impl Ceremony {
             let grpc: Vec<_> = served.iter().filter(|(_, shard)| **shard == id).map(|(url, _)| url.clone()).collect();
             let peers: BTreeSet<_> = entries().filter(|entry| entry.shard() == id).map(|entry| &entry.peer).collect();
             let peers = peers.into_iter().cloned().collect();
-            if grpc.is_empty() { Err(CeremonyError::NoGrpc(id)) } else { Ok(ShardEndpoints { id, grpc, peers }) }
+            if grpc.is_empty() {
+                Err(CeremonyError::NoGrpc(id))
+            } else {
+                Ok(ShardEndpoints { id, grpc, http: Vec::new(), peers })
+            }
         };
         (0..shards).map(of_shard).collect()
     }

@@ -115,6 +115,7 @@ impl Plan {
         let endpoints = (0..self.shards).map(|id| ShardEndpoints {
             id,
             grpc: layout.nodes_of(id).map(|node| node.grpc.clone()).collect(),
+            http: layout.nodes_of(id).map(|node| node.http.clone()).collect(),
             peers: layout.nodes_of(id).map(|node| node.quic.to_string()).collect(),
         });
         NetworkFile::write(&layout.network, GENESIS_FILE.as_ref(), endpoints.collect())?;
@@ -224,6 +225,7 @@ impl Plan {
             peers: Some(peers.collect()),
             grpc_listen: Some(node.ports.grpc),
             http_listen: Some(node.ports.http),
+            cors_origins: self.settings.cors_origins.clone().or_else(|| Some(vec!["*".into()])),
             check: self.checks(&entry, all),
             ..self.settings.clone()
         };

@@ -16,6 +16,9 @@ pub struct ShardEndpoints {
     pub id: ShardId,
     /// URLs of gRPC endpoints.
     pub grpc: Vec<String>,
+    /// URLs of HTTP endpoints, for web pages and the TypeScript client.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub http: Vec<String>,
     /// `host:port` of QUIC endpoints, from which a new node finds the rest.
     #[serde(default)]
     pub peers: Vec<String>,
@@ -105,9 +108,11 @@ fn check(shards: &[ShardEndpoints], count: u32) -> Result<(), String> {
         let peers = shard.peers.iter().try_for_each(|peer| check_host_port(peer));
         peers.map_err(|problem| format!("peers of shard {} {problem}", shard.id))?;
     }
-    let mut urls = shards.iter().flat_map(|shard| &shard.grpc);
-    match urls.find(|url| !url.starts_with("http://") && !url.starts_with("https://")) {
-        Some(url) => Err(format!("the gRPC endpoint {url:?} does not start with http:// or https://")),
+    let mut urls = shards
+        .iter()
+        .flat_map(|shard| shard.grpc.iter().map(|url| ("gRPC", url)).chain(shard.http.iter().map(|url| ("HTTP", url))));
+    match urls.find(|(_, url)| !url.starts_with("http://") && !url.starts_with("https://")) {
+        Some((api, url)) => Err(format!("the {api} endpoint {url:?} does not start with http:// or https://")),
         None => Ok(()),
     }
 }

@@ -92,6 +92,7 @@ fn a_faulty_file_is_named_with_its_fault() {
         (2, "id = 1", "id = 0", "lists shard 0 twice"),
         (2, "\"http://127.0.0.1:4202\"", "", "no gRPC endpoint for shard 1"),
         (2, "http://127.0.0.1:4202", "127.0.0.1:4202", "does not start with http://"),
+        (2, "peers", "http", "the HTTP endpoint \"127.0.0.1:4100\" does not start with http://"),
         (2, "peers", "peer", "line 10 (`peer = [\"127.0.0.1:4100\"]`): unknown field `peer`"),
     ] {
         let (_folder, paths) = folder();

@@ -6,6 +6,7 @@ mod clients;
 mod host;
 mod long_head;
 mod open_files;
+mod origins;
 mod protocol;
 mod server;
 #[cfg(test)]
@@ -14,5 +15,6 @@ mod tests;
 pub use call::{Call, TooMuchOpen};
 pub use host::{Host, RateLimit};
 pub use open_files::{TooFewFiles, fit_connections};
+pub use origins::Origins;
 pub use protocol::{IDLE_TIMEOUT, Protocol};
 pub use server::Server;

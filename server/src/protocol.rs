@@ -17,6 +17,7 @@ use tokio::time::timeout;
 use tower::Service;
 
 use crate::long_head::WithoutBareRefusal;
+use crate::origins::Origins;
 
 /// How long a client may keep the server waiting for its request, or for the answer to a ping.
 pub const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -40,7 +41,12 @@ impl Protocol {
         }
     }
 
-    pub(crate) async fn speak<S>(self, mut stream: impl AsyncRead + AsyncWrite + Unpin, service: S) -> io::Result<()>
+    pub(crate) async fn speak<S>(
+        self,
+        mut stream: impl AsyncRead + AsyncWrite + Unpin,
+        service: S,
+        origins: &Origins,
+    ) -> io::Result<()>
     where
         S: Service<Request<Incoming>, Response = Response, Error = Infallible, Future: Send> + Clone + Send + 'static,
     {
@@ -57,7 +63,7 @@ impl Protocol {
         let served = server.serve_connection(TokioIo::new(WithoutBareRefusal(&mut stream)), service).await;
         let farewell = async {
             if served.is_err_and(|cause| cause.is_parse_too_large()) {
-                stream.write_all(long_head_refusal().as_bytes()).await?;
+                stream.write_all(long_head_refusal(origins).as_bytes()).await?;
                 stream.shutdown().await?;
                 tokio::io::copy(&mut stream, &mut tokio::io::sink()).await?;
             }
@@ -82,9 +88,11 @@ fn error(code: &str, message: &str, retryable: bool) -> Value {
     json!({ "error": { "code": code, "message": message, "retryable": retryable } })
 }
 
-fn long_head_refusal() -> String {
+fn long_head_refusal(origins: &Origins) -> String {
     let message = "the URL has over 65,534 bytes, or the headers are too large; POST a long list as JSON instead";
     let body = error("malformed", message, false).to_string();
     let headers = format!("content-type: application/json\r\ncontent-length: {}\r\nconnection: close", body.len());
-    format!("HTTP/1.1 414 URI Too Long\r\n{headers}\r\n\r\n{body}")
+    // The request's origin was never read, and this answer tells a page nothing of the server.
+    let cors = if origins.is_empty() { "" } else { "access-control-allow-origin: *\r\n" };
+    format!("HTTP/1.1 414 URI Too Long\r\n{cors}{headers}\r\n\r\n{body}")
 }

@@ -15,12 +15,14 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
-use tower::{ServiceExt, service_fn};
+use tower::util::Either;
+use tower::{Layer, ServiceExt, service_fn};
 use tower_http::timeout::RequestBodyTimeoutLayer;
 
 use crate::call::Caller;
 use crate::clients::{Client, Clients};
 use crate::host::{Host, RateLimit};
+use crate::origins::Origins;
 use crate::protocol::{IDLE_TIMEOUT, Protocol};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -31,6 +33,7 @@ pub struct Server {
     pub max_connections: usize,
     /// The requests that one host may make in a second, and also its new connections. 0 is no limit.
     pub rate: u32,
+    pub origins: Origins,
 }
 
 struct Running {
@@ -88,6 +91,7 @@ impl Running {
         timeout(IDLE_TIMEOUT, stream.fill_buf()).await??;
         client.note_activity();
         let (caller, protocol, tls) = (Caller::new(client), self.server.protocol, self.server.tls.clone());
+        let origins = self.server.origins.clone();
         let service = service_fn(move |mut request: Request<Incoming>| {
             let (running, caller) = (self.clone(), caller.clone());
             async move {
@@ -99,9 +103,16 @@ impl Running {
                 Ok(running.routes.clone().oneshot(request).await?.map(|body| call.count_answer(body)))
             }
         });
+        // Outside the rate limit, so that a page can read that refusal too.
+        let service = match origins.layer() {
+            Some(cors) => Either::Left(cors.layer(service)),
+            None => Either::Right(service),
+        };
         match tls.map(TlsAcceptor::from) {
-            Some(tls) => protocol.speak(timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??, service).await,
-            None => protocol.speak(stream, service).await,
+            Some(tls) => {
+                protocol.speak(timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??, service, &origins).await
+            }
+            None => protocol.speak(stream, service, &origins).await,
         }
     }
 }

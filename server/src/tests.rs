@@ -16,7 +16,7 @@ use tonic::transport::Endpoint;
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_client::HealthClient;
 
-use crate::{Protocol, Server};
+use crate::{Origins, Protocol, Server};
 
 const REQUEST: &str = "GET / HTTP/1.1\r\n\r\n";
 const LAST_REQUEST: &str = "GET / HTTP/1.1\r\nconnection: close\r\n\r\n";
@@ -39,9 +39,13 @@ impl Listener for Relabelled {
 
 /// The server's address, and the host that it takes new clients for.
 async fn start(protocol: Protocol, rate: u32, routes: Router) -> (SocketAddr, watch::Sender<IpAddr>) {
+    serve(Server { protocol, tls: None, max_connections: 64, rate, origins: Origins::default() }, routes).await
+}
+
+async fn serve(server: Server, routes: Router) -> (SocketAddr, watch::Sender<IpAddr>) {
     let (tcp, (host, label)) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), watch::channel([192, 0, 2, 1].into()));
     let address = tcp.local_addr().unwrap();
-    tokio::spawn(Server { protocol, tls: None, max_connections: 64, rate }.accept(Relabelled(tcp, label), routes));
+    tokio::spawn(server.accept(Relabelled(tcp, label), routes));
     (address, host)
 }
 
@@ -72,6 +76,27 @@ async fn a_host_past_its_rate_gets_429_while_other_hosts_and_loopback_are_served
     assert!(exchange(address, LAST_REQUEST).await.ends_with("hello"));
     host.send_replace([127, 0, 0, 1].into());
     assert_eq!(exchange(address, &burst).await.matches("hello").count(), 200);
+}
+
+#[tokio::test]
+async fn a_page_of_a_listed_origin_can_read_every_answer_and_no_other_page_can() {
+    const ALLOWED: &str = "access-control-allow-origin: https://a.example.org\r\n";
+    let from = |origin: &str, line: &str| format!("{line} HTTP/1.1\r\norigin: {origin}\r\n\r\n");
+    let requests = |origin| ["GET /missing", "GET /"].map(|line| from(origin, line)).concat().repeat(50);
+    let requests = |origin| requests(origin) + &from(origin, "OPTIONS /") + LAST_REQUEST;
+    let origins = Origins::parse(&["https://a.example.org".into()]).unwrap();
+    let server = Server { protocol: Protocol::Http, tls: None, max_connections: 64, rate: 5, origins };
+    let (address, _host) = serve(server, greeter()).await;
+    let answers = exchange(address, &requests("https://a.example.org")).await;
+    assert_eq!(answers.matches(ALLOWED).count(), 101);
+    for part in ["hello", " 404 ", " 429 ", "allow-headers: content-type", "expose-headers: retry-after"] {
+        assert!(answers.contains(part), "{part}");
+    }
+    let answers = exchange(address, &requests("https://b.example.org")).await;
+    assert!(answers.contains(" 429 ") && !answers.contains("allow-origin"));
+    let (closed, _host) = start(Protocol::Http, 0, greeter()).await;
+    let answers = exchange(closed, &requests("https://a.example.org")).await;
+    assert!(answers.contains("hello") && !answers.contains("access-control"));
 }
 
 #[tokio::test]

@@ -47,7 +47,7 @@ async fn start_proxy() -> SocketAddr {
 fn network_at(url: &str) -> TempDir {
     let folder = TempDir::new().unwrap();
     write_genesis(&folder.path().join("genesis.json"), &Fixture::new(2, 1).genesis).unwrap();
-    let shards = [0, 1].map(|id| ShardEndpoints { id, grpc: vec![url.into()], peers: Vec::new() });
+    let shards = [0, 1].map(|id| ShardEndpoints { id, grpc: vec![url.into()], http: Vec::new(), peers: Vec::new() });
     NetworkFile::write(&folder.path().join("network.toml"), "genesis.json".as_ref(), shards.into()).unwrap();
     folder
 }

@@ -163,6 +163,7 @@ async fn transfers_in_flight_settle_through_nodes_that_started_from_snapshot_fil
     let observers = (0..2).map(|id| ShardEndpoints {
         id,
         grpc: vec![network.node(&format!("shard-{id}-observer-0")).grpc.clone()],
+        http: Vec::new(),
         peers: Vec::new(),
     });
     let file = network.dir().join("observers.toml");

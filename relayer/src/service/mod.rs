@@ -11,7 +11,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use neurochain_files::NetworkFile;
-use neurochain_server::{Protocol, Server, TooFewFiles, fit_connections};
+use neurochain_server::{Origins, Protocol, Server, TooFewFiles, fit_connections};
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -67,7 +67,13 @@ pub async fn run(network: NetworkFile, options: Options, shutdown: impl Future<O
         tracing::info!("serving /health and /metrics on http://{}", listener.local_addr().map_err(failed)?);
         let endpoints: usize = network.shards.iter().map(|shard| shard.grpc.len()).sum();
         let [max_connections] = fit_connections(OWN_FILES + 2 * endpoints, [MAX_HTTP_CONNECTIONS])?;
-        let http = Server { protocol: Protocol::Http, tls: None, max_connections, rate: HTTP_REQUESTS_PER_SECOND };
+        let http = Server {
+            protocol: Protocol::Http,
+            tls: None,
+            max_connections,
+            rate: HTTP_REQUESTS_PER_SECOND,
+            origins: Origins::default(),
+        };
         server.spawn(http.serve(listener, http::router(asker, metrics.clone())));
     }
     match network.shards.len() {

@@ -4,7 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use neurochain_server::{Protocol, Server, TooFewFiles, fit_connections};
+use neurochain_server::{Origins, Protocol, Server, TooFewFiles, fit_connections};
 use tokio::net::TcpListener;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::mpsc;
@@ -54,9 +54,10 @@ impl Listeners {
             let (bound, listener) =
                 listener.and_then(|listener| Ok((listener.local_addr()?, listener))).map_err(failed)?;
             let tls = config.tls.as_ref().map(|tls| tls.server_config(protocol.alpn()));
+            let origins = if protocol == Protocol::Http { config.cors_origins.clone() } else { Origins::default() };
             Ok::<_, ListenError>((
                 bound,
-                (Server { protocol, tls, max_connections, rate: config.api_rate_limit }, listener),
+                (Server { protocol, tls, max_connections, rate: config.api_rate_limit, origins }, listener),
             ))
         };
         let (grpc_address, grpc) = bind("gRPC", config.grpc_listen, Protocol::Grpc, grpc_connections).await?;

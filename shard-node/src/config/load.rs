@@ -9,6 +9,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use neurochain_files::{FileError, check_host_port, line_at, read_genesis, read_key, read_restarts, read_text};
+use neurochain_server::Origins;
 use neurochain_shared::{SecretKey, ShardId};
 use serde::de::IgnoredAny;
 use serde::{Serialize, Serializer};
@@ -94,6 +95,8 @@ impl Config {
                 .or(Vec::new()),
             grpc_listen: layers.pick("grpc_listen", flags.grpc_listen, file.grpc_listen).or(GRPC_LISTEN.into()),
             http_listen: layers.pick("http_listen", flags.http_listen, file.http_listen).or(HTTP_LISTEN.into()),
+            cors_origins: (layers.pick("cors_origins", flags.cors_origins, file.cors_origins))
+                .parsed_or(Vec::new(), |texts| Origins::parse(texts))?,
             api_rate_limit: (layers.number("api_rate_limit", flags.api_rate_limit, file.api_rate_limit)?)
                 .or(API_RATE_LIMIT),
             handshake_rate_limit: layers
@@ -213,6 +216,11 @@ impl<T: Serialize> Picked<'_, T> {
             Ok(()) => Ok(self),
             Err(problem) => Err(ConfigError::Impossible { origin: self.origin, name: self.name, problem }),
         }
+    }
+
+    fn parsed_or<U>(self, default: T, parse: impl FnOnce(&T) -> Result<U, String>) -> Result<U, ConfigError> {
+        let (origin, name) = (self.origin.clone(), self.name);
+        parse(&self.or(default)).map_err(|problem| ConfigError::Impossible { origin, name, problem })
     }
 
     fn optional(self) -> Option<T> {

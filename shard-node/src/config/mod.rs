@@ -12,6 +12,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use neurochain_files::FileError;
+use neurochain_server::Origins;
 use neurochain_shared::{Genesis, SecretKey, ShardId};
 
 pub use environment::{ChainRules, Environment};
@@ -54,6 +55,8 @@ pub struct Config {
     pub peers: Vec<String>,
     pub grpc_listen: SocketAddr,
     pub http_listen: SocketAddr,
+    /// The web pages that may read the HTTP API.
+    pub cors_origins: Origins,
     /// The requests a second that one host may make of each API. 0 is no limit.
     pub api_rate_limit: u32,
     /// The QUIC handshakes a second that one host may start. 0 is no limit.

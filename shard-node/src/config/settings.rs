@@ -28,6 +28,7 @@ pub struct Settings {
     pub peers: Option<Vec<String>>,
     pub grpc_listen: Option<SocketAddr>,
     pub http_listen: Option<SocketAddr>,
+    pub cors_origins: Option<Vec<String>>,
     pub api_rate_limit: Option<u32>,
     pub handshake_rate_limit: Option<u32>,
     pub tls: Option<TlsFiles>,

@@ -45,6 +45,7 @@ fn an_empty_file_gives_the_defaults_with_the_apis_on_loopback() {
     assert_eq!((config.block_wait.as_millis(), config.empty_block_wait.as_millis()), (200, 2_000));
     assert_eq!((config.min_validators, config.sync_history_blocks), (7, 10_000));
     assert_eq!((config.api_rate_limit, config.handshake_rate_limit), (5_000, 100));
+    assert!(config.cors_origins.is_empty());
     let listeners = [config.quic_listen, config.grpc_listen, config.http_listen].map(|address| address.to_string());
     assert_eq!(listeners, ["0.0.0.0:26700", "127.0.0.1:26701", "127.0.0.1:26702"]);
 }
@@ -104,6 +105,7 @@ fn an_unknown_key_or_impossible_value_fails_by_name_and_line() {
         ("http_listen = \"26702\"", "socket address"),
         ("grpc_listen = \"127.0.0.1:26702\"", "both on 127.0.0.1:26702"),
         ("peers = [\"a.example.org:1\", \"b.example.org\"]", "\"b.example.org\""),
+        ("cors_origins = [\"example.org\"]", "an origin like"),
         ("quic_advertise = \"quic://a.example.org:1\"", "host:port"),
     ] {
         fs::write(home.path().join(CONFIG_FILE), format!("\u{feff}# A comment\r\n\r\n{mistake}\r\n")).unwrap();

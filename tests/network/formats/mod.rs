@@ -51,7 +51,8 @@ struct Node {
 
 impl Node {
     fn write_network_file(&self, dir: &TempDir) {
-        let shards = (0..2).map(|id| ShardEndpoints { id, grpc: vec![self.grpc.clone()], peers: Vec::new() });
+        let shards =
+            (0..2).map(|id| ShardEndpoints { id, grpc: vec![self.grpc.clone()], http: Vec::new(), peers: Vec::new() });
         NetworkFile::write(&dir.path().join("network.toml"), "home/genesis.json".as_ref(), shards.collect()).unwrap();
     }
 
@@ -137,7 +138,12 @@ async fn an_encrypted_key_of_format_1_opens() {
 #[tokio::test]
 async fn receipts_of_format_1_hold() {
     let (dir, formats) = (scratch(), Path::new(FORMATS));
-    let shards = (0..2).map(|id| ShardEndpoints { id, grpc: vec!["http://127.0.0.1:1".into()], peers: Vec::new() });
+    let shards = (0..2).map(|id| ShardEndpoints {
+        id,
+        grpc: vec!["http://127.0.0.1:1".into()],
+        http: Vec::new(),
+        peers: Vec::new(),
+    });
     NetworkFile::write(&dir.path().join("network.toml"), &formats.join("1/home/genesis.json"), shards.collect())
         .unwrap();
     for (state, id, exit) in [("credited", CREDITED, 0), ("refunded", REFUNDED, 3)] {
