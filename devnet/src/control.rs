@@ -52,14 +52,11 @@ type Reply = Result<Vec<ProcessState>, String>;
 
 /// Has the supervisor of `dir` carry out an order, and returns the named processes as they are then.
 pub async fn order(dir: &Path, order: Order, name: &str) -> Result<Vec<ProcessState>, DevnetError> {
-    if !Layout::exists(dir) {
-        return Err(DevnetError::NotADevnet(dir.into()));
+    if Layout::read(dir)?.control.is_some() {
+        return Err(DevnetError::NoProcesses(dir.into()));
     }
+    require_supervisor(dir)?;
     let (path, not_running) = (dir.join(CONTROL_FILE), || DevnetError::NotRunning(dir.into()));
-    // Without the lock, the address is left over and may be another program's by now.
-    if !path.exists() || File::open(&path).map_err(|cause| FileError::new(&path, cause))?.try_lock_shared().is_ok() {
-        return Err(not_running());
-    }
     let Contact { address, secret } = serde_json::from_str(&read_text(&path)?).map_err(|_| not_running())?;
     let exchange = async {
         let mut stream = TcpStream::connect(address).await?;
@@ -68,6 +65,15 @@ pub async fn order(dir: &Path, order: Order, name: &str) -> Result<Vec<ProcessSt
     };
     let silent = |_| DevnetError::Reported(format!("the devnet has not answered in {} s", REPLY_TIME.as_secs()));
     timeout(REPLY_TIME, exchange).await.map_err(silent)?.map_err(|_| not_running())?.map_err(DevnetError::Reported)
+}
+
+/// Without one, the folder's addresses are left over and may be another program's by now.
+pub(super) fn require_supervisor(dir: &Path) -> Result<(), DevnetError> {
+    let path = dir.join(CONTROL_FILE);
+    if !path.exists() || File::open(&path).map_err(|cause| FileError::new(&path, cause))?.try_lock_shared().is_ok() {
+        return Err(DevnetError::NotRunning(dir.into()));
+    }
+    Ok(())
 }
 
 pub struct Server<'a> {

@@ -23,6 +23,9 @@ pub struct Layout {
     pub nodes: Vec<NodeEntry>,
     pub relayer: RelayerEntry,
     pub accounts: Vec<AccountEntry>,
+    /// The URL of a stepped devnet's controls. Others have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub control: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -19,6 +19,7 @@ mod plan;
 mod ports;
 mod process;
 mod ready;
+pub mod stepped;
 mod supervisor;
 
 use std::net::SocketAddr;
@@ -26,6 +27,8 @@ use std::path::PathBuf;
 use std::process::ExitStatus;
 
 use neurochain_files::FileError;
+use neurochain_node::config::ConfigError;
+use neurochain_node::stepped::SteppedError;
 use neurochain_shared::GenesisError;
 
 pub use delay::Delay;
@@ -43,6 +46,10 @@ pub enum DevnetError {
     Genesis(#[from] GenesisError),
     #[error(transparent)]
     Io(#[from] std::io::Error),
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error(transparent)]
+    Stepped(#[from] SteppedError),
     #[error("a devnet has at most {limit} nodes, not {0}", limit = plan::MAX_NODES)]
     TooManyNodes(u64),
     #[error("{} holds no devnet: make one with `neurochain devnet up --dir` or `init --dir`", .0.display())]
@@ -61,6 +68,14 @@ pub enum DevnetError {
     Ended { name: String, status: ExitStatus, log: PathBuf, last_line: String },
     #[error("{name} is not ready after {seconds} s: {lacking}. Its log is {}", log.display())]
     NotReady { name: String, seconds: u64, lacking: String, log: PathBuf },
+    #[error("the devnet in {} has run without --stepped: use a new folder", .0.display())]
+    NotStepped(PathBuf),
+    #[error("the devnet in {} makes its own blocks: this needs one from `devnet up --stepped`", .0.display())]
+    NoControls(PathBuf),
+    #[error("the devnet in {} is stepped, and has no processes: to cut a shard off, `hold` its legs", .0.display())]
+    NoProcesses(PathBuf),
+    #[error("the controls listen on loopback only, not at {0}")]
+    NotLoopback(String),
     /// What went wrong in the supervisor, when another process asked.
     #[error("{0}")]
     Reported(String),

@@ -111,6 +111,7 @@ impl Plan {
             nodes: nodes.iter().map(|node| self.write_home(dir, node, &nodes)).collect::<Result<_, _>>()?,
             relayer: RelayerEntry { log: log_path(dir, RELAYER), http: url(relayer.http) },
             accounts: accounts.into_iter().map(|account| write_account(dir, account)).collect::<Result<_, _>>()?,
+            control: None,
         };
         let endpoints = (0..self.shards).map(|id| ShardEndpoints {
             id,

@@ -32,7 +32,7 @@ const PORT_TIME: Duration = Duration::from_secs(6);
 pub struct Devnet {
     // First, so that the processes end before the folder and the ports are given up.
     processes: Mutex<Vec<Process>>,
-    layout: Layout,
+    pub(super) layout: Layout,
     program: Program,
     pub(super) control_file: File,
     _port_claims: Vec<UdpSocket>,

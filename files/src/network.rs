@@ -32,6 +32,8 @@ struct Written {
     /// Likewise.
     #[serde(default, skip_serializing)]
     restarts: Option<Spanned<Vec<String>>>,
+    #[serde(default, skip_serializing)]
+    stepped: bool,
     shards: Vec<ShardEndpoints>,
 }
 
@@ -40,13 +42,16 @@ pub struct NetworkFile {
     /// It has adopted the listed restarts.
     pub genesis: Genesis,
     pub genesis_path: PathBuf,
+    /// A stepped devnet: no block comes until a test asks for one, and the chain can be reverted.
+    pub stepped: bool,
     /// One for each shard of the genesis, in order, each with a gRPC endpoint.
     pub shards: Vec<ShardEndpoints>,
 }
 
 impl NetworkFile {
     pub fn read(path: &Path) -> Result<Self, FileError> {
-        let (Written { genesis, restarts, mut shards }, folder) = (read_toml(path)?, path.parent().unwrap_or(path));
+        let (Written { genesis, restarts, stepped, mut shards }, folder) =
+            (read_toml(path)?, path.parent().unwrap_or(path));
         let genesis_path = folder.join(genesis);
         let mut genesis = read_genesis(&genesis_path)?;
         for listed in restarts.iter().flat_map(Spanned::get_ref).map(|name| folder.join(name)) {
@@ -54,12 +59,26 @@ impl NetworkFile {
         }
         shards.sort_by_key(|shard| shard.id);
         check(&shards, genesis.spec().shards).map_err(|problem| FileError::new(path, problem))?;
-        Ok(Self { genesis, genesis_path, shards })
+        Ok(Self { genesis, genesis_path, stepped, shards })
+    }
+
+    /// Where wallets keep their journals on a stepped devnet, which reverts them with the chain.
+    pub fn stepped_journals(&self) -> PathBuf {
+        self.genesis_path.with_file_name("stepped-journals")
+    }
+
+    /// Sets `stepped`, leaving the rest of the text as it is.
+    pub fn mark_stepped(path: &Path) -> Result<(), FileError> {
+        if Self::read(path)?.stepped {
+            Ok(())
+        } else {
+            write_whole(path, format!("stepped = true\n{}", read_text(path)?))
+        }
     }
 
     /// `genesis` is the genesis file's path as seen from the new file.
     pub fn write(path: &Path, genesis: &Path, shards: Vec<ShardEndpoints>) -> Result<(), FileError> {
-        let text = toml::to_string_pretty(&Written { genesis: genesis.into(), restarts: None, shards });
+        let text = toml::to_string_pretty(&Written { genesis: genesis.into(), restarts: None, stepped: false, shards });
         write_new(path, text.map_err(|cause| FileError::new(path, cause))?.as_bytes(), 0o644)
     }
 

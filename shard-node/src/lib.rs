@@ -22,6 +22,7 @@ pub mod replica;
 pub mod restart;
 mod runtime;
 pub mod snapshot;
+pub mod stepped;
 pub mod store;
 pub mod sync;
 mod workers;

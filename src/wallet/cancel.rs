@@ -31,7 +31,7 @@ pub struct Cancel {
 impl Cancel {
     pub async fn run(self, context: &Context) -> anyhow::Result<Outcome> {
         let client = connect(context)?;
-        let journal = self.spender.journal_with(context, client.genesis(), self.id).await?;
+        let journal = self.spender.journal_with(context, &client, self.id).await?;
         let payer = Payer::new(client, prompt::unlock(&self.spender.key)?, journal);
         let payer = payer.with_terms(self.fee.terms()).with_listener(show::notice);
         let ends = payer.cancel(self.id, self.patience.duration()).await.map_err(|error| match error {

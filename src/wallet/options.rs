@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::anyhow;
-use neurochain_shared::{Address, Amount, Genesis, Hash};
+use neurochain_shared::{Address, Amount, Hash};
 use neurochain_wallet::keys::KeyFile;
-use neurochain_wallet::{Declined, Journal, JournalPlaces, Terms};
+use neurochain_wallet::{Client, Declined, Journal, JournalPlaces, Terms};
 
 use super::amount;
 use crate::Context;
@@ -65,27 +65,27 @@ impl Spender {
         Ok(self.account.unwrap_or(own))
     }
 
-    pub fn journal(&self, context: &Context, genesis: &Genesis, sender: Address) -> anyhow::Result<Journal> {
+    pub fn journal(&self, context: &Context, client: &Client, sender: Address) -> anyhow::Result<Journal> {
         let links = state_folder().map(|state| state.join("neurochain/journals"));
         let places = JournalPlaces {
             key: &self.key,
-            named: self.journal.as_deref(),
+            named: self.journal.as_deref().or(client.stepped_journals()),
             links: links.as_deref(),
             network_file: context.network.as_deref().unwrap_or(Path::new(".")),
         };
         places
-            .open(genesis, sender)
+            .open(client.genesis(), sender)
             .map_err(|cause| anyhow!("cannot keep a journal at {cause}; name another with --journal"))
     }
 
     /// One for the plain account, and one for its `.node` account.
-    pub fn journals(&self, context: &Context, genesis: &Genesis) -> anyhow::Result<[Journal; 2]> {
+    pub fn journals(&self, context: &Context, client: &Client) -> anyhow::Result<[Journal; 2]> {
         let address = self.address()?;
-        Ok([self.journal(context, genesis, address.owner())?, self.journal(context, genesis, address.validator())?])
+        Ok([self.journal(context, client, address.owner())?, self.journal(context, client, address.validator())?])
     }
 
-    pub async fn journal_with(&self, context: &Context, genesis: &Genesis, id: Hash) -> anyhow::Result<Journal> {
-        for journal in self.journals(context, genesis)? {
+    pub async fn journal_with(&self, context: &Context, client: &Client, id: Hash) -> anyhow::Result<Journal> {
+        for journal in self.journals(context, client)? {
             if journal.has(id).await? {
                 return Ok(journal);
             }

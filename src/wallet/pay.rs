@@ -68,7 +68,7 @@ impl Pay {
             self.confirm("Sign?")?;
             return offline::write(context, &self.spender, intents, path);
         }
-        let journal = self.spender.journal(context, client.genesis(), sender)?.resuming(self.choices.resume);
+        let journal = self.spender.journal(context, &client, sender)?.resuming(self.choices.resume);
         let claim = async || journal.list_order(&list.outputs, self.reference.as_deref()).await;
         let order = match claim().await {
             Err(Error::Declined(Declined::UnsettledInOtherList { .. })) if journal.settle(&client).await.is_ok() => {

@@ -23,13 +23,13 @@ impl Pending {
     pub async fn run(self, context: &Context) -> anyhow::Result<Outcome> {
         let client = connect(context)?;
         if let Some(id) = self.forget {
-            self.spender.journal_with(context, client.genesis(), id).await?.forget(id).await.map_err(with_advice)?;
+            self.spender.journal_with(context, &client, id).await?.forget(id).await.map_err(with_advice)?;
             output::note(format_args!(
                 "Forgot {id}, and it is sent no more. It may have paid, or may yet: `wallet cancel` makes sure."
             ));
         }
         let mut parts = Vec::new();
-        for journal in self.spender.journals(context, client.genesis())? {
+        for journal in self.spender.journals(context, &client)? {
             parts.extend(pending(&client, &journal).await?);
         }
         parts.sort_by_key(|part| part.transaction.nonce);

@@ -50,7 +50,7 @@ impl Signing {
             let intents = self.offline.plan(client.genesis(), &self.spender, sender, vec![action], &terms)?;
             return Ok((offline::write(context, &self.spender, intents, path)?, None));
         }
-        let journal = self.spender.journal(context, client.genesis(), sender)?.resuming(self.choices.resume);
+        let journal = self.spender.journal(context, client, sender)?.resuming(self.choices.resume);
         let mut order = journal.order(&action, self.reference.as_deref()).await.map_err(with_advice)?;
         let earlier = order.parts().first();
         let may_have_paid = |state| matches!(state, PartState::Signed | PartState::Forgotten | PartState::Included);
@@ -75,6 +75,11 @@ impl Signing {
             known
         } else {
             output::note(format_args!("{:<10} {}", if accepted { "sent" } else { "sending" }, part.transaction.id()));
+            if client.is_stepped() {
+                output::note(
+                    "This devnet is stepped: waiting for `devnet advance` or `devnet settle`. --no-wait does not.",
+                );
+            }
             payer.finish(&mut order, self.patience.duration(), show::step).await.map_err(with_advice)?.remove(0)
         };
         let mut value = serde_json::to_value(&outcome)?;

@@ -152,7 +152,7 @@ impl Sweep {
             if limits::warn(client, source.address, &[whole], &self.fee.terms()).await? && !self.yes {
                 Err(limits::NotSigned)?;
             }
-            let journal = self.spender.journal(context, client.genesis(), source.address)?;
+            let journal = self.spender.journal(context, client, source.address)?;
             let payer = Payer::new(client.clone(), key(), journal);
             let payer = payer.with_terms(self.fee.terms()).with_listener(show::notice);
             let report = |Swept { amount, outcome, resumed }| {

@@ -34,6 +34,7 @@ mod simulate;
 mod slashing;
 mod snapshots;
 mod status;
+mod stepped;
 mod stops;
 mod tls;
 mod transfers;

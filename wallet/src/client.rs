@@ -1,6 +1,7 @@
 //! The client: it routes each question to the right shard. The methods in this file take a node's word.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures::future::try_join_all;
@@ -25,6 +26,7 @@ pub struct Client(Arc<Shared>);
 
 struct Shared {
     genesis: Genesis,
+    stepped_journals: Option<PathBuf>,
     shards: Vec<Endpoints>,
     trust: Vec<Trust>,
 }
@@ -42,11 +44,27 @@ impl Client {
         let network = file.genesis.network();
         let shards = file.shards.iter().map(|shard| Endpoints::new(&network, shard.id, &shard.grpc));
         let trust = (0..network.shards).filter_map(|shard| Trust::new(&file.genesis, shard)).collect();
-        Ok(Self(Arc::new(Shared { genesis: file.genesis.clone(), shards: shards.collect::<Result<_, _>>()?, trust })))
+        let (genesis, shards) = (file.genesis.clone(), shards.collect::<Result<_, _>>()?);
+        Ok(Self(Arc::new(Shared {
+            genesis,
+            stepped_journals: file.stepped.then(|| file.stepped_journals()),
+            shards,
+            trust,
+        })))
     }
 
     pub fn genesis(&self) -> &Genesis {
         &self.0.genesis
+    }
+
+    /// Whether the network file is a stepped devnet's. No block then comes by waiting, and none is old for its age.
+    pub fn is_stepped(&self) -> bool {
+        self.0.stepped_journals.is_some()
+    }
+
+    /// On a stepped devnet, the root of the journals that go back with the chain when it is reverted.
+    pub fn stepped_journals(&self) -> Option<&Path> {
+        self.0.stepped_journals.as_deref()
     }
 
     pub fn shards(&self) -> u32 {

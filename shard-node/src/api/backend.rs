@@ -8,6 +8,7 @@ use neurochain_shared::limits::DELEGATIONS_PER_PAGE;
 use neurochain_shared::{Address, DelegationReport, Genesis, Refusal, RefusalCode};
 
 use super::metrics::Metrics;
+use crate::config::Config;
 use crate::handle::{NodeHandle, Unavailable};
 
 /// The node's handle, with what only the APIs need beside it.
@@ -16,6 +17,8 @@ pub(crate) struct Backend {
     pub metrics: Arc<Metrics>,
     pub genesis: Genesis,
     pub min_validators: usize,
+    /// Its shard makes blocks only when a test says so, and can be reverted.
+    pub is_stepped: bool,
 }
 
 pub(crate) struct DelegationPage {
@@ -78,6 +81,16 @@ impl Deref for Backend {
 }
 
 impl Backend {
+    pub fn new(node: NodeHandle, metrics: Arc<Metrics>, config: &Config) -> Self {
+        Self {
+            node,
+            metrics,
+            genesis: config.genesis.clone(),
+            min_validators: config.min_validators,
+            is_stepped: false,
+        }
+    }
+
     /// An address of this shard.
     pub fn local_address(&self, text: &str) -> Result<Address, ApiError> {
         let address: Address = text.parse().map_err(ApiError::malformed)?;

@@ -78,7 +78,9 @@ impl Backend {
     pub fn event_cursor(&self, text: &str) -> Result<Cursor, ApiError> {
         let (cursor, health, view) = (text.parse::<Cursor>()?, self.health(), self.view());
         let block = cursor.height - u64::from(cursor.index == 0 && cursor.height > 0);
-        if block <= health.sync_target.unwrap_or(health.height).saturating_add(MAX_UNSEEN_BLOCKS) {
+        // A stepped shard has no node that is further on, so such a cursor is from before a revert.
+        let unseen = if self.is_stepped { 0 } else { MAX_UNSEEN_BLOCKS };
+        if block <= health.sync_target.unwrap_or(health.height).saturating_add(unseen) {
             return Ok(cursor);
         }
         let may_lag = health.condition != Condition::Ok;

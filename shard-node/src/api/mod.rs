@@ -10,8 +10,10 @@ mod grpc;
 mod http;
 mod metrics;
 mod servers;
+mod switch;
 
 pub(crate) use self::backend::Backend;
 pub(crate) use self::metrics::Metrics;
 pub use self::servers::ListenError;
 pub(crate) use self::servers::{Listeners, reload_tls};
+pub(crate) use self::switch::Switch;

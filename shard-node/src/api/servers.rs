@@ -4,6 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use axum::Router;
 use neurochain_server::{Origins, Protocol, Server, TooFewFiles, fit_connections};
 use tokio::net::TcpListener;
 use tokio::runtime::{Builder, Runtime};
@@ -67,12 +68,15 @@ impl Listeners {
 
     /// Serves until `tasks` are aborted.
     pub fn serve(self, backend: &Arc<Backend>, tasks: &mut JoinSet<()>) {
-        let Self { grpc: (grpc_server, grpc_port), http: (http_server, http_port), threads, .. } = self;
         let (grpc_routes, reporting_health) = grpc::routes(backend.clone());
-        let runtime = threads.0.as_ref().expect("it is taken only when dropped");
-        runtime.spawn(grpc_server.serve(grpc_port, grpc_routes));
-        runtime.spawn(http_server.serve(http_port, http::routes(backend.clone())));
-        runtime.spawn(reporting_health);
+        self.threads.runtime().spawn(reporting_health);
+        self.serve_routes(grpc_routes, http::routes(backend.clone()), tasks);
+    }
+
+    pub(super) fn serve_routes(self, grpc_routes: Router, http_routes: Router, tasks: &mut JoinSet<()>) {
+        let Self { grpc: (grpc_server, grpc_port), http: (http_server, http_port), threads, .. } = self;
+        threads.runtime().spawn(grpc_server.serve(grpc_port, grpc_routes));
+        threads.runtime().spawn(http_server.serve(http_port, http_routes));
         tasks.spawn(async move {
             let _threads = threads;
             std::future::pending().await
@@ -92,6 +96,12 @@ pub(crate) async fn reload_tls(tls: Option<Tls>, mut requests: mpsc::Receiver<()
             Err(cause) => tracing::error!("keeping the old TLS certificate: {cause}"),
         };
         let _ = tokio::task::spawn_blocking(reloading).await;
+    }
+}
+
+impl Threads {
+    fn runtime(&self) -> &Runtime {
+        self.0.as_ref().expect("it is taken only when dropped")
     }
 }
 

@@ -17,14 +17,14 @@ use crate::check::{HeaderId, decisive_headers};
 const RECENT_PER_SOURCE: usize = 3;
 const UNCLEARED_PER_SOURCE: usize = 8;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct DeliveryPool {
     waiting: BTreeMap<ShardId, Held>,
     /// The last few of each counterparty since the last block, displaced or not. A proposal may name them.
     recent: BTreeMap<ShardId, VecDeque<Hashed<Delivery>>>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Held {
     ready: Vec<Waiting>,
     /// In order of arrival.

@@ -18,7 +18,7 @@ use crate::flow::Ration;
 
 pub const MAX_POOL_BYTES: usize = 128 << 20;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Mempool {
     pub transactions: TransactionPool,
     pub deliveries: DeliveryPool,

@@ -6,7 +6,7 @@ use neurochain_ledger::{BlockBuilder, State};
 use neurochain_shared::merkle::Hashed;
 use neurochain_shared::{Hash, ProtocolVersion, ReadyNote, SecretKey, SignedNote};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct NotePool(BTreeMap<Hash, Hashed<SignedNote>>);
 
 impl NotePool {

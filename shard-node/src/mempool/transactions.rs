@@ -21,7 +21,7 @@ const MAX_POOL_BYTES_FOR_TRANSFERS: usize = MAX_POOL_BYTES / 4 * 3;
 /// The outputs of expired transactions that are remembered, to tell their senders.
 const MAX_EXPIRED_OUTPUTS: usize = 20_000;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct TransactionPool {
     queues: BTreeMap<Address, Queue>,
     /// Senders whose next nonce is missing. The other queues can go into a block.
@@ -40,7 +40,7 @@ pub struct TransactionPool {
     expired_outputs: usize,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Queue {
     waiting: BTreeMap<u64, Waiting>,
     bytes: usize,
@@ -49,6 +49,7 @@ struct Queue {
     moved_at: Duration,
 }
 
+#[derive(Clone)]
 struct Waiting {
     transaction: VerifiedTransaction,
     arrival: u64,

@@ -102,12 +102,7 @@ pub async fn run(
         damage: damage_sender,
     });
     let (metrics, min_validators) = (Arc::new(Metrics::new()), config.min_validators);
-    let backend = Arc::new(Backend {
-        node: node.clone(),
-        metrics: metrics.clone(),
-        genesis: config.genesis.clone(),
-        min_validators,
-    });
+    let backend = Arc::new(Backend::new(node.clone(), metrics.clone(), &config));
     announce(&config, &replica, transport.local_addr(), &listeners);
 
     let handler = Arc::new(PeerHandler::new(node.clone(), ingress, inbox.clone(), transport.clone(), validator_keys));

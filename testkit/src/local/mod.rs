@@ -1,17 +1,14 @@
 //! A whole network inside the test's own process, in which nothing moves until the test says so.
 
-mod relay;
 mod shard;
-
-use std::collections::BTreeMap;
 
 use neurochain_ledger::{Audit, State, TransactionError};
 use neurochain_shared::{
     Account, Action, Address, Amount, DeliveryError, Event, Hash, Intent, Output, ShardId, Transaction,
     TransactionStatus,
 };
+use neurochain_stepping::{Mode, Relay};
 
-use relay::{Leg, Mode};
 use shard::Shard;
 
 use crate::fixture::{Chain, Fixture, Signer};
@@ -75,7 +72,7 @@ use crate::fixture::{Chain, Fixture, Signer};
 pub struct LocalNetwork {
     fixture: Fixture,
     shards: Vec<Shard>,
-    legs: BTreeMap<(ShardId, ShardId), Leg>,
+    relay: Relay,
 }
 
 /// For other validators, accounts or parameters than those of [`LocalNetwork::new`].
@@ -83,8 +80,7 @@ impl From<Fixture> for LocalNetwork {
     fn from(fixture: Fixture) -> Self {
         let network = fixture.network();
         let shards = (0..network.shards).map(|shard| Shard::new(fixture.chain(shard))).collect();
-        let pairs = (0..network.shards).flat_map(|from| network.counterparties_of(from).map(move |to| (from, to)));
-        Self { fixture, shards, legs: pairs.map(|pair| (pair, Leg::default())).collect() }
+        Self { fixture, shards, relay: Relay::new(network.shards) }
     }
 }
 
@@ -127,60 +123,51 @@ impl LocalNetwork {
     /// Makes `blocks` blocks on one shard, while the others stand still.
     #[track_caller]
     pub fn advance(&mut self, shard: ShardId, blocks: u64) {
+        self.shard(shard);
         for _ in 0..blocks {
-            let mut block = self.chain(shard).begin();
-            for (&(from, _), leg) in self.legs.iter_mut().filter(|((_, to), _)| *to == shard) {
-                leg.deliver(&self.shards[from as usize].chain, &mut block);
-            }
-            self.shards[shard as usize].decide(block);
-            for (&(_, to), leg) in self.legs.iter_mut().filter(|((from, _), _)| *from == shard) {
-                leg.pick_up(&self.shards[shard as usize].chain, self.shards[to as usize].chain.state());
-            }
+            let Ok(()) = self.relay.step(&mut self.shards, shard);
         }
     }
 
     /// Lets the shards that have work take turns, until every transfer has ended or waits for a leg
     /// that is held or dropped. An open lock is work, so such a leg leads to a refund.
     pub fn settle(&mut self) {
-        let shards = self.fixture.network().shards;
-        while (0..shards).any(|shard| self.has_work(shard)) {
-            for shard in 0..shards {
-                if self.has_work(shard) {
-                    self.advance(shard, 1);
-                }
-            }
+        let mut last = None;
+        while let Some(shard) = self.relay.next_turn(&self.shards, last) {
+            self.advance(shard, 1);
+            last = Some(shard);
         }
     }
 
     /// Delays all that goes from one shard to another. It arrives, late, after [`Self::release`].
     #[track_caller]
     pub fn hold(&mut self, from: ShardId, to: ShardId) {
-        self.leg(from, to).set(Mode::Hold);
+        self.set(from, to, Mode::Hold);
     }
 
     /// Loses all that goes from one shard to another, with what was held. After [`Self::release`]
     /// the relayer asks for what is still outstanding, as a real one does.
     #[track_caller]
     pub fn drop(&mut self, from: ShardId, to: ShardId) {
-        self.leg(from, to).set(Mode::Drop);
+        self.set(from, to, Mode::Drop);
     }
 
     /// Submits each delivery from one shard to another twice, and the latest again in every block.
     #[track_caller]
     pub fn repeat(&mut self, from: ShardId, to: ShardId) {
-        self.leg(from, to).set(Mode::Repeat);
+        self.set(from, to, Mode::Repeat);
     }
 
     /// Ends [`Self::hold`], [`Self::drop`] or [`Self::repeat`].
     #[track_caller]
     pub fn release(&mut self, from: ShardId, to: ShardId) {
-        self.leg(from, to).set(Mode::Carry);
+        self.set(from, to, Mode::Carry);
     }
 
     /// Why `to` refused deliveries from `from`, such as repeated ones, oldest first.
     #[track_caller]
     pub fn refused_deliveries(&self, from: ShardId, to: ShardId) -> &[DeliveryError] {
-        &self.legs.get(&(from, to)).expect(NO_SUCH_LEG).refusals
+        self.relay.refusals(from, to).expect(NO_SUCH_LEG)
     }
 
     /// A transaction as its source shard tells it.
@@ -232,24 +219,14 @@ impl LocalNetwork {
         Audit::of(&self.shards.iter().map(|shard| shard.chain.state()).collect::<Vec<_>>())
     }
 
-    fn has_work(&self, shard: ShardId) -> bool {
-        let state = self.state(shard);
-        let is_next = |transaction: &Transaction| transaction.nonce <= state.account(&transaction.sender).nonce;
-        let is_owed = |counterparty| self.legs[&(counterparty, shard)].has_work(self.chain(counterparty), state);
-        self.shard(shard).waiting.iter().any(is_next)
-            || state
-                .channel_summaries()
-                .any(|channel| channel.oldest_lock_height.is_some() || is_owed(channel.counterparty))
-    }
-
     #[track_caller]
     fn shard(&self, shard: ShardId) -> &Shard {
         self.shards.get(shard as usize).expect("the network has this shard")
     }
 
     #[track_caller]
-    fn leg(&mut self, from: ShardId, to: ShardId) -> &mut Leg {
-        self.legs.get_mut(&(from, to)).expect(NO_SUCH_LEG)
+    fn set(&mut self, from: ShardId, to: ShardId, mode: Mode) {
+        assert!(self.relay.set(from, to, mode), "{NO_SUCH_LEG}");
     }
 }
 

@@ -1,16 +1,19 @@
 //! One shard of a local network: its chain, its waiting transactions and what became of each.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
 
-use neurochain_ledger::{BlockBuilder, TransactionError};
-use neurochain_shared::{Address, Event, Hash, StatusReader, Total, Transaction, TransactionStatus, TransferState};
+use neurochain_ledger::{BlockBuilder, State, TransactionError};
+use neurochain_shared::{
+    Address, Delivery, Event, Hash, StatusReader, Total, Transaction, TransactionStatus, TransferState,
+};
 
 use crate::fixture::Chain;
 
 #[derive(Clone)]
 pub(super) struct Shard {
     pub chain: Chain,
-    pub waiting: Vec<Transaction>,
+    waiting: Vec<Transaction>,
     /// Pending or expired.
     unincluded: BTreeMap<Hash, TransactionStatus>,
     included: StatusReader,
@@ -66,9 +69,28 @@ impl Shard {
         self.waiting.push(transaction);
         Ok(id)
     }
+}
 
-    /// Fills the block with what is waiting, and decides it.
-    pub fn decide(&mut self, mut block: BlockBuilder) {
+impl neurochain_stepping::Shard for Shard {
+    type Error = Infallible;
+
+    fn state(&self) -> &State {
+        self.chain.state()
+    }
+
+    fn delivery_for(&self, destination: &State) -> Option<Delivery> {
+        self.chain.delivery_for(destination)
+    }
+
+    fn has_submissions(&self) -> bool {
+        self.waiting.iter().any(|transaction| transaction.nonce <= self.state().account(&transaction.sender).nonce)
+    }
+
+    fn begin(&mut self) -> Result<BlockBuilder, Infallible> {
+        Ok(self.chain.begin())
+    }
+
+    fn decide(&mut self, mut block: BlockBuilder) -> Result<(), Infallible> {
         self.waiting.sort_by_key(|transaction| transaction.nonce);
         for transaction in std::mem::take(&mut self.waiting) {
             match block.add_transaction(&transaction) {
@@ -88,5 +110,6 @@ impl Shard {
             self.included.read(committed.state.height(), &event);
             self.events.push((committed.state.height(), event));
         }
+        Ok(())
     }
 }

@@ -77,6 +77,9 @@ impl Client {
             if before.outstanding_packets >= MAX_BACKLOG_PACKETS {
                 return Some("its backlog is full, so new transfers are refunded at once".into());
             }
+            if self.is_stepped() {
+                break;
+            }
             if Instant::now() > deadline {
                 return Some("earlier transfers are still unanswered, so the relayer may be down".into());
             }

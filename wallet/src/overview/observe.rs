@@ -56,7 +56,7 @@ impl Overview {
         let (start, mut last) = (Instant::now(), first.clone());
         loop {
             let (mut overview, is_undecided) = diagnose::overview(&first, &last, start.elapsed());
-            if !is_undecided || start.elapsed() >= LONGEST_WATCH {
+            if !is_undecided || network.stepped || start.elapsed() >= LONGEST_WATCH {
                 overview.problems.extend(restarts::unlisted(&network.genesis, &last));
                 return overview;
             }

@@ -14,7 +14,7 @@ use crate::{AccountReport, Client, Error};
 /// A newest block older than this means that the nodes are behind, or that the shard has stopped.
 pub(super) const STALE_AFTER: Duration = Duration::from_secs(60);
 /// A change is certified by the block after its own, which on an idle shard is an empty one.
-pub(super) const CERTIFICATE_WAIT: Duration = Duration::from_secs(6);
+const CERTIFICATE_WAIT: Duration = Duration::from_secs(6);
 pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,6 +31,7 @@ pub struct Balance {
     pub claimed_keys: Option<AccountKeys>,
     /// `None` if the proof is the genesis itself.
     header: Option<Header>,
+    is_stepped: bool,
 }
 
 impl Balance {
@@ -41,7 +42,7 @@ impl Balance {
 
     /// Whether it may have changed since: a proof shows what was true, never that nothing came after.
     pub fn is_stale(&self) -> bool {
-        self.age().is_none_or(|age| age > STALE_AFTER)
+        !self.is_stepped && self.age().is_none_or(|age| age > STALE_AFTER)
     }
 }
 
@@ -66,7 +67,7 @@ impl Client {
         mut balance: Balance,
         suffices: impl Fn(&Balance) -> bool,
     ) -> Result<Balance, Error> {
-        let deadline = Instant::now() + CERTIFICATE_WAIT;
+        let deadline = self.certificate_deadline();
         while !suffices(&balance) && Instant::now() < deadline {
             sleep(POLL_INTERVAL).await;
             let next = self.newest_balance(address).await?;
@@ -75,6 +76,10 @@ impl Client {
             }
         }
         Ok(balance)
+    }
+
+    pub(super) fn certificate_deadline(&self) -> Instant {
+        Instant::now() + if self.is_stepped() { Duration::ZERO } else { CERTIFICATE_WAIT }
     }
 
     pub(crate) async fn newest_balance(&self, address: Address) -> Result<Balance, Error> {
@@ -98,13 +103,13 @@ impl Client {
         let response = answer(node.grpc().get_account(request)).await?;
         let claimed = AccountReport::try_from(&response)?;
         let claimed_keys = response.keys.as_ref().map(AccountKeys::try_from).transpose()?;
-        let first_key = Some(AccountKeys::first(address));
+        let (first_key, is_stepped) = (Some(AccountKeys::first(address)), self.is_stepped());
         let Some(proof) = response.proof else {
             let funded = self.genesis().spec().accounts.iter().find(|account| account.address == address);
             let account =
                 Account { balance: funded.map(|funded| funded.balance).unwrap_or_default(), ..Account::default() };
             let at_genesis =
-                Balance { shard, account, keys: first_key, height: 0, claimed, claimed_keys, header: None };
+                Balance { shard, account, keys: first_key, height: 0, claimed, claimed_keys, header: None, is_stepped };
             return (claimed.height == 0).then_some(at_genesis).ok_or(Fault::Unproven);
         };
         let certified: CertifiedHeader = decode(&proof.certified_header)?;
@@ -131,6 +136,7 @@ impl Client {
             claimed,
             claimed_keys,
             header: Some(header),
+            is_stepped,
         })
     }
 }

@@ -5,7 +5,7 @@ use neurochain_shared::{CertifiedHeader, Header, Parameters, ShardId, decode};
 use tokio::time::{Instant, sleep};
 
 use super::ProofError;
-use super::balance::{CERTIFICATE_WAIT, POLL_INTERVAL, STALE_AFTER, age_of};
+use super::balance::{POLL_INTERVAL, STALE_AFTER, age_of};
 use crate::Client;
 use crate::endpoints::{Node, answer};
 use crate::error::Fault;
@@ -18,7 +18,7 @@ impl Client {
         shard: ShardId,
         suffices: impl Fn(&Parameters) -> bool,
     ) -> Option<Parameters> {
-        let deadline = Instant::now() + CERTIFICATE_WAIT;
+        let deadline = self.certificate_deadline();
         loop {
             let newest = self.newest_parameters(shard).await;
             if newest.as_ref().is_some_and(&suffices) || Instant::now() > deadline {
@@ -30,7 +30,7 @@ impl Client {
 
     /// An old proof does not count: it may show a fee that has since been voted down.
     async fn newest_parameters(&self, shard: ShardId) -> Option<Parameters> {
-        let is_fresh = |(header, _): &(Header, Parameters)| age_of(header) <= STALE_AFTER;
+        let is_fresh = |(header, _): &(Header, Parameters)| self.is_stepped() || age_of(header) <= STALE_AFTER;
         let question = |node| self.proven_parameters(node, shard);
         let answers = self.endpoints(shard).ok()?.ask_all(question, is_fresh).await.ok()?;
         let sets = self.trust(shard).sets();

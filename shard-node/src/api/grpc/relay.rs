@@ -1,6 +1,6 @@
 //! The `Relay` service.
 
-use futures::StreamExt;
+use futures::{StreamExt, stream};
 use neurochain_proto as pb;
 use neurochain_shared::merkle::Leaf;
 use neurochain_shared::{ChannelPosition, ShardId, encode};
@@ -8,7 +8,7 @@ use tokio_stream::wrappers::WatchStream;
 use tonic::{Request, Response};
 
 use super::channels::voters;
-use super::service::{Answer, Messages, Service, with_call};
+use super::service::{Answer, Messages, Service, no_more_blocks, with_call};
 use crate::api::backend::ApiError;
 use crate::store::View;
 
@@ -41,7 +41,7 @@ impl pb::relay_server::Relay for Service {
         let (pb::WatchOutboxRequest { peer: counterparty, after_sequence, trusted_set, with_grant }, call) =
             with_call(request);
         position(&self.backend.view(), counterparty)?;
-        let backend = self.backend.clone();
+        let (backend, end) = (self.backend.clone(), no_more_blocks(&self.backend));
         let updates = WatchStream::new(backend.views()).then(move |view| {
             let (backend, call) = (backend.clone(), call.clone());
             let update = async move {
@@ -52,7 +52,7 @@ impl pb::relay_server::Relay for Service {
             };
             async move { call.in_turn(0, update).await }
         });
-        Ok(Response::new(Box::pin(updates)))
+        Ok(Response::new(Box::pin(updates.chain(stream::iter([Err(end)])))))
     }
 
     async fn submit_delivery(&self, request: Request<pb::SubmitDeliveryRequest>) -> Answer<pb::SubmitDeliveryResponse> {

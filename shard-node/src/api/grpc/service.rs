@@ -31,6 +31,15 @@ pub fn with_call<T>(mut request: Request<T>) -> (T, Arc<Call>) {
     (request.into_inner(), call)
 }
 
+/// How a stream that waits for blocks ends.
+pub fn no_more_blocks(backend: &Backend) -> Status {
+    if backend.is_stepped {
+        Status::aborted("the stepped devnet was reverted; open the stream again, from a cursor of before the save")
+    } else {
+        Unavailable::Busy.into()
+    }
+}
+
 impl Service {
     pub fn new(backend: Arc<Backend>) -> Self {
         Self { backend, listings: Arc::new(Semaphore::new(MAX_LISTINGS)) }

@@ -13,10 +13,10 @@ use prost::Message;
 use tonic::{Request, Response};
 
 use super::channels::channel_messages;
-use super::service::{Answer, Messages, Service, with_call};
+use super::service::{Answer, Messages, Service, no_more_blocks, with_call};
 use crate::api::backend::{ApiError, Backend, validator_messages};
 use crate::api::feed::MAX_PAGE_EVENTS;
-use crate::handle::{Found, Unavailable};
+use crate::handle::Found;
 use crate::health::Health;
 use crate::store::{EventProof, History, View};
 
@@ -152,7 +152,7 @@ impl pb::shard_server::Shard for Service {
             let (backend, filter, call) = (backend.clone(), filter.clone(), call.clone());
             async move {
                 let mut views = backend.views();
-                views.wait_for(|view| view.height() >= cursor.height()).await.map_err(|_| Unavailable::Busy)?;
+                views.wait_for(|view| view.height() >= cursor.height()).await.map_err(|_| no_more_blocks(&backend))?;
                 let page =
                     call.in_turn(0, async move { backend.events(cursor, filter, MAX_PAGE_EVENTS).await }).await?;
                 let message = pb::WatchEventsResponse { events: page.events, cursor: page.cursor.to_string() };

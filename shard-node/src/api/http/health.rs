@@ -22,6 +22,9 @@ pub struct Health {
     network: String,
     #[schema(value_type = String)]
     genesis_hash: Hash,
+    /// Only on a stepped devnet, whose shards make blocks when a test says so.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    stepped: bool,
     /// The version by which the next block runs.
     protocol_version: u32,
     /// The newest that this node runs.
@@ -112,6 +115,7 @@ pub async fn health(State(backend): Node) -> (StatusCode, Json<Health>) {
         reason: health.condition.reason().map(Into::into),
         network: backend.genesis.spec().name.clone(),
         genesis_hash: backend.genesis.hash(),
+        stepped: backend.is_stepped,
         protocol_version: view.state.version().0,
         newest_protocol_version: health.newest_version.0,
         left_behind: view.state.left_behind(),

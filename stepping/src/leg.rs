@@ -1,19 +1,26 @@
-//! The relayer of a local network: one leg for each direction between two shards.
+//! One direction between two shards.
 
 use std::mem;
 
 use neurochain_ledger::{BlockBuilder, BlockError, State};
 use neurochain_shared::merkle::Hashed;
 use neurochain_shared::{Delivery, DeliveryError};
+use serde::{Deserialize, Serialize};
 
-use crate::fixture::Chain;
+use crate::Shard;
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Mode {
+/// What a leg does with deliveries.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    /// Brings what the destination lacks to its next block.
     #[default]
     Carry,
+    /// Keeps them, to arrive late.
     Hold,
+    /// Loses them, with those that were held.
     Drop,
+    /// Submits each twice, and the latest again in every block.
     Repeat,
 }
 
@@ -27,6 +34,10 @@ pub(super) struct Leg {
 }
 
 impl Leg {
+    pub fn mode(&self) -> Mode {
+        self.mode
+    }
+
     pub fn set(&mut self, mode: Mode) {
         self.mode = mode;
         if mode == Mode::Drop {
@@ -34,19 +45,19 @@ impl Leg {
         }
     }
 
-    pub fn has_work(&self, source: &Chain, destination: &State) -> bool {
+    pub fn has_work(&self, source: &impl Shard, destination: &State) -> bool {
         self.is_open() && source.delivery_for(destination).is_some()
     }
 
     /// Runs after each block of the source.
-    pub fn pick_up(&mut self, source: &Chain, destination: &State) {
+    pub fn pick_up(&mut self, source: &impl Shard, destination: &State) {
         if self.mode == Mode::Hold {
             self.held.extend(source.delivery_for(destination).map(Hashed::new));
         }
     }
 
     /// Runs at the start of each block of the destination.
-    pub fn deliver(&mut self, source: &Chain, block: &mut BlockBuilder) {
+    pub fn deliver(&mut self, source: &impl Shard, block: &mut BlockBuilder) {
         if !self.is_open() {
             return;
         }

@@ -1,8 +1,11 @@
 //! `neurochain devnet`.
 
+mod steps;
+
 use std::path::{Path, PathBuf};
 
 use neurochain_devnet::control::{self, Order};
+use neurochain_devnet::stepped::{self, Control, Stepped};
 use neurochain_devnet::{ALL, Devnet, Layout, Plan, Program, Role, STARTING_BALANCE};
 use neurochain_node::config::{ChainRules, Environment, Settings};
 use neurochain_shared::Parameters;
@@ -22,7 +25,10 @@ Examples:
   neurochain devnet up --dir devnet
   neurochain devnet stop --dir devnet relayer     Transfers between shards are now refunded
   neurochain devnet start --dir devnet relayer
-  NEUROCHAIN_EMPTY_BLOCK_MS=300 neurochain devnet up --dir quick --validators 1";
+  NEUROCHAIN_EMPTY_BLOCK_MS=300 neurochain devnet up --dir quick --validators 1
+  neurochain devnet up --dir tests --stepped      Makes blocks only when told
+  neurochain devnet hold --dir tests shard-1 shard-0
+  neurochain devnet advance --dir tests shard-0 11";
 
 /// Run a network on this machine, and stop or start its parts
 #[derive(clap::Args)]
@@ -42,8 +48,10 @@ enum Command {
     Stop(Part),
     /// Start part of a running devnet, and return when it is ready
     Start(Part),
-    /// List the processes of a running devnet
+    /// List the processes of a running devnet, or the heights and legs of a stepped one
     Status(Folder),
+    #[command(flatten)]
+    Step(steps::Command),
 }
 
 #[derive(clap::Args)]
@@ -69,6 +77,9 @@ struct Shape {
     /// Have each validator check deliveries against a node of their source
     #[arg(long)]
     checked: bool,
+    /// For tests: make blocks only on `advance` or `settle`, in memory, and from the genesis at each start
+    #[arg(long, conflicts_with = "checked")]
+    stepped: bool,
 }
 
 #[derive(clap::Args)]
@@ -83,12 +94,19 @@ impl Args {
     pub async fn run(self, context: &Context) -> anyhow::Result<Outcome> {
         match self.command {
             Command::Init(shape) => {
-                let layout = shape.plan()?.lay_out(&shape.folder.dir)?;
+                let mut layout = shape.plan()?.lay_out(&shape.folder.dir)?;
+                if shape.stepped {
+                    stepped::convert(&mut layout)?;
+                }
                 context.print(&layout, describe(&layout))?;
             }
             Command::Up(shape) => up(&shape, context).await?,
             Command::Stop(part) => order(&part.folder.dir, Order::Stop, &part.name, context).await?,
             Command::Start(part) => order(&part.folder.dir, Order::Start, &part.name, context).await?,
+            Command::Status(folder) if Layout::read(&folder.dir)?.control.is_some() => {
+                steps::send(&folder.dir, &Control::Status {}, context)?
+            }
+            Command::Step(command) => command.run(context)?,
             Command::Status(folder) => order(&folder.dir, Order::Report, ALL, context).await?,
         }
         Ok(Outcome::Done)
@@ -125,6 +143,10 @@ impl Shape {
             let dir = layout.dir().display();
             return Err(Usage(format!("the devnet in {dir} was made without --checked: use a new folder")).into());
         }
+        if layout.control.is_some() && !self.stepped {
+            let dir = layout.dir().display();
+            return Err(Usage(format!("the devnet in {dir} is stepped: add --stepped, or use a new folder")).into());
+        }
         let rules = ChainRules::read(&Environment::of_process())?;
         Ok(ChainRules { shards: self.shards.or(rules.shards), ..rules }.check(&layout.network_file()?.genesis)?)
     }
@@ -133,7 +155,7 @@ impl Shape {
 async fn up(shape: &Shape, context: &Context) -> anyhow::Result<()> {
     let stopped = shutdown::on_signal()?;
     let (dir, program) = (&shape.folder.dir, Program::new(std::env::current_exe()?).inheriting_settings());
-    let devnet = if Layout::exists(dir) {
+    let mut devnet = if Layout::exists(dir) {
         let layout = Layout::read(dir)?;
         shape.check(&layout)?;
         Devnet::open(layout, program).await?
@@ -141,14 +163,17 @@ async fn up(shape: &Shape, context: &Context) -> anyhow::Result<()> {
         Devnet::create(dir, &shape.plan()?, program)?
     };
     let supervise = async {
+        if shape.stepped {
+            let stepped = Stepped::start(&mut devnet).await?;
+            output::note(describe(devnet.layout()));
+            announce_ready(devnet.layout(), context)?;
+            stepped.serve().await;
+            return Ok(());
+        }
         let orders = control::Server::bind(&devnet).await?;
         output::note(describe(devnet.layout()));
         devnet.start(ALL).await?;
-        let ready = format!("ready: {}", devnet.layout().network.display());
-        if context.json {
-            output::note(&ready);
-        }
-        context.print(devnet.layout(), ready)?;
+        announce_ready(devnet.layout(), context)?;
         match orders.serve().await? {}
     };
     let result = tokio::select! {
@@ -157,6 +182,14 @@ async fn up(shape: &Shape, context: &Context) -> anyhow::Result<()> {
     };
     devnet.stop(ALL).await?;
     result
+}
+
+fn announce_ready(layout: &Layout, context: &Context) -> anyhow::Result<()> {
+    let ready = format!("ready: {}", layout.network.display());
+    if context.json {
+        output::note(&ready);
+    }
+    context.print(layout, ready)
 }
 
 async fn order(dir: &Path, order: Order, name: &str, context: &Context) -> anyhow::Result<()> {
@@ -174,9 +207,11 @@ fn describe(layout: &Layout) -> String {
         .accounts
         .iter()
         .map(|account| format!("  {:<8} shard {}  {}\n", account.name, account.shard, account.address));
+    let control = layout.control.iter().map(|url| format!("Stepped: no block is made until asked for, at {url}\n"));
     format!(
-        "Nodes:\n{}Accounts, each funded with {STARTING_BALANCE}:\n{}Keys, logs, network.toml and devnet.json are in {}",
+        "Nodes:\n{}{}Accounts, each funded with {STARTING_BALANCE}:\n{}Keys, logs, network.toml and devnet.json are in {}",
         nodes.collect::<String>(),
+        control.collect::<String>(),
         accounts.collect::<String>(),
         layout.dir().display()
     )
