@@ -46,6 +46,12 @@ def bech32m(prefix: str, data: bytes) -> str:
 class Account:
     key: MLDSA65PrivateKey
 
+    @staticmethod
+    def from_file(path: str) -> "Account":
+        """Reads a key that has no passphrase, as a devnet's are."""
+        seed = json.loads(Path(path).read_text())["seed"]
+        return Account(MLDSA65PrivateKey.from_seed_bytes(bytes.fromhex(seed)))
+
     @property
     def public_key(self) -> bytes:
         return self.key.public_key().public_bytes_raw()
@@ -67,18 +73,21 @@ class Account:
 
 
 class Network:
-    def __init__(self, urls: dict[int, str], parameters: dict[str, str]) -> None:
+    def __init__(self, folder: Path) -> None:
+        devnet = json.loads((folder / "devnet.json").read_text())
+        urls = {node["shard"]: node["grpc"] for node in devnet["nodes"]}
         self.shards = len(urls)
         self.nodes = {
             shard: ShardStub(grpc.insecure_channel(url.removeprefix("http://"))) for shard, url in urls.items()
         }
-        self.parameters = parameters
+        self.parameters = json.loads((folder / "genesis.json").read_text())["genesis"]["parameters"]
+        self.funded = [Account.from_file(account["key"]) for account in devnet["accounts"]]
 
     def new_account(self, shard: int) -> Account:
         accounts = (Account(MLDSA65PrivateKey.generate()) for _ in itertools.count())
         return next(account for account in accounts if account.shard(self.shards) == shard)
 
-    def sign(self, sender: Account, to: Account, amount: int, memo: str) -> transaction_pb2.Transaction:
+    def sign(self, sender: Account, to: Account, amount: int, memo: str = "") -> transaction_pb2.Transaction:
         shard, memo_bytes = sender.shard(self.shards), memo.encode()
         node = self.nodes[shard]
         status = node.GetStatus(shard_pb2.GetStatusRequest(), timeout=ANSWER_SECONDS)
@@ -113,24 +122,38 @@ class Network:
             signature=sender.key.sign(b"neuro-transaction|" + intent),
         )
 
-    def pay(self, transaction: transaction_pb2.Transaction) -> bytes:
-        """Returns the id once it is credited. After an error, call it again with the same transaction."""
+    def submit(self, transaction: transaction_pb2.Transaction) -> bytes:
+        """Returns the id once a node has taken it."""
         node = self.nodes[transaction.shard]
         request = shard_pb2.SubmitTransactionsRequest(transactions=[transaction])
         [result] = node.SubmitTransactions(request, timeout=ANSWER_SECONDS).results
         if result.HasField("refusal"):
             sys.exit(f"refused: {result.refusal.message}")
+        return bytes(result.id)
+
+    def status(self, shard: int, transaction_id: bytes) -> shard_pb2.TransactionStatus:
+        request = shard_pb2.GetTransactionRequest(id=transaction_id)
+        status: shard_pb2.TransactionStatus = self.nodes[shard].GetTransaction(request, timeout=ANSWER_SECONDS).status
+        return status
+
+    def holdings(self, account: Account) -> shard_pb2.Account:
+        node, request = self.nodes[account.shard(self.shards)], shard_pb2.GetAccountRequest(address=account.address)
+        holdings: shard_pb2.Account = node.GetAccount(request, timeout=ANSWER_SECONDS).account
+        return holdings
+
+    def pay(self, transaction: transaction_pb2.Transaction) -> bytes:
+        """Returns the id once it is credited. After an error, call it again with the same transaction."""
+        sent = self.submit(transaction)
         deadline = time.monotonic() + PATIENCE_SECONDS
         while time.monotonic() < deadline:
-            reply = node.GetTransaction(shard_pb2.GetTransactionRequest(id=result.id), timeout=ANSWER_SECONDS)
-            state = reply.status.state
-            if state == shard_pb2.TRANSFER_STATE_CREDITED:
-                return bytes(result.id)
-            if state == shard_pb2.TRANSFER_STATE_REFUNDED:
-                reason = shard_pb2.RefundReason.Name(reply.status.outputs[0].reason)
-                sys.exit(f"{result.id.hex()} was refunded: {reason.removeprefix('REFUND_REASON_').lower()}")
+            status = self.status(transaction.shard, sent)
+            if status.state == shard_pb2.TRANSFER_STATE_CREDITED:
+                return sent
+            if status.state == shard_pb2.TRANSFER_STATE_REFUNDED:
+                reason = shard_pb2.RefundReason.Name(status.outputs[0].reason)
+                sys.exit(f"{sent.hex()} was refunded: {reason.removeprefix('REFUND_REASON_').lower()}")
             time.sleep(0.1)
-        sys.exit(f"{result.id.hex()} has not ended yet, and may still pay")
+        sys.exit(f"{sent.hex()} has not ended yet, and may still pay")
 
     def first_deposit(self, account: Account) -> shard_pb2.AccountEvent:
         """Reads the feed of final events, as an exchange would."""
@@ -142,14 +165,9 @@ class Network:
 
 
 def main(folder: Path) -> None:
-    devnet = json.loads((folder / "devnet.json").read_text())
-    parameters = json.loads((folder / "genesis.json").read_text())["genesis"]["parameters"]
-    network = Network({node["shard"]: node["grpc"] for node in devnet["nodes"]}, parameters)
-    seed = json.loads(Path(devnet["accounts"][0]["key"]).read_text())["seed"]
-    funded = Account(MLDSA65PrivateKey.from_seed_bytes(bytes.fromhex(seed)))
-
+    network = Network(folder)
     sender, recipient = network.new_account(0), network.new_account(1)
-    network.pay(network.sign(funded, sender, 10 * NRO, ""))
+    network.pay(network.sign(network.funded[0], sender, 10 * NRO))
     print(f"funded {sender.address} on shard 0")
     paid = network.pay(network.sign(sender, recipient, 2 * NRO, "hello from Python"))
 
