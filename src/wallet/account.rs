@@ -50,9 +50,14 @@ impl Whose {
 impl Balance {
     pub async fn run(self, context: &Context) -> anyhow::Result<Outcome> {
         let address = self.whose.address()?;
-        let balance = connect(context)?.balance(address).await?;
+        let client = connect(context)?;
+        let balance = client.balance(address).await?;
         let (account, shard, height, stale) = (balance.account, balance.shard, balance.height, balance.is_stale());
-        if stale {
+        if stale && client.is_stepped() {
+            output::note(format_args!(
+                "warning: the newest block changed this account: advance shard-{shard} to prove that"
+            ));
+        } else if stale {
             let age =
                 balance.age().map(|age| format!("the newest block that any node shows is {} s old", age.as_secs()));
             let age = age.unwrap_or("no node shows a block yet".into());

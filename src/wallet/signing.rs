@@ -76,9 +76,7 @@ impl Signing {
         } else {
             output::note(format_args!("{:<10} {}", if accepted { "sent" } else { "sending" }, part.transaction.id()));
             if client.is_stepped() {
-                output::note(
-                    "This devnet is stepped: waiting for `devnet advance` or `devnet settle`. --no-wait does not.",
-                );
+                output::note("Waiting for `devnet advance` or `devnet settle`. To return at once, pass --no-wait.");
             }
             payer.finish(&mut order, self.patience.duration(), show::step).await.map_err(with_advice)?.remove(0)
         };

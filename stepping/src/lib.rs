@@ -20,8 +20,8 @@ pub trait Shard {
     fn state(&self) -> &State;
     /// What an honest relayer would now bring to `destination`. `None` if that has it all.
     fn delivery_for(&self, destination: &State) -> Option<Delivery>;
-    /// Whether something that was submitted could go into the next block.
-    fn has_submissions(&self) -> bool;
+    /// Whether it has a use for another block, apart from its channels.
+    fn wants_block(&self) -> bool;
     /// Starts the next block, which is then ready for deliveries.
     fn begin(&mut self) -> Result<BlockBuilder, Self::Error>;
     /// Adds what was submitted, and decides the block.
@@ -79,7 +79,7 @@ impl Relay {
     fn has_work(&self, shards: &[impl Shard], shard: ShardId) -> bool {
         let state = shards[shard as usize].state();
         let is_owed = |from: ShardId| self.0[&(from, shard)].has_work(&shards[from as usize], state);
-        shards[shard as usize].has_submissions()
+        shards[shard as usize].wants_block()
             || state
                 .channel_summaries()
                 .any(|channel| channel.oldest_lock_height.is_some() || is_owed(channel.counterparty))

@@ -69,6 +69,10 @@ impl Stepped {
         self.get(0, &format!("/api/v1/transactions/{id}")).await["state"].clone()
     }
 
+    async fn proven_bob(&self) -> Value {
+        self.client(&["wallet", "balance", &self.0.accounts[1].address.to_string()]).await
+    }
+
     /// His balance and what is incoming.
     async fn bob(&self) -> [Value; 2] {
         let account = self.get(1, &format!("/api/v1/accounts/{}", self.0.accounts[1].address)).await;
@@ -84,6 +88,7 @@ async fn a_late_answer_refunds(net: &Stepped) {
     let standing = net.command("advance shard-1 1").await.ok().json();
     assert_eq!(standing, json!({ "heights": [1, 1], "legs": [{ "from": 1, "to": 0, "mode": "hold" }], "saves": [] }));
     assert_eq!(net.bob().await, ["1000000000000", "5000000"]);
+    assert_eq!(net.proven_bob().await["stale"], true);
     assert_eq!(net.client(&["status"]).await["ok"], true);
     assert_eq!(net.client(&["audit"]).await["in_flight"], "5000000");
 
@@ -133,8 +138,7 @@ async fn a_revert_takes_back_the_mempool_the_legs_the_journals_and_the_streams(n
     let first = net.control("/settle", json!({}));
     assert_eq!(net.control("/revert", json!({})), json!([1, 105]));
     assert_eq!(net.control("/settle", json!({})), first);
-    net.control("/advance", json!({ "shard": 1 }));
-    let balance = net.client(&["wallet", "balance", &net.0.accounts[1].address.to_string()]).await;
+    let balance = net.proven_bob().await;
     assert_eq!([&balance["balance"], &balance["stale"]], [&json!("1000005000000"), &json!(false)]);
     let health = net.get(1, "/health").await;
     assert_eq!(
@@ -175,7 +179,7 @@ async fn a_stepped_devnet_moves_only_as_it_is_told() {
 
     let (net, _up) = Stepped::up(dir.path()).await;
     let id = net.send("first").await;
-    assert_eq!(net.control("/settle", json!({})), json!([3, 2]));
+    assert_eq!(net.control("/settle", json!({})), json!([4, 3]));
     assert_eq!(net.state(&id).await, "credited");
 }
 

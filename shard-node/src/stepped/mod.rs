@@ -26,6 +26,8 @@ use crate::replica::{BlockWrite, Decided, Effects};
 use crate::store::{Disk, Snapshot, Store, StoreError, View};
 use crate::workers::Workers;
 
+const IN_MEMORY: &str = "a disk in memory does not fail";
+
 #[derive(Debug, thiserror::Error)]
 pub enum SteppedError {
     #[error(transparent)]
@@ -113,12 +115,14 @@ impl Shard for SteppedShard {
     fn delivery_for(&self, destination: &State) -> Option<Delivery> {
         let (Course { store, view, .. }, position) = (&self.course, destination.position(self.state().shard())?);
         let made = store.history.delivery(view, destination.shard(), position.received, position.trusted_set);
-        let (delivery, _) = made.expect("a disk in memory does not fail")?;
+        let (delivery, _) = made.expect(IN_MEMORY)?;
         Some(delivery.trimmed(position)).filter(|delivery| destination.delivery_advance(delivery).is_ok())
     }
 
-    fn has_submissions(&self) -> bool {
-        self.course.desk().mempool.has_work()
+    /// Also after a block in which something happened, since only the next certifies the balances that it left.
+    fn wants_block(&self) -> bool {
+        let last = self.course.store.history.events(self.state().height()).expect(IN_MEMORY);
+        self.course.desk().mempool.has_work() || last.is_some_and(|block| !block.events.is_empty())
     }
 
     fn begin(&mut self) -> Result<BlockBuilder, SteppedError> {

@@ -82,7 +82,7 @@ impl neurochain_stepping::Shard for Shard {
         self.chain.delivery_for(destination)
     }
 
-    fn has_submissions(&self) -> bool {
+    fn wants_block(&self) -> bool {
         self.waiting.iter().any(|transaction| transaction.nonce <= self.state().account(&transaction.sender).nonce)
     }
 

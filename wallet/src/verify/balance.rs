@@ -42,7 +42,10 @@ impl Balance {
 
     /// Whether it may have changed since: a proof shows what was true, never that nothing came after.
     pub fn is_stale(&self) -> bool {
-        !self.is_stepped && self.age().is_none_or(|age| age > STALE_AFTER)
+        if self.is_stepped {
+            return self.claimed.account != self.account;
+        }
+        self.age().is_none_or(|age| age > STALE_AFTER)
     }
 }
 
