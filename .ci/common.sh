@@ -15,6 +15,17 @@ need() {
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${@:2}" >/dev/null
 }
 
+# unpack COMMAND PACKAGE: puts a Debian package's programs on PATH unless the command is there. Installing the package
+# would start a server.
+unpack() {
+    local folder=$target/debian/$2
+    PATH=$PATH:$folder/usr/bin:$folder/usr/sbin
+    command -v "$1" >/dev/null && return
+    mkdir -p "$folder"
+    as_root apt-get update -qq
+    (cd "$folder" && apt-get download -qq "$2" && dpkg-deb --extract ./*.deb .)
+}
+
 # Builds what `cargo test` builds, so that nothing is compiled twice, and puts it on PATH.
 use_built_binary() {
     [[ -n ${NEUROCHAIN_BUILT:-} ]] || cargo test --locked --workspace --no-run --quiet

@@ -65,6 +65,66 @@ groups:
         annotations:
           summary: "Transactions reach {{ $labels.instance }} faster than shard {{ $labels.shard }} includes them."
 
+  - name: neurochain-hosts
+    rules:
+      # A validator holds back its vote for a block that is over 0.5 s ahead of its clock.
+      - alert: NeurochainClockDrifts
+        expr: abs(neurochain_clock_offset_seconds) > 0.5
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "The clock of {{ $labels.instance }} is {{ $value | humanizeDuration }} from the validators'. Check its time service."
+
+      - alert: NeurochainDiskNearlyFull
+        expr: min without (folder) (neurochain_disk_free_bytes) < 5 * 2^30
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} has {{ $value | humanize1024 }}B of disk left, and stops when that is gone. Make room."
+
+      # Below half, so that a young node's first blocks, which are pruned later, set nothing off.
+      - alert: NeurochainDiskFillsUp
+        expr: >-
+          min without (folder) (
+            predict_linear(neurochain_disk_free_bytes[6h], 7 * 86400) < 0
+            and neurochain_disk_free_bytes < neurochain_disk_size_bytes / 2
+          )
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: "At this pace, the disk of {{ $labels.instance }} is full within a week. Enlarge it."
+
+      - alert: NeurochainFewFilesLeft
+        expr: neurochain_open_files / neurochain_open_files_limit > 0.9
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} has nearly all the files open that it may. Raise LimitNOFILE, and see who holds its connections."
+
+      - alert: NeurochainReleasesDiffer
+        expr: count by (shard) (count by (shard, version) (neurochain_build_info)) > 1
+        for: 1d
+        labels: { severity: warning }
+        annotations:
+          summary: "Your nodes of shard {{ $labels.shard }} have run {{ $value }} different releases for a day. Finish the upgrade."
+
+  - name: neurochain-signers
+    rules:
+      - alert: NeurochainSignerAway
+        expr: neurochain_signer_connected == 0
+        for: 30s
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} does not reach its signer, and cannot vote. Start the signer, or mend the path to it."
+
+      # Each block waits for two signatures in a row, and for three of its proposer.
+      - alert: NeurochainSignerSlow
+        expr: histogram_quantile(0.9, rate(neurochain_signer_request_seconds_bucket[5m])) > 0.1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The signer of {{ $labels.instance }} takes {{ $value | humanizeDuration }} to answer. Check its disk and the path to it."
+
   - name: neurochain-validators
     rules:
       - alert: NeurochainValidatorNotSigning
@@ -119,6 +179,14 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "{{ $labels.validator }} signed twice and is in jail. Make sure that one process holds its key."
+
+      # The delay lets a rolling restart of a shard of four pass. A smaller shard never has one to spare.
+      - alert: NeurochainNoValidatorToSpare
+        expr: max by (shard) (neurochain_validators_to_spare and neurochain_validators >= 4) == 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "Shard {{ $labels.shard }} cannot lose one more validator. Restart none, and run neurochain status."
 
       - alert: NeurochainTooFewValidators
         expr: max by (shard) (neurochain_bft_ready) == 0

@@ -8,19 +8,21 @@ use crate::{Context, Outcome};
 
 const EXAMPLES: &str = "\
 It exits with 1 if a shard or a channel is stuck. A channel with packets outstanding is watched
-for up to ten seconds, to see whether it moves. VERSION is the protocol version in force, and
-NODES RUN the newest that each node runs. AVAILABLE is what is left of a channel's LIMIT.
+for up to ten seconds, to see whether it moves. CAN LOSE is how many more validators a shard
+survives losing. VERSION is the protocol version in force, and NODES RUN the newest that each
+node runs. AVAILABLE is what is left of a channel's LIMIT.
 
 Examples:
   neurochain status --network devnet/network.toml
   neurochain status --network devnet/network.toml --json";
 
-const HEADINGS: [&str; 14] = [
+const HEADINGS: [&str; 15] = [
     "",
     "STATUS",
     "HEIGHT",
     "LAST BLOCK",
     "NODES OK",
+    "CAN LOSE",
     "VERSION",
     "NODES RUN",
     "STATE",
@@ -59,12 +61,13 @@ fn shard_row(shard: &ShardView) -> Row {
     let healthy = shard.nodes.iter().filter(|node| node.status.is_ok()).count();
     let newest: BTreeSet<_> = shard.nodes.iter().filter_map(|node| node.newest_protocol_version).collect();
     let mut row = Row::default();
-    row[..7].clone_from_slice(&[
+    row[..8].clone_from_slice(&[
         format!("shard {}", shard.shard),
         shard.status.to_string(),
         shard.height.map(|height| height.to_string()).unwrap_or_default(),
         shard.block_age_ms.map(|age| format!("{:.1} s ago", age as f64 / 1000.0)).unwrap_or_default(),
         format!("{healthy} of {}", shard.nodes.len()),
+        shard.margin.as_ref().map(|margin| margin.can_lose.to_string()).unwrap_or_default(),
         shard.versions.as_ref().map(|versions| versions.protocol_version.to_string()).unwrap_or_default(),
         newest.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "),
     ]);
@@ -75,12 +78,12 @@ fn channel_row(channel: &ChannelView) -> Row {
     let mut row = Row::default();
     row[..2]
         .clone_from_slice(&[format!("  {} -> {}", channel.source, channel.destination), channel.status.to_string()]);
-    row[7] = channel.state.map(|state| state.to_string()).unwrap_or_default();
-    for (cell, amount) in row[8..].iter_mut().zip([channel.limit, channel.available]) {
+    row[8] = channel.state.map(|state| state.to_string()).unwrap_or_default();
+    for (cell, amount) in row[9..].iter_mut().zip([channel.limit, channel.available]) {
         *cell = amount.map(|amount| amount.to_string()).unwrap_or_default();
     }
     if let Some(load) = channel.load {
-        row[10..].clone_from_slice(&[
+        row[11..].clone_from_slice(&[
             load.outstanding_packets.to_string(),
             load.locked.to_string(),
             load.committed_total.to_string(),

@@ -94,3 +94,59 @@ tests:
           - { labels: '{alertname="NeurochainCheckFailing", peer="2"}', value: 1 }
           - { labels: '{alertname="NeurochainCheckDisagrees", peer="3"}', value: 1 }
           - { labels: '{alertname="NeurochainCheckDisagrees", peer="4"}', value: 1 }
+
+  - name: a host that is well, one that is not, and one whose large disk fills up
+    interval: 1m
+    input_series:
+      - { series: 'neurochain_clock_offset_seconds{shard="0", instance="well"}', values: 0.2+0x120 }
+      - { series: 'neurochain_clock_offset_seconds{shard="0", instance="ill"}', values: -0.7+0x120 }
+      - { series: 'neurochain_open_files{shard="0", instance="well"}', values: 800+0x120 }
+      - { series: 'neurochain_open_files{shard="0", instance="ill"}', values: 950+0x120 }
+      - { series: 'neurochain_open_files_limit{shard="0", instance="well"}', values: 1024+0x120 }
+      - { series: 'neurochain_open_files_limit{shard="0", instance="ill"}', values: 1024+0x120 }
+      - { series: 'neurochain_disk_size_bytes{shard="0", instance="well", folder="state"}', values: 1e12+0x120 }
+      - { series: 'neurochain_disk_free_bytes{shard="0", instance="well", folder="state"}', values: 4e11-1e7x120 }
+      - { series: 'neurochain_disk_size_bytes{shard="0", instance="young", folder="state"}', values: 1e12+0x120 }
+      - { series: 'neurochain_disk_free_bytes{shard="0", instance="young", folder="state"}', values: 9e11-1e9x120 }
+      - { series: 'neurochain_disk_size_bytes{shard="0", instance="filling", folder="state"}', values: 1e12+0x120 }
+      - { series: 'neurochain_disk_free_bytes{shard="0", instance="filling", folder="state"}', values: 4e11-1e8x120 }
+      - { series: 'neurochain_disk_free_bytes{shard="0", instance="ill", folder="state"}', values: 4e9+0x120 }
+      - { series: 'neurochain_disk_free_bytes{shard="0", instance="ill", folder="blocks"}', values: 4e9+0x120 }
+      - { series: 'neurochain_signer_connected{shard="0", instance="well"}', values: 1+0x120 }
+      - { series: 'neurochain_signer_connected{shard="0", instance="ill"}', values: 1+0x118 0 0 }
+      - { series: 'neurochain_signer_request_seconds_bucket{shard="0", instance="well", le="0.064"}', values: 0+95x120 }
+      - { series: 'neurochain_signer_request_seconds_bucket{shard="0", instance="well", le="0.256"}', values: 0+100x120 }
+      - { series: 'neurochain_signer_request_seconds_bucket{shard="0", instance="well", le="+Inf"}', values: 0+100x120 }
+      - { series: 'neurochain_signer_request_seconds_bucket{shard="0", instance="ill", le="0.064"}', values: 0+10x120 }
+      - { series: 'neurochain_signer_request_seconds_bucket{shard="0", instance="ill", le="0.256"}', values: 0+100x120 }
+      - { series: 'neurochain_signer_request_seconds_bucket{shard="0", instance="ill", le="+Inf"}', values: 0+100x120 }
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 2h
+        exp_samples:
+          - { labels: '{alertname="NeurochainClockDrifts", instance="ill"}', value: 1 }
+          - { labels: '{alertname="NeurochainFewFilesLeft", instance="ill"}', value: 1 }
+          - { labels: '{alertname="NeurochainDiskNearlyFull", instance="ill"}', value: 1 }
+          - { labels: '{alertname="NeurochainDiskFillsUp", instance="filling"}', value: 1 }
+          - { labels: '{alertname="NeurochainSignerAway", instance="ill"}', value: 1 }
+          - { labels: '{alertname="NeurochainSignerSlow", instance="ill"}', value: 1 }
+
+  - name: shards with and without a validator to spare, and an upgrade that was left half done
+    interval: 1m
+    input_series:
+      - { series: 'neurochain_validators{shard="0", instance="a"}', values: 4+0x1450 }
+      - { series: 'neurochain_validators_to_spare{shard="0", instance="a"}', values: 1+0x1440 0+0x9 }
+      - { series: 'neurochain_validators{shard="1", instance="b"}', values: 4+0x1450 }
+      - { series: 'neurochain_validators_to_spare{shard="1", instance="b"}', values: 1+0x1447 0+0x2 }
+      - { series: 'neurochain_validators{shard="2", instance="c"}', values: 3+0x1450 }
+      - { series: 'neurochain_validators_to_spare{shard="2", instance="c"}', values: 0+0x1450 }
+      - { series: 'neurochain_build_info{shard="0", instance="a", version="0.2.0"}', values: 1+0x1450 }
+      - { series: 'neurochain_build_info{shard="0", instance="d", version="0.2.0"}', values: 1+0x1450 }
+      - { series: 'neurochain_build_info{shard="1", instance="b", version="0.2.0"}', values: 1+0x1450 }
+      - { series: 'neurochain_build_info{shard="1", instance="e", version="0.3.0"}', values: 1+0x1450 }
+    promql_expr_test:
+      - expr: count by (alertname, shard) (ALERTS{alertstate="firing"})
+        eval_time: 1450m
+        exp_samples:
+          - { labels: '{alertname="NeurochainNoValidatorToSpare", shard="0"}', value: 1 }
+          - { labels: '{alertname="NeurochainReleasesDiffer", shard="1"}', value: 1 }

@@ -32,6 +32,8 @@ pub struct Health {
     pub is_signing: bool,
     /// What is amiss with the time, also if that does no harm.
     pub clock: Option<String>,
+    /// How far its clock is ahead of the other validators', if it hears any.
+    pub clock_offset_ms: Option<i128>,
     /// One for each source that it checks.
     pub checks: Vec<CheckHealth>,
     /// The sources with a delivery in its mempool that the check, its own or its peers', has not cleared.
@@ -116,6 +118,7 @@ mod tests {
             not_signing: None,
             is_signing: true,
             clock: None,
+            clock_offset_ms: None,
             checks: Vec::new(),
             awaiting_check: BTreeSet::new(),
             mempool_transactions: 0,

@@ -12,6 +12,7 @@ mod flow;
 mod handle;
 pub mod health;
 pub mod home;
+mod host;
 pub mod ingress;
 pub mod mark;
 pub mod mempool;

@@ -46,11 +46,16 @@ impl Pool {
     /// Jobs start in the order in which they come. A job keeps its worker even if its caller leaves.
     pub async fn run<T: Send + 'static>(&self, job: impl FnOnce() -> T + Send + 'static) -> T {
         let worker = self.0.clone().acquire_owned().await;
-        match tokio::task::spawn_blocking(move || (job(), worker).0).await {
-            Ok(result) => result,
-            Err(failure) if failure.is_panic() => std::panic::resume_unwind(failure.into_panic()),
-            // The runtime is shutting down.
-            Err(_) => std::future::pending().await,
-        }
+        blocking(move || (job(), worker).0).await
+    }
+}
+
+/// For a task that has one job at a time, and so needs no pool.
+pub(crate) async fn blocking<T: Send + 'static>(job: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(job).await {
+        Ok(result) => result,
+        Err(failure) if failure.is_panic() => std::panic::resume_unwind(failure.into_panic()),
+        // The runtime is shutting down.
+        Err(_) => std::future::pending().await,
     }
 }

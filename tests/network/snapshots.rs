@@ -208,14 +208,18 @@ async fn a_node_with_a_different_state_reports_it_while_the_rest_go_on_also_when
 async fn a_shard_without_a_quorum_is_stalled_and_names_who_has_not_voted() {
     let network = Network::launch(Plan::new(1, 4).pace(20, 50)).await;
     let name = |index| format!("shard-0-node-{index}");
-    for index in [2, 3] {
-        network.stop(&name(index)).await;
-    }
+    network.stop(&name(3)).await;
+    network.wait_for_blocks(&name(0), 5).await;
+    let overview = network.run(&["status", "--json"]).await.ok().json();
+    let margin = json!({"can_lose": 0, "voting": 3, "not_voting": [network.node(&name(3)).address]});
+    assert_eq!(overview["shards"][0]["margin"], margin);
+    assert_eq!(overview["problems"][1]["subject"], "shard 0 cannot lose one more validator");
+    network.stop(&name(2)).await;
     let stalled = network.wait_for_status(&name(0), "stalled").await;
     let is_named =
         |index| stalled["reason"].as_str().unwrap().contains(&network.node(&name(index)).address.to_string());
-    // One that stopped may have voted in this round first, but not both: the round would have ended.
-    assert!(!is_named(0) && !is_named(1) && (is_named(2) || is_named(3)), "{stalled}");
+    // The last that stopped may have voted in this round first.
+    assert!(!is_named(0) && !is_named(1) && is_named(3), "{stalled}");
     network.start(&name(2)).await;
     network.wait_for_status(&name(0), "ok").await;
 }

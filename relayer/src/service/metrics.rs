@@ -33,6 +33,10 @@ impl Metrics {
         }
         let mut registry = Registry::with_prefix("neurochain_relayer");
         let to = &mut registry;
+        let release = vec![("version", env!("CARGO_PKG_VERSION").into())];
+        add(to, "build_info", "1 for the release that runs", Family::<Labels, Gauge>::default())
+            .get_or_create(&release)
+            .set(1);
         let histogram: fn() -> Histogram = || Histogram::new(BLOCKS_LEFT_BUCKETS);
         Self {
             backlog: add(to, "backlog_packets", "The source's unacknowledged packets", Family::default()),

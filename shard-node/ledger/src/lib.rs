@@ -18,6 +18,7 @@ mod error;
 mod execute;
 mod genesis;
 mod governance;
+mod margin;
 mod notes;
 mod outbox;
 mod participation;
@@ -45,6 +46,7 @@ pub use delegation::{
 pub use entry::{Change, Key, Tip, Treasury, Value};
 pub use error::{BlockError, ChannelVoteError, NoteError, StateError, SurvivorError, TransactionError};
 pub use execute::{Committed, Executed, execute, execute_with, replay};
+pub use margin::Margin;
 pub use neurochain_shared::Standing;
 pub use notes::{Announcement, Candidacy};
 pub use outbox::Outbox;

@@ -32,6 +32,11 @@ impl Participation {
         ((observed - u64::from(self.recent_misses.count_ones())) * 10_000 / observed) as u16
     }
 
+    /// Its latest records that all lack it, up to 100.
+    pub fn missed_in_a_row(&self) -> u32 {
+        self.recent_misses.trailing_ones()
+    }
+
     fn record(&mut self, voted: bool) {
         *(if voted { &mut self.votes } else { &mut self.missed }) += 1;
         self.recent_misses = (self.recent_misses << 1 | u128::from(!voted)) & ((1 << TRUST_WINDOW_BLOCKS) - 1);

@@ -10,9 +10,12 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
+use tokio::sync::watch;
 
+use super::process_metrics;
 use crate::check::CheckState;
 use crate::health::Health;
+use crate::host::Usage;
 
 type Labels = Vec<(&'static str, String)>;
 type Gauges = Family<Labels, Gauge<u64, AtomicU64>>;
@@ -23,6 +26,7 @@ pub(crate) struct Metrics {
     refunds: Family<Labels, Counter>,
     block_seconds: Histogram,
     blocks_left: Histogram,
+    pub usage: watch::Sender<Usage>,
 }
 
 fn refund_labels(counterparty: ShardId, reason: &str) -> Labels {
@@ -37,6 +41,7 @@ impl Metrics {
             refunds: Family::default(),
             block_seconds: Histogram::new(exponential_buckets(0.05, 2.0, 10)),
             blocks_left: Histogram::new([0.0, 1.0, 2.0, 3.0, 5.0, 7.0, 9.0, 30.0, 100.0]),
+            usage: watch::Sender::default(),
         }
     }
 
@@ -86,6 +91,7 @@ impl Metrics {
         let help = "Blocks left until the refund when the oldest lock of a channel committed";
         registry.register("delivery_blocks_left", help, self.blocks_left.clone());
         node_gauges(&mut registry, health, state, min_validators);
+        process_metrics::register(&mut registry, &self.usage.borrow(), health);
         validator_gauges(&mut registry, state);
         channel_gauges(&mut registry, state);
         stop_gauges(&mut registry, state);
@@ -98,7 +104,18 @@ impl Metrics {
     }
 }
 
-fn labelled(registry: &mut Registry, name: &str, help: &str, values: impl IntoIterator<Item = (Labels, u64)>) {
+pub(super) fn gauge(registry: &mut Registry, name: &str, help: &str, value: u64) {
+    let gauge = Gauge::<u64, AtomicU64>::default();
+    gauge.set(value);
+    registry.register(name, help, gauge);
+}
+
+pub(super) fn labelled(
+    registry: &mut Registry,
+    name: &str,
+    help: &str,
+    values: impl IntoIterator<Item = (Labels, u64)>,
+) {
     let family = Gauges::default();
     values.into_iter().for_each(|(labels, value)| _ = family.get_or_create(&labels).set(value));
     registry.register(name, help, family);
@@ -122,6 +139,7 @@ fn node_gauges(registry: &mut Registry, health: &Health, state: &State, min_vali
         ),
         ("absence_blocks", "A member that misses this many blocks in a row loses its seat", state.absence_blocks()),
         ("validators", "Validators in the set", validators as u64),
+        ("validators_to_spare", "How many more the shard can lose, whichever they are", state.margin().can_lose as u64),
         ("bft_ready", "1 if the set has at least min_validators", (validators >= min_validators).into()),
         ("in_set", "1 if this node has a key of the set", health.validator.is_some().into()),
         ("not_signing", "1 if this node is in the set and holds back its votes", not_signing.into()),
@@ -134,9 +152,7 @@ fn node_gauges(registry: &mut Registry, health: &Health, state: &State, min_vali
             health.sync_target.unwrap_or(0).saturating_sub(state.height()),
         ),
     ] {
-        let gauge = Gauge::<u64, AtomicU64>::default();
-        gauge.set(value);
-        registry.register(name, help, gauge);
+        gauge(registry, name, help, value);
     }
     let statuses = NodeStatus::KNOWN
         .iter()

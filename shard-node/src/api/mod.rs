@@ -9,11 +9,13 @@ mod feed;
 mod grpc;
 mod http;
 mod metrics;
+mod process_metrics;
 mod servers;
 mod switch;
 
 pub(crate) use self::backend::Backend;
 pub(crate) use self::metrics::Metrics;
+pub(crate) use self::process_metrics::measure_usage;
 pub use self::servers::ListenError;
 pub(crate) use self::servers::{Listeners, reload_tls};
 pub(crate) use self::switch::Switch;

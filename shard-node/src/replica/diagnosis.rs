@@ -45,6 +45,7 @@ impl Diagnosis<'_> {
             not_signing: self.not_signing().map(Into::into),
             is_signing: self.guard.is_signing(state),
             clock: self.skew().or_else(|| self.future_tip()),
+            clock_offset_ms: self.clocks.offset(state.set(), self.now),
             checks: self.checks.health(self.now.elapsed),
             awaiting_check: self.mempool.deliveries.uncleared().map(|delivery| delivery.source).collect(),
             mempool_transactions: transactions.count(),

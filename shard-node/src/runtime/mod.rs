@@ -113,6 +113,7 @@ pub async fn run(
     transport.start(handler);
     tasks.spawn(keys::follow(backend.views(), own_keys, transport.clone(), validator_keys_sender));
     listeners.serve(&backend, &mut tasks);
+    tasks.spawn(api::measure_usage(config.data_dir(), metrics.usage.clone()));
     tasks.spawn(api::reload_tls(config.tls.clone(), reloads));
 
     // Each thread ends when the one before it has, so that all that was decided is archived.

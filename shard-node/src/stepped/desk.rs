@@ -127,6 +127,7 @@ impl Desk {
             not_signing: None,
             is_signing: seat.is_some(),
             clock: None,
+            clock_offset_ms: None,
             checks: Vec::new(),
             awaiting_check: BTreeSet::new(),
             mempool_transactions: transactions.count(),

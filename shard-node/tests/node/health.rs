@@ -47,6 +47,21 @@ fn a_validator_names_its_clock_when_half_the_stake_reads_another_time() {
 }
 
 #[test]
+fn the_clocks_offset_is_from_the_median_of_the_validators_that_are_heard() {
+    let (shard, mut node) = four();
+    node.greet(&shard, STRANGER, Vec::new());
+    for (peer, theirs, offset) in [
+        (STRANGER, START_MS + 7, None),
+        (0, u64::MAX, Some(i128::from(START_MS) - i128::from(u64::MAX))),
+        (1, START_MS - 40, Some(40)),
+        (3, START_MS + 900, Some(-900)),
+    ] {
+        node.hear(peer, Message::Clock { unix_ms: theirs });
+        assert_eq!(node.replica.health().clock_offset_ms, offset);
+    }
+}
+
+#[test]
 fn the_shard_goes_on_after_fast_clocks_are_corrected() {
     let (mut shard, mut node) = four();
     node.hear(0, shard.decide(&at_time(shard.block(0), START_MS + TWO_MINUTES_MS), &OTHERS));

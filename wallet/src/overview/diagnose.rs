@@ -19,6 +19,7 @@ pub struct ShardSample {
     /// The node from which the rest comes, if any answered.
     pub best: Option<NodeView>,
     pub versions: Option<super::Versions>,
+    pub margin: Option<super::Margin>,
     pub block_age_ms: Option<u64>,
     pub loads: BTreeMap<ShardId, ChannelLoad>,
     pub ends: BTreeMap<ShardId, ChannelEnd>,
@@ -115,13 +116,14 @@ impl<'a> Watched<'a> {
     }
 
     fn view(&self) -> ShardView {
-        let ShardSample { nodes, block_age_ms, versions, .. } = self.last.clone();
+        let ShardSample { nodes, block_age_ms, versions, margin, .. } = self.last.clone();
         ShardView {
             shard: self.id,
             status: self.status().clone(),
             height: self.last.height(),
             block_age_ms,
             versions,
+            margin,
             nodes,
         }
     }
@@ -138,7 +140,8 @@ impl<'a> Watched<'a> {
             next_step: cure(status, self.status().is_ok()).into(),
         };
         let of_versions = self.last.versions.iter().flat_map(|versions| versions.problems(self.id, &self.last.nodes));
-        alike.into_iter().map(problem).chain(of_versions).collect()
+        let of_margin = self.last.margin.as_ref().and_then(|margin| margin.problem(self.id));
+        alike.into_iter().map(problem).chain(of_margin).chain(of_versions).collect()
     }
 }
 

@@ -3,6 +3,7 @@
 
 mod diagnose;
 mod limits;
+mod margin;
 mod observe;
 mod restarts;
 mod stops;
@@ -13,6 +14,7 @@ mod versions;
 use neurochain_shared::{Amount, ChannelState, NodeStatus, ProtocolVersion, ShardId, Total};
 use serde::{Serialize, Serializer};
 
+pub use margin::Margin;
 pub use versions::{Upgrade, Versions};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -34,6 +36,8 @@ pub struct ShardView {
     /// Absent when no node answers.
     #[serde(flatten)]
     pub versions: Option<Versions>,
+    /// `None` unless the shard is `ok`, and its node of a release that tells.
+    pub margin: Option<Margin>,
     pub nodes: Vec<NodeView>,
 }
 

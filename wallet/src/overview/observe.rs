@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 
 use super::diagnose::{self, Position, ShardSample};
 use super::versions::{Versions, version};
-use super::{ChannelLoad, EndpointStatus, NodeView, Overview, restarts};
+use super::{ChannelLoad, EndpointStatus, Margin, NodeView, Overview, restarts};
 use crate::channel::{ChannelEnd, LONGEST_WATCH, POLL_INTERVAL, outstanding_hashes};
 use crate::error::Fault;
 use crate::printable;
@@ -39,6 +39,7 @@ struct Failure {
 struct Answer {
     status: pb::GetStatusResponse,
     versions: Option<Versions>,
+    margin: Option<Margin>,
     loads: BTreeMap<ShardId, ChannelLoad>,
     ends: BTreeMap<ShardId, ChannelEnd>,
     /// When it answered, since a dead endpoint can hold up the rest.
@@ -96,6 +97,7 @@ async fn sample(shards: &mut [Vec<Probe>], watched: &mut Option<BTreeSet<(ShardI
             nodes,
             best: Some(probe.view()),
             versions: probe.answer.versions.clone(),
+            margin: probe.answer.margin.clone().filter(|_| probe.view().status.is_ok()),
             block_age_ms: probe.answer.block_age_ms,
             loads: probe.answer.loads.clone(),
             awaiting_check: probe.answer.status.awaiting_check.clone(),
@@ -164,7 +166,8 @@ impl Probe {
         };
         let loads = status.channels.iter().map(load).collect::<Result<_, _>>()?;
         let (ends, versions) = (ChannelEnd::all_of(&status)?, Some((&status).try_into()?));
-        Ok(Answer { loads, ends, versions, block_age_ms: block_age_ms(&status), status })
+        let margin = status.margin.as_ref().map(Margin::try_from).transpose()?;
+        Ok(Answer { loads, ends, versions, margin, block_age_ms: block_age_ms(&status), status })
     }
 
     async fn position(&self, counterparty: ShardId) -> Option<(Position, BTreeMap<u64, Hash>)> {

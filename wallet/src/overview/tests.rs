@@ -1,10 +1,10 @@
 use std::time::Duration;
 
-use neurochain_shared::{Amount, ChannelState, Hash, NodeStatus, Total};
+use neurochain_shared::{Address, Amount, ChannelState, Hash, NodeStatus, Total};
 
 use super::ChannelStatus::{self, *};
 use super::diagnose::{Position, ShardSample, overview};
-use super::{ChannelLoad, EndpointStatus, NodeView, Overview};
+use super::{ChannelLoad, EndpointStatus, Margin, NodeView, Overview};
 use crate::channel::ChannelEnd;
 use crate::channel::tests::{LIMIT, begin, end, progress};
 use crate::restart::LastRestart;
@@ -36,6 +36,7 @@ fn network(height: u64, outstanding: u64, acknowledged: u64, received: u64) -> [
             nodes: vec![node(OK, height)],
             best: Some(node(OK, height)),
             versions: None,
+            margin: None,
             block_age_ms: Some(0),
             loads: [(counterparty, load)].into(),
             ends: [(counterparty, end(1 - counterparty, height))].into(),
@@ -184,4 +185,19 @@ fn a_limit_is_told_when_it_is_used_up_withheld_or_not_carried() {
     assert_eq!(told(0, |_, one| progress(one).grant += Total(1)), (Idle, String::new()));
     let (status, text) = told(0, |zero, one| (begin(zero, 1), begin(one, 1)).0);
     assert!(status == Stuck && text.contains("have voted to realign it, but no relayer"), "{text}");
+}
+
+#[test]
+fn a_shard_with_no_validator_to_spare_is_listed_unless_it_is_too_small_to_have_one() {
+    let silent = Address::from_key_hash(Hash::default());
+    let causes = |can_lose, voting, not_voting: &[Address]| {
+        let mut shards = network(10, 0, 5, 5);
+        shards[0].margin = Some(Margin { can_lose, voting, not_voting: not_voting.into() });
+        let Overview { ok, problems, .. } = after(0, &shards, &shards).1;
+        assert!(ok);
+        problems.into_iter().map(|problem| problem.cause).collect::<Vec<_>>()
+    };
+    assert_eq!([causes(1, 6, &[silent]), causes(0, 3, &[])], [[""; 0]; 2]);
+    assert_eq!(causes(0, 3, &[silent]), [format!("these validators are not voting: {silent}")]);
+    assert_eq!(causes(0, 4, &[]), ["one validator has a third of the power or more"]);
 }

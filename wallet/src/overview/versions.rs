@@ -89,6 +89,6 @@ impl Upgrade {
     }
 }
 
-fn listed(items: &[impl ToString]) -> String {
+pub(super) fn listed(items: &[impl ToString]) -> String {
     items.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
 }

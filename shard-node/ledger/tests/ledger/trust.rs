@@ -55,3 +55,24 @@ fn the_score_moves_neither_power_nor_threshold_nor_proposer_nor_reward() {
     }
     assert_eq!([score(&diligent, &absent), score(&lax, &absent)], [10_000, 0]);
 }
+
+#[test]
+fn the_margin_counts_the_largest_members_first_and_not_one_that_three_records_lack() {
+    let fixture = brisk().validators(7).simulated().build();
+    let (mut chain, [flaky, large]) = (fixture.chain(0), [0, 1].map(|index| owner(&fixture, index)));
+    let margin = |chain: &Chain| (chain.state().margin().can_lose, chain.state().margin().not_voting);
+    advance_without(&mut chain, &flaky, 3);
+    assert_eq!(margin(&chain), (2, vec![]));
+    chain.advance(1);
+    assert_eq!(margin(&chain), (1, vec![flaky.address]));
+    chain.advance(1);
+    assert_eq!(margin(&chain), (2, vec![]));
+
+    // With twice the others' stake it has two eighths, and with three times a third.
+    let stake = chain.state().validator(&large.address).unwrap().stake;
+    for can_lose in [1, 0] {
+        chain.include(&[large.act(chain.state(), Action::Stake(stake))]).unwrap();
+        chain.advance(2 * chain.state().parameters().epoch_blocks);
+        assert_eq!(margin(&chain), (can_lose, vec![]));
+    }
+}

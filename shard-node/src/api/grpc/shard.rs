@@ -35,7 +35,7 @@ impl pb::shard_server::Shard for Service {
     async fn get_status(&self, _: Request<pb::GetStatusRequest>) -> Answer<pb::GetStatusResponse> {
         let (Health { condition, newest_version, awaiting_check, .. }, view) =
             (self.backend.health(), self.backend.view());
-        let state = &view.state;
+        let (state, margin) = (&view.state, view.state.margin());
         let texts = |addresses: Vec<Address>| addresses.iter().map(Address::to_string).collect();
         Ok(Response::new(pb::GetStatusResponse {
             genesis_hash: state.network().genesis_hash.0.into(),
@@ -51,6 +51,11 @@ impl pb::shard_server::Shard for Service {
             protocol_version: state.version().0,
             newest_protocol_version: newest_version.0,
             left_behind: texts(state.left_behind()),
+            margin: Some(pb::Margin {
+                can_lose: margin.can_lose as u32,
+                voting: margin.voting as u32,
+                not_voting: texts(margin.not_voting),
+            }),
             upgrade: state.upgrade().map(|upgrade| pb::Upgrade {
                 version: upgrade.version.0,
                 ready_power: upgrade.ready_power,
