@@ -2,11 +2,12 @@
 
 use protox::prost_reflect::{Kind, MessageDescriptor};
 
-const FILES: [&str; 4] = [
+const FILES: [&str; 5] = [
     "neurochain/v1/transaction.proto",
     "neurochain/v1/shard.proto",
     "neurochain/v1/relay.proto",
     "neurochain/v1/restart.proto",
+    "neurochain/v1/records.proto",
 ];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {

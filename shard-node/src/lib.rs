@@ -17,6 +17,7 @@ pub mod ingress;
 pub mod mark;
 pub mod mempool;
 pub mod message;
+pub mod outline;
 pub mod p2p;
 pub mod peer;
 pub mod replica;

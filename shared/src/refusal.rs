@@ -45,6 +45,8 @@ named_enum! {
         Gap = "gap",
         InvalidDelivery = "invalid_delivery",
         BadDelegation = "bad_delegation",
+        HeightAhead = "height_ahead",
+        BlocksMissing = "blocks_missing",
     }
 }
 

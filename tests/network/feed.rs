@@ -1,6 +1,6 @@
 //! What an exchange reads: the event feed, and the descriptions of both APIs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use neurochain_proto as pb;
 use neurochain_shared::{Action, Amount, Output, TransferState};
@@ -31,13 +31,48 @@ async fn all_events(network: &Network, name: &str, query: &str) -> Vec<Value> {
     }
 }
 
+/// Oldest first.
+async fn whole_history(network: &Network, name: &str, address: &str, query: &str) -> Vec<Value> {
+    let (mut events, mut cursor) = (Vec::new(), String::new());
+    loop {
+        let page = network.get(name, &format!("/api/v1/accounts/{address}/history?before={cursor}&{query}")).await;
+        events.extend(page["events"].as_array().unwrap().iter().cloned());
+        cursor = page["cursor"].as_str().unwrap().into();
+        if page["more"] == false {
+            return events.into_iter().rev().collect();
+        }
+    }
+}
+
+/// The history, the filtered feed and the past balances must all agree with the account's part of the whole feed.
+async fn check_records(network: &Network, name: &str, address: &str, all: &[Value]) {
+    let own: Vec<_> = all.iter().filter(|event| event["address"] == address).cloned().collect();
+    for limit in ["limit=1", "limit=2", "limit=1000"] {
+        assert_eq!(whole_history(network, name, address, limit).await, own);
+        assert_eq!(all_events(network, name, &format!("address={address}&{limit}")).await, own);
+    }
+    let mut balance = 0;
+    for block in own.chunk_by(|one, other| one["height"] == other["height"]) {
+        let (height, time) = (block[0]["height"].as_u64().unwrap(), &block[0]["time_ms"]);
+        let at = async |height| network.get(name, &format!("/api/v1/accounts/{address}?height={height}")).await;
+        if height > 0 {
+            assert_eq!(at(height - 1).await["balance"], balance.to_string());
+            assert_eq!(network.get(name, &format!("/api/v1/blocks/{height}")).await["time_ms"], *time);
+        }
+        balance += block.iter().map(|event| event["change"].as_str().unwrap().parse::<i64>().unwrap()).sum::<i64>();
+        assert_eq!(at(height).await["balance"], balance.to_string());
+        assert_eq!(whole_history(network, name, address, &format!("from_ms={time}&to_ms={time}")).await, block);
+    }
+    assert_eq!(network.get(name, &format!("/api/v1/accounts/{address}")).await["balance"], balance.to_string());
+}
+
 #[tokio::test]
 async fn each_accounts_events_sum_to_its_balance_and_only_a_credit_is_a_deposit() {
     let plan = Plan::new(2, 1).pace(200, 200).parameters(|rules| rules.epoch_blocks = 1_000_000);
     let network = Network::launch(plan).await;
     let (alice, carol, bob) = (network.user(0, 0), network.stranger("carol", 0), network.stranger("bob", 1));
     let memo = "<b>order</b> 7 \"é\"";
-    let outputs = vec![Output { memo: memo.into(), ..Output::new(bob, Amount(30)) }, Output::new(carol, Amount(4))];
+    let outputs = vec![Output::new(carol, Amount(4)), Output { memo: memo.into(), ..Output::new(bob, Amount(30)) }];
     let credited = network.act(&alice, Action::Pay(outputs)).await;
     assert_eq!(network.ended(&credited).await.state, TransferState::Credited);
 
@@ -57,13 +92,8 @@ async fn each_accounts_events_sum_to_its_balance_and_only_a_credit_is_a_deposit(
         let events = all_events(&network, name, "").await;
         assert_eq!(all_events(&network, name, "limit=1").await, events);
         assert_eq!(events.iter().map(|event| event["id"].as_str()).collect::<BTreeSet<_>>().len(), events.len());
-        let mut sums = BTreeMap::<_, i64>::new();
-        for event in &events {
-            *sums.entry(event["address"].as_str().unwrap()).or_default() +=
-                event["change"].as_str().unwrap().parse::<i64>().unwrap();
-        }
-        for (address, sum) in sums {
-            assert_eq!(network.get(name, &format!("/api/v1/accounts/{address}")).await["balance"], sum.to_string());
+        for address in events.iter().map(|event| event["address"].as_str().unwrap()).collect::<BTreeSet<_>>() {
+            check_records(&network, name, address, &events).await;
         }
     }
     let deposits = all_events(&network, NODES[1], &format!("address={bob}")).await;
@@ -72,6 +102,33 @@ async fn each_accounts_events_sum_to_its_balance_and_only_a_credit_is_a_deposit(
     let history = all_events(&network, NODES[0], &format!("address={}", alice.address)).await;
     let kinds: Vec<_> = history.iter().map(|event| &event["kind"]).collect();
     assert_eq!(kinds, ["genesis", "fee", "payment", "payment", "fee", "payment", "refund"]);
+
+    let path = format!("/api/v1/transactions/{}", credited.id());
+    let told = async |name| {
+        let found = network.get(name, &path).await;
+        let fields = ["side", "state", "sender", "nonce", "kind", "amount", "time_ms"].map(|field| &found[field]);
+        json!([fields, found["outputs"][0]["index"]])
+    };
+    let (sender, sent_at, credited_at) = (alice.address, &history[1]["time_ms"], &deposits[0]["time_ms"]);
+    assert_eq!(told(NODES[0]).await, json!([["sender", "credited", sender, 0, "payment", "34", sent_at], 0]));
+    assert_eq!(told(NODES[1]).await, json!([["recipient", "credited", sender, null, "payment", "30", credited_at], 1]));
+    let unpaid = network.try_get(NODES[1], &format!("/api/v1/transactions/{}", refunded.id())).await;
+    unpaid.unwrap().refused(404, "no record");
+    let account = format!("/api/v1/accounts/{sender}");
+    let user = network.get(NODES[0], &format!("{account}/nonces/1")).await;
+    assert_eq!(user, json!({ "transaction": refunded.id(), "height": history[4]["height"] }));
+    for (rest, status, cause) in [
+        ("/nonces/2", 404, "unused"),
+        ("/nonces/-1", 400, "-1"),
+        ("/nonces/1?height=1", 400, "no query"),
+        ("?height=18446744073709551615", 404, "has no block"),
+        ("?heigth=1", 400, "heigth"),
+        ("/history?before=18446744073709551615-1", 404, "has no block"),
+        ("/history?after=1", 400, "after"),
+        ("/history?from_ms=2&to_ms=1", 400, "from_ms is after"),
+    ] {
+        network.try_get(NODES[0], &format!("{account}{rest}")).await.unwrap().refused(status, cause);
+    }
 
     // The stream resumes after an id, and goes on with what is new.
     let request = pb::WatchEventsRequest {
@@ -151,9 +208,10 @@ async fn both_apis_describe_themselves() {
 
     let description = network.get(name, "/openapi.json").await;
     let paths = description["paths"].as_object().unwrap();
-    assert_eq!(paths.len(), 14);
+    assert_eq!(paths.len(), 16);
     for (path, operation) in paths.iter().filter_map(|(path, methods)| Some((path, methods.get("get")?))) {
         let filled = (path.replace("{height}", "1").replace("{id}", &payment.id().to_string()))
+            .replace("{nonce}", "0")
             .replace("{address}", &alice.address.to_string());
         let body = network.get(name, &filled).await;
         let Some(schema) = operation["responses"]["200"]["content"]["application/json"]["schema"]["$ref"].as_str()

@@ -10,6 +10,7 @@ use neurochain_shared::{Address, DelegationReport, Genesis, Refusal, RefusalCode
 use super::metrics::Metrics;
 use crate::config::Config;
 use crate::handle::{NodeHandle, Unavailable};
+use crate::store::Gap;
 
 /// The node's handle, with what only the APIs need beside it.
 pub(crate) struct Backend {
@@ -46,6 +47,12 @@ pub(crate) enum ApiError {
         "the cursor is of another shard or network"
     })]
     CursorAhead { block: u64, shard: u32, height: u64, may_lag: bool },
+    #[error("this node lacks {}, since it started from a snapshot; to go on below, ask with before={}", .0, .0.0.start())]
+    HistoryGone(Gap),
+    #[error("{0}")]
+    BlocksMissing(String),
+    #[error("this node of shard {shard} is at height {height}, and has no block {block} yet")]
+    HeightAhead { block: u64, shard: u32, height: u64 },
     #[error(transparent)]
     Unavailable(#[from] Unavailable),
 }
@@ -62,7 +69,11 @@ impl From<ApiError> for Refusal {
             ApiError::Malformed(_) => RefusalCode::Malformed,
             ApiError::WrongShard(_) => RefusalCode::WrongShard,
             ApiError::Unknown(_) => RefusalCode::Unknown,
-            ApiError::CursorGone { .. } => RefusalCode::CursorGone,
+            ApiError::CursorGone { .. } | ApiError::HistoryGone(_) => RefusalCode::CursorGone,
+            ApiError::BlocksMissing(_) => RefusalCode::BlocksMissing,
+            ApiError::HeightAhead { .. } => {
+                return Self { retryable: true, ..Self::new(RefusalCode::HeightAhead, error) };
+            }
             ApiError::CursorAhead { may_lag, .. } => {
                 return Self { retryable: may_lag, ..Self::new(RefusalCode::CursorAhead, error) };
             }

@@ -6,15 +6,17 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use neurochain_proto::AccountEvent;
-use neurochain_shared::{Address, Amount, BalanceChange, ChangeKind};
+use neurochain_shared::{Address, Amount, BalanceChange, ChangeKind, Event, Genesis, ShardId};
 
 use super::backend::{ApiError, Backend};
 use crate::health::Condition;
-use crate::store::{History, StoreError, View};
+use crate::store::{BlockEvents, History, StoreError, View};
 
 pub const MAX_PAGE_EVENTS: usize = 1_000;
-/// A page ends after this many changes and blocks were looked at, however few matched.
-const MAX_PAGE_STEPS: usize = 20_000;
+/// A page ends once it has read this many events, however few matched.
+const MAX_EVENTS_READ: usize = 500_000;
+/// Finding a block costs about as much as reading this many events.
+const EVENTS_PER_BLOCK_READ: usize = 25;
 const MAX_ADDRESSES: usize = 10_000;
 /// A node may be this far behind the one that gave a cursor, without knowing it. That is 20 s of a busy shard.
 const MAX_UNSEEN_BLOCKS: u64 = 100;
@@ -70,7 +72,24 @@ pub(crate) struct Page {
     pub cursor: Cursor,
     filter: Filter,
     limit: usize,
-    steps: usize,
+    effort: Effort,
+}
+
+/// What a page has read.
+pub(super) struct Effort(usize);
+
+impl Effort {
+    pub fn new() -> Self {
+        Self(0)
+    }
+
+    pub fn spend_on(&mut self, block: &BlockEvents) {
+        self.0 += EVENTS_PER_BLOCK_READ + block.events.len();
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.0 >= MAX_EVENTS_READ
+    }
 }
 
 impl Backend {
@@ -95,23 +114,17 @@ impl Backend {
     }
 
     pub async fn events(self: &Arc<Self>, cursor: Cursor, filter: Filter, limit: usize) -> Result<Page, ApiError> {
-        let (backend, mut page) = (self.clone(), Page { events: Vec::new(), cursor, filter, limit, steps: 0 });
+        let (backend, mut page) =
+            (self.clone(), Page { events: Vec::new(), cursor, filter, limit, effort: Effort::new() });
         let fill = move |history: &History, view: &View| {
             if page.cursor.height == 0 {
-                let funded =
-                    backend.genesis.accounts_of(view.state.shard()).filter(|account| account.balance > Amount::ZERO);
-                let kind = ChangeKind::Genesis;
-                let changes = funded.map(|account| BalanceChange {
-                    address: account.address,
-                    kind,
-                    amount: account.balance,
-                    transaction: None,
-                    transfer: None,
-                    validator: None,
-                });
-                page.add_block(changes.enumerate());
+                page.add_block(genesis_changes(&backend.genesis, view.state.shard()), || Ok(0))?;
             }
-            page.add_blocks(history, view)?;
+            if page.filter.0.is_empty() {
+                page.add_blocks(history, view)?;
+            } else {
+                page.add_matching_blocks(history, view)?;
+            }
             if page.cursor != cursor || cursor.height > view.height() {
                 return Ok(Ok(page));
             }
@@ -124,7 +137,7 @@ impl Backend {
 
 impl Page {
     fn is_full(&self) -> bool {
-        self.events.len() >= self.limit || self.steps >= MAX_PAGE_STEPS
+        self.events.len() >= self.limit || self.effort.is_spent()
     }
 
     /// Stops before a block that has no receipts.
@@ -133,33 +146,90 @@ impl Page {
             && self.cursor.height <= view.height()
             && let Some(block) = history.events(self.cursor.height)?
         {
-            let events = block.events.iter().enumerate().skip(self.cursor.index / CHANGES_PER_EVENT);
-            self.add_block(events.flat_map(|(at, event)| (at * CHANGES_PER_EVENT..).zip(event.balance_changes())));
+            self.add_events(history, &block)?;
         }
         Ok(())
     }
 
-    fn add_block<'a>(&mut self, changes: impl Iterator<Item = (usize, BalanceChange<'a>)>) {
-        let Cursor { height, index: first } = self.cursor;
-        for (index, change) in changes.skip_while(|(index, _)| *index < first) {
-            if self.is_full() {
-                return;
+    /// The same, but reads only the blocks that the catalog names.
+    fn add_matching_blocks(&mut self, history: &History, view: &View) -> Result<(), StoreError> {
+        let first = self.cursor.height;
+        let last = history.catalog.heights().stretch_of(first).map(|known| view.height().min(*known.end()));
+        let Some(last) = last.filter(|last| first <= *last && !self.is_full()) else { return Ok(()) };
+        // The cursor's block may have no more to give, and the cursor may move up to the one after the page.
+        let blocks = history.catalog.first_blocks(&self.filter.0, first..=last, self.limit + 2)?;
+        for height in blocks.into_iter().chain([last + 1]) {
+            if height > self.cursor.height {
+                self.cursor = Cursor { height, index: 0 };
             }
-            (self.steps, self.cursor.index) = (self.steps + 1, index + 1);
-            if self.filter.0.is_empty() || self.filter.0.contains(&change.address) {
-                self.events.push(message(self.cursor, &change));
+            if self.is_full() || height > last {
+                break;
+            }
+            self.add_events(history, &*history.catalogued_events(height)?)?;
+            if self.cursor.height == height {
+                break;
             }
         }
-        (self.steps, self.cursor) = (self.steps + 1, Cursor { height: height + 1, index: 0 });
+        Ok(())
+    }
+
+    fn add_events(&mut self, history: &History, block: &BlockEvents) -> Result<(), StoreError> {
+        self.effort.spend_on(block);
+        self.add_block(changes_of(&block.events, self.cursor.index), || history.time_of(block.height))
+    }
+
+    fn add_block<'a>(
+        &mut self,
+        changes: impl Iterator<Item = (usize, BalanceChange<'a>)>,
+        time_ms: impl FnOnce() -> Result<u64, StoreError>,
+    ) -> Result<(), StoreError> {
+        let (Cursor { height, index: first }, Filter(addresses)) = (self.cursor, &self.filter);
+        let is_wanted = |address| addresses.is_empty() || addresses.contains(&address);
+        let mut wanted = changes.filter(|(index, change)| *index >= first && is_wanted(change.address)).peekable();
+        let time_ms = if wanted.peek().is_some() { time_ms()? } else { 0 };
+        for (index, change) in wanted {
+            if self.events.len() >= self.limit {
+                return Ok(());
+            }
+            self.cursor.index = index + 1;
+            self.events.push(message(height, index, time_ms, &change));
+        }
+        self.cursor = Cursor { height: height + 1, index: 0 };
+        Ok(())
     }
 }
 
-fn message(after: Cursor, change: &BalanceChange) -> AccountEvent {
+pub(super) fn page_limit(asked: Option<usize>, default: usize) -> Result<usize, ApiError> {
+    let limit = Some(asked.unwrap_or(default)).filter(|limit| (1..=MAX_PAGE_EVENTS).contains(limit));
+    limit.ok_or_else(|| ApiError::malformed(format!("limit is from 1 to {MAX_PAGE_EVENTS}")))
+}
+
+/// Each with its index in the block, from the event that has the index `first` on.
+pub(super) fn changes_of(events: &[Event], first: usize) -> impl Iterator<Item = (usize, BalanceChange<'_>)> {
+    let events = events.iter().enumerate().skip(first / CHANGES_PER_EVENT);
+    events.flat_map(|(at, event)| (at * CHANGES_PER_EVENT..).zip(event.balance_changes()))
+}
+
+pub(super) fn genesis_changes(genesis: &Genesis, shard: ShardId) -> impl Iterator<Item = (usize, BalanceChange<'_>)> {
+    let funded = genesis.accounts_of(shard).filter(|account| account.balance > Amount::ZERO);
+    let changes = funded.map(|account| BalanceChange {
+        address: account.address,
+        kind: ChangeKind::Genesis,
+        amount: account.balance,
+        transaction: None,
+        transfer: None,
+        validator: None,
+    });
+    changes.enumerate()
+}
+
+pub(super) fn message(height: u64, index: usize, time_ms: u64, change: &BalanceChange) -> AccountEvent {
     let is_deposit = change.kind == ChangeKind::Deposit;
     let counterparty = change.transfer.map(|transfer| if is_deposit { transfer.from } else { transfer.to });
     AccountEvent {
-        id: after.to_string(),
-        height: after.height,
+        id: format!("{height}-{index}"),
+        height,
+        time_ms,
         address: change.address.to_string(),
         kind: change.kind.to_string(),
         change: change.signed_amount(),

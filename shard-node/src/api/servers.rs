@@ -17,8 +17,9 @@ use crate::config::{Config, Tls};
 
 const MAX_GRPC_CONNECTIONS: usize = 512;
 const MAX_HTTP_CONNECTIONS: usize = 256;
-/// For the logs, the database, a snapshot, the runtimes and the peers' socket, which idle at about 20.
-const OWN_FILES: usize = 40;
+/// For the logs, the database, a snapshot, the runtimes and the peers' socket, which idle at about 20, and for
+/// the catalog of a long chain.
+const OWN_FILES: usize = 80;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ListenError {

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use neurochain_shared::{Address, Hash, TransactionStatus};
+use neurochain_shared::{Address, Hash};
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
+use crate::outline::Unincluded;
 use crate::replica::{Input, Outcomes};
 
 const QUEUE_BYTES: u32 = 64 << 20;
@@ -22,7 +23,7 @@ pub(crate) enum Request {
     /// The first nonce that neither a block nor the mempool has used.
     NextNonce(Address, Reply<u64>),
     /// What the mempool knows of a transaction.
-    Waiting(Hash, Reply<Option<TransactionStatus>>),
+    Waiting(Hash, Reply<Option<Unincluded>>),
     Height(Reply<()>),
 }
 

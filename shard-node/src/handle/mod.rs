@@ -19,6 +19,7 @@ use self::inbox::Reply;
 pub(crate) use self::inbox::{Inbox, Job, Priority, Queues, Request, weight};
 use crate::health::Health;
 use crate::ingress::{AdmissionError, Ingress};
+use crate::outline::{Outline, Unincluded};
 use crate::replica::Input;
 use crate::store::{History, Located, StoreError, View, catching};
 use crate::workers::{Pool, Workers};
@@ -62,15 +63,15 @@ impl From<Unavailable> for Refusal {
 
 pub(crate) enum Found {
     Included(Located),
-    /// Pending or expired.
-    Waiting(TransactionStatus),
+    Waiting(Unincluded),
 }
 
 impl Found {
-    pub fn into_status(self) -> TransactionStatus {
+    /// The last is its block's time.
+    pub fn into_parts(self) -> (TransactionStatus, Outline, Option<u64>) {
         match self {
-            Self::Included(located) => located.status,
-            Self::Waiting(status) => status,
+            Self::Included(Located { status, outline, time_ms, .. }) => (status, outline, Some(time_ms)),
+            Self::Waiting(Unincluded { status, outline }) => (status, outline, None),
         }
     }
 }

@@ -7,11 +7,12 @@ use std::time::Duration;
 use neurochain_ledger::{BlockBuilder, State, TransactionError, VerifiedTransaction};
 use neurochain_shared::limits::TRANSACTION_ROOM_BYTES;
 use neurochain_shared::merkle::Leaf;
-use neurochain_shared::{Address, Amount, Hash, Total, Transaction, TransactionStatus, TransferState};
+use neurochain_shared::{Address, Amount, Hash, Total, Transaction, TransferState};
 
 use super::MAX_POOL_BYTES;
 use crate::flow::{Ration, destinations};
 use crate::ingress::{AdmissionError, Crowding, MAX_SENDER_BYTES};
+use crate::outline::Unincluded;
 
 /// How long a transaction may wait behind a missing nonce.
 const MAX_WAIT_BEHIND_GAP: Duration = Duration::from_secs(600);
@@ -36,7 +37,7 @@ pub struct TransactionPool {
     /// The part of that which stays inside the shard.
     internal_ready_bytes: usize,
     arrivals: u64,
-    expired: VecDeque<TransactionStatus>,
+    expired: VecDeque<Unincluded>,
     expired_outputs: usize,
 }
 
@@ -96,10 +97,10 @@ impl TransactionPool {
     }
 
     /// Pending or lately expired.
-    pub fn status(&self, id: &Hash) -> Option<TransactionStatus> {
+    pub fn status(&self, id: &Hash) -> Option<Unincluded> {
         match self.by_id(id) {
-            Some(transaction) => Some(TransactionStatus::unincluded(transaction, TransferState::Pending)),
-            None => self.expired.iter().find(|status| status.id == *id).cloned(),
+            Some(transaction) => Some(Unincluded::new(transaction, TransferState::Pending)),
+            None => self.expired.iter().find(|expired| expired.status.id == *id).cloned(),
         }
     }
 
@@ -298,7 +299,7 @@ impl TransactionPool {
                 // At any nonce, or a replaced key would go on holding nonces and balance against the new one.
                 let is_disowned = !is_used && state.check_signers(transaction).is_err();
                 if is_expired {
-                    expired.push(TransactionStatus::unincluded(transaction, TransferState::Expired));
+                    expired.push(Unincluded::new(transaction, TransferState::Expired));
                 }
                 if is_used || is_expired || is_abandoned || is_impossible || is_disowned {
                     gone.push(transaction.clone());
@@ -318,11 +319,11 @@ impl TransactionPool {
         expired.into_iter().for_each(|status| self.remember_expired(status));
     }
 
-    fn remember_expired(&mut self, status: TransactionStatus) {
-        self.expired_outputs += status.outputs.len().max(1);
-        self.expired.push_back(status);
+    fn remember_expired(&mut self, expired: Unincluded) {
+        self.expired_outputs += expired.status.outputs.len().max(1);
+        self.expired.push_back(expired);
         while let Some(oldest) = self.expired.pop_front_if(|_| self.expired_outputs > MAX_EXPIRED_OUTPUTS) {
-            self.expired_outputs -= oldest.outputs.len().max(1);
+            self.expired_outputs -= oldest.status.outputs.len().max(1);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Archiving decided blocks: their receipts, then the table. Neither is ever ahead of a synced decision.
+//! Archiving decided blocks: their receipts, then the table and the catalog. None is ever ahead of a synced decision.
 
 use std::sync::Arc;
 
@@ -6,11 +6,15 @@ use neurochain_ledger::Committed;
 use neurochain_shared::{CertifiedHeader, Header, SetChange};
 use tokio::sync::watch;
 
-use super::index::{BlockSummary, EVENTS, Index, Lookup, Progress, Receipt, ReceiptReader, Rows, SET_CHANGE, SUMMARY};
-use super::log::{Label, Log, LogFiles, Position};
+use super::catalog::CatalogWriter;
+use super::index::{
+    BlockSummary, EVENTS, Index, Lookup, Progress, Receipt, ReceiptReader, Rows, SET_CHANGE, SUMMARY, receipts,
+};
+use super::log::{Label, Log, Position};
 use super::state_table::StateTable;
 use super::tally::{CheckedIndex, Tally};
-use super::{STATE_VERSION, StoreError, View, catching};
+use super::{Disk, STATE_VERSION, StoreError, View, catching};
+use crate::outline::ActionOutline;
 use crate::replica::Decided;
 
 const SEGMENT_BYTES: u64 = 16 << 20;
@@ -24,6 +28,9 @@ pub struct Archive {
     index: Index,
     states: StateTable,
     pub(super) checked_index: CheckedIndex,
+    pub(super) catalog: CatalogWriter,
+    /// The blocks whose receipts are not yet synced, each with the position of its summary.
+    uncatalogued: Vec<(Position, Arc<Decided>)>,
     tally: Tally,
     stored_total: u64,
     view: Arc<View>,
@@ -35,12 +42,12 @@ impl Archive {
     /// Indexes the receipts that the table's tally does not cover. `progress` is `None` for a table that has only
     /// its state, to which `tip` led. `Ok(None)` if the table is ahead of the receipts.
     pub(super) fn open(
-        files: LogFiles,
+        disk: &Arc<dyn Disk>,
         states: StateTable,
         progress: Option<Progress>,
         tip: Option<CertifiedHeader>,
     ) -> Result<Option<Self>, StoreError> {
-        let index = states.index.clone();
+        let (index, domain) = (states.index.clone(), states.state().domain());
         let mut tally: Tally = index.get(&Lookup::Tally)?.unwrap_or_default();
         let (checked_index, stored_total) = (CheckedIndex::open(index.clone(), &tally)?, tally.total());
         let (mut rows, mut reader, from) = (Rows::default(), ReceiptReader::default(), tally.receipts_end);
@@ -51,7 +58,7 @@ impl Archive {
                 index.apply(rows)
             }
         };
-        let receipts = Log::open(files, from, 1, |record| {
+        let receipts = Log::open(receipts(disk, domain), from, 1, |record| {
             match reader.read(&record)? {
                 Some(Receipt::SetChange(change)) => rows.set_change(&change, record.position),
                 Some(Receipt::Block(events)) => {
@@ -67,7 +74,19 @@ impl Archive {
             return Ok(None);
         }
         let view = Arc::new(View::new(states.state().clone(), tip));
-        let mut archive = Self { receipts, index, states, checked_index, tally, stored_total, view, held_back: None };
+        let (catalog, uncatalogued) = (CatalogWriter::open(disk, domain)?, Vec::new());
+        let mut archive = Self {
+            receipts,
+            index,
+            states,
+            checked_index,
+            catalog,
+            uncatalogued,
+            tally,
+            stored_total,
+            view,
+            held_back: None,
+        };
         archive.count(&mut rows);
         archive.index.apply(&mut rows)?;
         Ok(Some(archive))
@@ -111,7 +130,12 @@ impl Archive {
             due.extend(self.held_back.replace(decided.clone()));
             self.view = Arc::new(self.view.after(decided));
         }
-        catching(|| self.commit(rows, &due))
+        catching(|| self.commit(rows, &due))?;
+        // Last, since the catalog's heights tell readers which blocks they can read.
+        let mut blocks = self.uncatalogued.drain(..);
+        blocks.try_for_each(|(at, decided)| {
+            self.catalog.add(decided.committed.state.height(), at, &decided.committed.events)
+        })
     }
 
     /// A validator that decides alone may have decided this height before, with other payments.
@@ -126,7 +150,7 @@ impl Archive {
         Err(self.receipts.files.damaged(at.segment, problem))
     }
 
-    fn add_receipts(&mut self, decided: &Decided, rows: &mut Rows) -> Result<(), StoreError> {
+    fn add_receipts(&mut self, decided: &Arc<Decided>, rows: &mut Rows) -> Result<(), StoreError> {
         let Committed { block, state, events, .. } = &decided.committed;
         let height = block.header.height;
         let events_at = (!events.is_empty()).then(|| self.receipts.append(Label { kind: EVENTS, height }, events));
@@ -134,13 +158,17 @@ impl Archive {
         if block.header.changes_set() {
             self.add_set_change(&SetChange { certified: decided.certified_header(), next: state.set().clone() }, rows)?;
         }
+        let others = block.body.transactions.iter().filter(|transaction| transaction.action.outputs().is_empty());
         let summary = BlockSummary {
             header: block.header.clone(),
             state_root: state.root(),
             transactions: block.body.transactions.len() as u32,
             trust_scores: state.trust_scores(),
+            actions: others.map(|transaction| (transaction.id(), ActionOutline::of(&transaction.action))).collect(),
         };
-        rows.block(height, self.receipts.append(Label { kind: SUMMARY, height }, &summary)?, events);
+        let summary_at = self.receipts.append(Label { kind: SUMMARY, height }, &summary)?;
+        rows.block(height, summary_at, events);
+        self.uncatalogued.push((summary_at, decided.clone()));
         self.tally.receipts_height = height;
         Ok(())
     }

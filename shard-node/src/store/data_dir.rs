@@ -11,7 +11,8 @@ use tempfile::TempDir;
 use super::{Batch, Disk, DiskFile, Row, StoreError, Table};
 
 const TABLE_FOLDER: &str = "state";
-const FOLDERS: [&str; 6] = ["journal", "blocks", "receipts", "certificates", "snapshots", TABLE_FOLDER];
+const FOLDERS: [&str; 7] =
+    ["journal", "blocks", "receipts", "certificates", "snapshots", super::catalog::FOLDER, TABLE_FOLDER];
 /// Some damage shows only when a row is read. This file then has the next start rebuild the table.
 const DAMAGE_MARK: &str = "damaged";
 /// sled counts a page by its size on disk, and holds several times that.

@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use neurochain_shared::merkle::{Proven, Tree};
 use neurochain_shared::{
-    CertifiedBlock, CertifiedHeader, Delivery, Event, Hash, SetChange, ShardId, Slash, StatusReader, TransactionStatus,
+    CertifiedBlock, CertifiedHeader, Delivery, Event, Hash, IncludedTransaction, SetChange, ShardId, Slash,
+    StatusReader, TransactionStatus,
 };
 
 use super::blocks::Blocks;
@@ -13,7 +14,8 @@ use super::certificates::Certificates;
 use super::index::{BlockSummary, Lookup};
 use super::log::{LogFiles, Position};
 use super::tally::CheckedIndex;
-use super::{StoreError, View};
+use super::{Catalog, StoreError, View};
+use crate::outline::{ActionOutline, Outline};
 
 /// The newest blocks' events stay decoded, since every waiting wallet asks about them.
 const CACHED_BLOCKS: usize = 16;
@@ -21,6 +23,7 @@ const CACHED_BLOCKS: usize = 16;
 #[derive(Clone)]
 pub struct History {
     pub(super) index: CheckedIndex,
+    pub catalog: Catalog,
     pub(super) receipts: LogFiles,
     pub(super) blocks: Blocks,
     pub(super) certificates: Certificates,
@@ -39,7 +42,7 @@ impl BlockEvents {
         self.tree.get_or_init(|| Tree::of(&self.events)).prove(index, self.events[index].clone())
     }
 
-    fn from(&self, first: u32) -> impl Iterator<Item = (usize, &Event)> {
+    pub(super) fn from(&self, first: u32) -> impl Iterator<Item = (usize, &Event)> {
         self.events.iter().enumerate().skip(first as usize)
     }
 }
@@ -47,6 +50,9 @@ impl BlockEvents {
 /// A transaction in a block.
 pub struct Located {
     pub status: TransactionStatus,
+    pub outline: Outline,
+    /// Of its block.
+    pub time_ms: u64,
     /// The indexes of the events behind the status, by height.
     pub events: BTreeMap<u64, Vec<usize>>,
 }
@@ -96,6 +102,24 @@ impl History {
         Ok(Some(block))
     }
 
+    /// Of a block among the catalog's heights.
+    pub fn catalogued_events(&self, height: u64) -> Result<Arc<BlockEvents>, StoreError> {
+        self.events(height)?.ok_or_else(|| self.lacks(height))
+    }
+
+    /// Of a block that has receipts.
+    pub fn time_of(&self, height: u64) -> Result<u64, StoreError> {
+        Ok(self.known_summary(height)?.header.time_ms)
+    }
+
+    fn known_summary(&self, height: u64) -> Result<BlockSummary, StoreError> {
+        self.receipts.read(self.index.get(&Lookup::Summary(height.to_be_bytes()))?.ok_or_else(|| self.lacks(height))?)
+    }
+
+    fn lacks(&self, height: u64) -> StoreError {
+        self.index.damaged(format!("it lacks block {height}, which the receipts have"))
+    }
+
     /// The block and the index of the event that a key leads to.
     fn find(&self, view: &View, key: &Lookup) -> Result<Option<(Arc<BlockEvents>, u32)>, StoreError> {
         match self.index.get::<(u64, u32)>(key)? {
@@ -105,12 +129,15 @@ impl History {
     }
 
     pub fn has_transaction(&self, id: Hash) -> Result<bool, StoreError> {
-        Ok(self.index.get::<(u64, u32)>(&Lookup::Transaction(id))?.is_some())
+        Ok(self.catalog.inclusion(id)?.is_some())
     }
 
     /// `None` also if the transaction ended among blocks that this node skipped with a snapshot.
     pub fn transaction(&self, view: &View, id: Hash) -> Result<Option<Located>, StoreError> {
-        let Some((block, first)) = self.find(view, &Lookup::Transaction(id))? else { return Ok(None) };
+        let Some((height, first)) = self.catalog.inclusion(id)?.filter(|(height, _)| *height <= view.height()) else {
+            return Ok(None);
+        };
+        let block = self.catalogued_events(height)?;
         let (mut reader, mut indexes, mut packets) = (StatusReader::default(), Vec::new(), BTreeSet::new());
         for (index, event) in block.from(first).take_while(|(_, event)| event.records_inclusion_of(id)) {
             reader.read(block.height, event);
@@ -128,8 +155,23 @@ impl History {
             }
         }
         events.values_mut().for_each(|indexes| indexes.sort_unstable());
-        let nowhere = || self.index.damaged(format!("its entry for transaction {id} leads nowhere"));
-        Ok(Some(Located { status: reader.get(id).ok_or_else(nowhere)?.status, events }))
+        let Some(IncludedTransaction { status, sender, nonce }) = reader.get(id) else {
+            return Err(self.catalog.misleads(height));
+        };
+        let summary = self.known_summary(height)?;
+        let outline = Outline { sender, nonce, action: self.action(&status, &summary)? };
+        Ok(Some(Located { status, outline, time_ms: summary.header.time_ms, events }))
+    }
+
+    fn action(&self, status: &TransactionStatus, summary: &BlockSummary) -> Result<Option<ActionOutline>, StoreError> {
+        if !status.outputs.is_empty() {
+            return Ok(Some(ActionOutline::payment(status.outputs.iter().map(|output| output.amount).sum())));
+        }
+        if let Some((_, action)) = summary.actions.iter().find(|(id, _)| *id == status.id) {
+            return Ok(Some(*action));
+        }
+        let body = self.blocks.block(summary.header.height)?.map(|certified| certified.block.body.transactions);
+        Ok(body.iter().flatten().find(|it| it.id() == status.id).map(|it| ActionOutline::of(&it.action)))
     }
 
     /// Reads what became of a packet's locks, and adds the events that show it. False if their verdict was skipped.

@@ -12,6 +12,7 @@ use tokio::sync::watch;
 
 use super::log::{Label, LogFiles, Position, Record};
 use super::{Batch, Disk, STATE_VERSION, StoreError, Table};
+use crate::outline::ActionOutline;
 
 /// The kinds of receipt. A block's summary comes last, and shows that the rest is there.
 pub const EVENTS: u8 = 0;
@@ -32,6 +33,16 @@ pub struct BlockSummary {
     pub transactions: u32,
     /// In ten-thousandths, for the set that decided it.
     pub trust_scores: Vec<(Address, u16)>,
+    /// By id: what the transactions that are no payments did, which their events do not tell.
+    #[borsh(deserialize_with = "empty_if_absent")]
+    pub actions: Vec<(Hash, ActionOutline)>,
+}
+
+/// Release 0.1.0 ended its records before this list.
+fn empty_if_absent<T: BorshDeserialize>(reader: &mut impl io::Read) -> io::Result<Vec<T>> {
+    let mut rest = Vec::new();
+    reader.read_to_end(&mut rest)?;
+    if rest.is_empty() { Ok(Vec::new()) } else { borsh::from_slice(&rest) }
 }
 
 /// Big-endian, so that keys sort by it.
@@ -51,7 +62,7 @@ pub enum Lookup {
     Events(Sorted),
     /// By the number of the retiring set: a position in the receipts.
     SetChange(Sorted),
-    /// By id: the height, and the index of its first event.
+    /// Only in a table that began in format 1, and never read: the catalog finds transactions.
     Transaction(Hash),
     /// By counterparty and packet: the height, and the index of its commit or of its first refund.
     Verdict(ShardId, u64),
@@ -79,11 +90,11 @@ impl Lookup {
     pub fn group(&self) -> Option<Group> {
         let bytes = match self {
             Self::Slash(..) => 0,
-            Self::Transaction(_) => 1,
             Self::Verdict(..) | Self::Delivered(..) => size_of::<ShardId>(),
             // 65,536 heights.
             Self::Summary(_) | Self::Events(_) => 6,
             Self::Progress | Self::Entry(_) | Self::PublicKey(_) | Self::SetChange(_) | Self::Tally => return None,
+            Self::Transaction(_) => return None,
             Self::State | Self::PageRecord(_) | Self::Page(_) | Self::Leftovers(_) => return None,
         };
         Some(encode(self)[..=bytes].into())
@@ -266,7 +277,6 @@ impl Rows {
         let mut refunding = None;
         for (index, event) in (0_u32..).zip(events) {
             let key = match *event {
-                Event::Included { transaction, .. } => Lookup::Transaction(transaction),
                 Event::Committed { counterparty, sequence } => Lookup::Verdict(counterparty, sequence),
                 Event::Refunded { counterparty, sequence, .. } if refunding != Some((counterparty, sequence)) => {
                     refunding = Some((counterparty, sequence));

@@ -1,10 +1,12 @@
 //! What a node keeps on disk.
 //!
 //! The truth is in four checksummed logs (journal, blocks, receipts, certificates) and the newest snapshot. The
-//! table, which sled holds, has the state and the indexes, and can always be rebuilt from them.
+//! table, which sled holds, has the state and an index by height. It and the catalog can always be rebuilt from them.
 
+mod accounts;
 mod archive;
 mod blocks;
+mod catalog;
 mod certificates;
 mod data_dir;
 mod disk;
@@ -32,7 +34,9 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use neurochain_ledger::BlockError;
 use neurochain_shared::{Domain, Hash, decode, encode};
 
+pub use self::accounts::{Credit, Gap};
 pub use self::archive::Archive;
+pub use self::catalog::{Catalog, Heights};
 pub use self::data_dir::{DEFAULT_STATE_CACHE_MIB, DataDir};
 pub use self::disk::{Batch, Disk, DiskFile, Row, Table};
 pub use self::history::{BlockEvents, History, Located};
@@ -78,6 +82,8 @@ pub enum StoreError {
     InUse(String),
     #[error("the state database failed: {0}; see that its disk has room and start the node, which rebuilds it")]
     Table(String),
+    #[error("{0} was damaged, and is removed; start the node, which makes it again from the receipts")]
+    Catalog(String),
     #[error("stored block {height} does not run: {cause}; run `neurochain snapshot fetch --home` on this home")]
     Replay { height: u64, cause: Box<BlockError> },
     #[error(
@@ -105,7 +111,7 @@ impl From<SnapshotError> for StoreError {
 impl StoreError {
     /// False for what may pass by itself, such as a lack of file handles.
     pub fn is_damage(&self) -> bool {
-        matches!(self, Self::Damaged { .. } | Self::Table(_))
+        matches!(self, Self::Damaged { .. } | Self::Table(_) | Self::Catalog(_))
     }
 
     fn io(disk: &dyn Disk, path: &str) -> impl Fn(io::Error) -> Self {

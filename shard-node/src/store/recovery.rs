@@ -55,8 +55,9 @@ impl Store {
         let (state, tip, first_block) = (view.state.clone(), view.tip.clone(), blocks.first_block());
         let recovered = Recovered { state, tip, first_block, journal: entries, undecided };
         let (index, receipts) = (archive.checked_index.clone(), index::receipts(disk, domain));
-        let kept = certificates.certificates.clone();
-        let history = History { index, receipts, blocks, certificates: kept, history_blocks, cache: Arc::default() };
+        let (kept, catalog) = (certificates.certificates.clone(), archive.catalog.catalog.clone());
+        let history =
+            History { index, catalog, receipts, blocks, certificates: kept, history_blocks, cache: Arc::default() };
         let writer = Writer { journal, blocks: log, certificates, snapshots: snapshots.clone(), history_blocks };
         Ok((Self { writer, archive, history, snapshots }, recovered))
     }
@@ -118,8 +119,7 @@ impl Opening<'_> {
         if !is_ours || self.snapshots.newest_height() > blocks.last_height() {
             return Ok(None);
         }
-        let receipts = index::receipts(self.disk, state.domain());
-        let archive = Archive::open(receipts, states, Some(progress), tip)?;
+        let archive = Archive::open(self.disk, states, Some(progress), tip)?;
         archive.map(|archive| replay(archive, blocks)).transpose()
     }
 
@@ -133,8 +133,7 @@ impl Opening<'_> {
         self.disk.remove_table().map_err(StoreError::io(&**self.disk, "state"))?;
         let (states, head) = base(Index::open(&**self.disk)?, self.snapshots, self.genesis, self.shard, &|_, _| ())?;
         let (tip, set_changes) = head.map_or((None, Vec::new()), |head| (Some(head.tip), head.set_changes));
-        let receipts = index::receipts(self.disk, states.state().domain());
-        let archive = Archive::open(receipts, states, None, tip.clone())?;
+        let archive = Archive::open(self.disk, states, None, tip.clone())?;
         let mut archive = archive.expect("an empty table is never ahead");
         if let Some(tip) = tip.filter(|_| skips) {
             // No later certificate can prove the blocks before the gap.

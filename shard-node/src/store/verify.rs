@@ -1,4 +1,5 @@
-//! Checking a stopped node's data from end to end. It changes nothing, but marks a damaged table for a rebuild.
+//! Checking a stopped node's data from end to end. It changes nothing, but has a damaged table or catalog
+//! rebuilt.
 
 use std::sync::Arc;
 
@@ -13,7 +14,7 @@ use super::log::{LogFiles, Position};
 use super::recovery::open_table_if_formats_are_known;
 use super::replay::base;
 use super::state_table::load;
-use super::{Disk, STATE_VERSION, Snapshots, StoreError, catching, certificates, format_1, journal};
+use super::{Disk, STATE_VERSION, Snapshots, StoreError, catalog, catching, certificates, format_1, journal};
 use crate::consensus::JournalEntry;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -44,6 +45,7 @@ fn verify_all(disk: &Arc<dyn Disk>, genesis: &Genesis, shard: ShardId) -> Result
         record.decode::<JournalEntry>().map(drop)
     })?;
     let (receipts, gaps) = verify_receipts(&index::receipts(disk, domain))?;
+    catalog::verify(disk, domain)?;
     let kept = certificates::files(disk, domain);
     kept.walk(Position::default(), u64::MAX, |record| record.decode::<CertifiedHeader>().map(drop))?;
     let blocks = Blocks::inspect(disk, domain, u64::MAX)?;

@@ -5,9 +5,12 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
+use neurochain_node::outline::{ActionKind, ActionOutline, Outline};
 use neurochain_node::replica::{BlockWrite, Decided, Effects};
-use neurochain_node::store::{EventProof, Snapshot, Store, StoreError, verify};
-use neurochain_shared::{Action, Event, Hash, Header, LightClient, Parameters, Transaction, TransactionStatus, encode};
+use neurochain_node::store::{EventProof, Gap, Snapshot, Store, StoreError, verify};
+use neurochain_shared::{
+    Action, CertifiedBlock, Event, Hash, Header, LightClient, Parameters, Transaction, TransactionStatus, encode,
+};
 
 use crate::rig::*;
 
@@ -43,11 +46,14 @@ impl Archived {
     }
 
     fn decide(&mut self, transactions: &[Transaction]) {
-        let (block, parent) = (self.shard.block_with(0, transactions), self.store().archive.view().state.clone());
-        self.shard.decide(&block, &[0]);
+        self.shard.decide(&self.shard.block_with(0, transactions), &[0]);
         self.transactions.extend(transactions.iter().map(Transaction::id));
-        let committed = neurochain_ledger::execute(&parent, &block).unwrap().commit();
-        let decided = Decided { committed, certificate: self.shard.decided.last().unwrap().certificate.clone() };
+        self.archive(self.shard.decided.last().unwrap().clone());
+    }
+
+    fn archive(&mut self, CertifiedBlock { block, certificate }: CertifiedBlock) {
+        let committed = neurochain_ledger::execute(&self.store().archive.view().state, &block).unwrap().commit();
+        let decided = Decided { committed, certificate };
         let blocks = vec![BlockWrite::Body(block.into()), BlockWrite::Decision(Arc::new(decided))];
         let Store { writer, archive, history, snapshots } = self.store.as_mut().unwrap();
         archive.append(&writer.persist(Effects { blocks, ..Effects::default() }).unwrap().1).unwrap();
@@ -134,8 +140,8 @@ fn lose(home: &Home, kind: u8) {
 fn a_lost_row_of_the_index_is_never_taken_for_an_absent_one_and_leads_to_a_rebuild() {
     let mut archived = busy();
     let whole = archived.answers().unwrap();
-    // Summaries, events, transactions and verdicts.
-    for kind in [3, 4, 6, 7] {
+    // Summaries, events and verdicts.
+    for kind in [3, 4, 7] {
         archived.reopen(|home| lose(home, kind));
         assert!(archived.answers().unwrap() == whole, "a start missed the loss of kind {kind}");
 
@@ -158,7 +164,7 @@ fn a_lost_row_of_the_index_is_never_taken_for_an_absent_one_and_leads_to_a_rebui
 fn a_row_that_leads_nowhere_stops_the_node_only_once() {
     let mut archived = busy();
     let whole = archived.answers().unwrap();
-    let astray = (early_row(&archived.home, 6), Some(encode(&(3_u64, 0_u32))));
+    let astray = (early_row(&archived.home, 7), Some(encode(&(3_u64, 9_u32))));
     archived.home.disk().open_table().unwrap().apply(vec![astray]).unwrap();
     assert!(archived.answers().unwrap_err().to_string().contains("leads nowhere"));
     archived.reopen(|_| {});
@@ -169,7 +175,7 @@ fn a_row_that_leads_nowhere_stops_the_node_only_once() {
 fn an_index_without_a_tally_is_made_anew_from_the_receipts() {
     let mut archived = busy();
     let whole = archived.answers().unwrap();
-    archived.reopen(|home| [6, 4, 10].into_iter().for_each(|kind| lose(home, kind)));
+    archived.reopen(|home| [7, 4, 10].into_iter().for_each(|kind| lose(home, kind)));
     assert!(archived.answers().unwrap() == whole);
 }
 
@@ -242,4 +248,61 @@ fn the_blocks_before_a_snapshot_stay_proven() {
     archived.shard.state = archived.store().archive.view().state.clone();
     archived.decide(&[]);
     assert_eq!(verify(&archived.home.disk(), &archived.fixture.genesis, 0).unwrap().gaps, [(16, 39)]);
+}
+
+#[test]
+fn a_balance_is_known_at_every_height_that_has_no_gap_on_both_sides() {
+    let (mut archived, mut ahead) = (Archived::new(quick_rules()), Archived::new(quick_rules()));
+    let (fixture, sender) = (ahead.fixture.clone(), ahead.fixture.user(0, 0).address);
+    let accounts = [sender, fixture.user(0, 1).address, fixture.validators(0)[0].owner.address];
+    let balances = |ahead: &Archived| accounts.map(|address| ahead.shard.state.account(&address).balance);
+    let mut true_balances = vec![balances(&ahead)];
+    // It has blocks 1 to 10, 30 to 40, and 60 to 70.
+    for height in 1..=70 {
+        ahead.grow_to(height, 4);
+        true_balances.push(balances(&ahead));
+        if height % 30 == 0 {
+            let snapshot = Snapshot::of(&ahead.store().archive.view(), &ahead.store().history).unwrap().unwrap();
+            let bytes = snapshot.into_bytes().unwrap();
+            archived.reopen(|home| _ = Store::restore(&home.disk(), &fixture.genesis, 0, &*bytes).unwrap());
+        }
+        if height % 30 <= 10 {
+            archived.archive(ahead.shard.decided.last().unwrap().clone());
+        }
+    }
+    let (history, view) = (&archived.store().history, archived.store().archive.view());
+    for (height, expected) in (0..).zip(&true_balances) {
+        for (at, address) in accounts.into_iter().enumerate() {
+            let balance = history.balance_at(&view, address, height, || true_balances[0][at]).unwrap();
+            assert_eq!(
+                balance,
+                if (11..59).contains(&height) { Err(Gap(41.max(height + 1)..=59)) } else { Ok(expected[at]) }
+            );
+        }
+    }
+
+    // Its nonces are used in blocks 1, 5, 9 and so on.
+    let user = |nonce| history.nonce_user(&view, sender, nonce).unwrap();
+    assert_eq!(
+        [2, 3, 8, 18].map(user),
+        [Some((ahead.transactions[4], 9)), None, Some((ahead.transactions[16], 33)), None]
+    );
+    let time = |height| ahead.store().history.time_of(height).unwrap();
+    let within = |first, last| history.heights_within(&view, time(first)..=time(last)).unwrap();
+    assert_eq!([within(2, 9), within(31, 35), within(20, 40), within(65, 70)], [2..=9, 31..=35, 11..=59, 65..=70]);
+}
+
+#[test]
+fn a_transaction_keeps_its_kind_after_its_body_is_pruned() {
+    let mut archived = Archived::new(quick_rules());
+    let owner = archived.fixture.validators(0)[0].owner.clone();
+    let unbond = owner.act(&archived.shard.state, Action::Unbond(Amount(7)));
+    archived.decide(std::slice::from_ref(&unbond));
+    archived.grow_to(50, 16);
+    archived.reopen(|home| home.delete(&["state", "catalog"]));
+    let (history, view) = (&archived.store().history, archived.store().archive.view());
+    assert!(history.certified_header(1).unwrap().is_none());
+    let located = history.transaction(&view, unbond.id()).unwrap().unwrap();
+    let action = Some(ActionOutline { kind: ActionKind::Unbond, amount: Some(Amount(7).into()) });
+    assert_eq!((located.outline, located.time_ms), (Outline { sender: owner.address, nonce: 0, action }, START_MS));
 }

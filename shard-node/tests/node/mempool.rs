@@ -135,7 +135,7 @@ fn what_waits_behind_a_gap_expires_or_is_dropped_in_the_end() {
     node.submit(&[with_nonce(&shard, 1), brief.clone()]);
     let mut shard = shard;
     node.hear(0, shard.decide(&shard.block(0), &OTHERS));
-    assert_eq!(node.replica.mempool().transactions.status(&brief.id()).unwrap().state, TransferState::Expired);
+    assert_eq!(node.replica.mempool().transactions.status(&brief.id()).unwrap().status.state, TransferState::Expired);
     assert_eq!(waiting(&node), 1);
     node.wait(secs(601));
     node.hear(0, shard.decide(&shard.block(0), &OTHERS));

@@ -101,6 +101,15 @@ async fn a_home_of_format_1_opens_whole_and_goes_on() {
         let log = fs::read_to_string(dir.path().join("home.log")).unwrap();
         assert_eq!([log.contains("converting"), !log.contains("rebuilding")], [keeps_state_database; 2], "{log}");
         assert_eq!(get(&format!("transactions/{REFUNDED}")).await["outputs"][0]["settled_height"], 15);
+        let paid = get(&format!("transactions/{CREDITED}")).await;
+        let (alice, height) = (paid["sender"].as_str().unwrap(), paid["height"].as_u64().unwrap());
+        assert_eq!(json!([paid["kind"], paid["amount"], paid["nonce"]]), json!(["payment", "12500000", 0]));
+        assert_eq!(get(&format!("accounts/{alice}/nonces/1")).await["transaction"], REFUNDED);
+        let history = get(&format!("accounts/{alice}/history?before={}", height + 1)).await["events"].take();
+        let changes = history.as_array().unwrap().iter().map(|event| event["change"].as_str().unwrap().parse::<i64>());
+        let balance = changes.sum::<Result<i64, _>>().unwrap().to_string();
+        assert_eq!([&history[0]["transaction_id"], &history[0]["time_ms"]], [&paid["id"], &paid["time_ms"]]);
+        assert_eq!(get(&format!("accounts/{alice}?height={height}")).await["balance"], balance);
         let refunded = async || (get(&format!("transactions/{LOCKED}")).await["state"] == "refunded").then_some(());
         wait_for("the open lock to be refunded", refunded).await;
 

@@ -36,7 +36,7 @@ async fn clients_take_neither_the_files_nor_the_log_of_a_node_or_a_relayer() {
     run(&mut with_files(32, &as_node)).await.refused("raise `ulimit -n`");
 
     // A node keeps more files for itself the more cores it has.
-    let limit = 64 + 5 * std::thread::available_parallelism().unwrap().get().min(64);
+    let limit = 104 + 5 * std::thread::available_parallelism().unwrap().get().min(64);
     let log = network.dir().join("limited.log");
     let log_file = File::create(&log).unwrap();
     let _running = [(limit, &as_node[..]), (48, &as_relayer[..])].map(|(limit, arguments)| {

@@ -1,7 +1,9 @@
-//! The gRPC server: the `Shard`, `Relay` and `Restarts` services, reflection, and the standard health service.
+//! The gRPC server: the `Shard`, `Records`, `Relay` and `Restarts` services, reflection, and the standard health
+//! service.
 
 mod channels;
 mod health;
+mod records;
 mod relay;
 mod request;
 mod restarts;
@@ -12,6 +14,7 @@ use std::sync::Arc;
 
 use axum::Router;
 use neurochain_proto as pb;
+use neurochain_proto::records_server::RecordsServer;
 use neurochain_proto::relay_server::RelayServer;
 use neurochain_proto::restarts_server::RestartsServer;
 use neurochain_proto::shard_server::ShardServer;
@@ -34,6 +37,7 @@ pub(super) fn routes(backend: Arc<Backend>) -> (Router, impl Future<Output = ()>
     };
     let (v1, v1alpha) = (reflection().build_v1(), reflection().build_v1alpha());
     let routes = Routes::new(ShardServer::new(service.clone()).max_decoding_message_size(limit))
+        .add_service(RecordsServer::new(service.clone()))
         .add_service(RestartsServer::new(service.clone()))
         .add_service(RelayServer::new(service).max_decoding_message_size(limit))
         .add_service(health)

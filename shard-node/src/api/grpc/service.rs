@@ -77,8 +77,8 @@ impl From<ApiError> for Status {
         let code = match error {
             ApiError::Malformed(_) | ApiError::WrongShard(_) => Code::InvalidArgument,
             ApiError::Unknown(_) => Code::NotFound,
-            ApiError::CursorGone { .. } => Code::OutOfRange,
-            ApiError::CursorAhead { may_lag: false, .. } => Code::FailedPrecondition,
+            ApiError::CursorGone { .. } | ApiError::HistoryGone(_) | ApiError::BlocksMissing(_) => Code::OutOfRange,
+            ApiError::CursorAhead { may_lag: false, .. } | ApiError::HeightAhead { .. } => Code::FailedPrecondition,
             ApiError::CursorAhead { may_lag: true, .. } | ApiError::Unavailable(_) => Code::Unavailable,
         };
         Self::new(code, error.to_string())

@@ -18,6 +18,7 @@ use crate::api::backend::{ApiError, Backend, validator_messages};
 use crate::api::feed::MAX_PAGE_EVENTS;
 use crate::handle::Found;
 use crate::health::Health;
+use crate::outline::Outline;
 use crate::store::{EventProof, History, View};
 
 const MAX_TRANSACTIONS_PER_REQUEST: usize = 1_024;
@@ -88,14 +89,17 @@ impl pb::shard_server::Shard for Service {
     async fn get_transaction(&self, request: Request<pb::GetTransactionRequest>) -> Answer<pb::GetTransactionResponse> {
         let pb::GetTransactionRequest { id, prove } = request.into_inner();
         let id = Hash::try_from(id.as_slice()).map_err(ApiError::malformed)?;
-        let (status, proofs) = match self.backend.transaction(id).await? {
-            Some(Found::Included(located)) if prove => {
-                let proving = move |history: &History, view: &View| history.prove(view, located.events);
-                (Some(located.status), self.backend.read(&self.backend.view(), proving).await?)
+        let Some(found) = self.backend.transaction(id).await? else { return Ok(Response::new(Default::default())) };
+        let proofs = match &found {
+            Found::Included(located) if prove => {
+                let events = located.events.clone();
+                self.backend.read(&self.backend.view(), move |history, view| history.prove(view, events)).await?
             }
-            found => (found.map(Found::into_status), Vec::new()),
+            _ => Vec::new(),
         };
-        let mut response = pb::GetTransactionResponse { status: status.map(Into::into), ..Default::default() };
+        let (status, outline, time_ms) = found.into_parts();
+        let (status, outline) = (Some(status.into()), Some(outline_message(outline, time_ms)));
+        let mut response = pb::GetTransactionResponse { status, outline, ..Default::default() };
         proofs.into_iter().for_each(|proof| add_proof(&mut response, proof));
         Ok(Response::new(response))
     }
@@ -219,6 +223,12 @@ async fn submit_batch(backend: Arc<Backend>, messages: Vec<pb::Transaction>) -> 
         pb::SubmitResult { id, refusal: refused.map(Into::into) }
     });
     results.collect()
+}
+
+fn outline_message(Outline { sender, nonce, action }: Outline, time_ms: Option<u64>) -> pb::TransactionOutline {
+    let kind = action.map(|action| action.kind.to_string()).unwrap_or_default();
+    let amount = action.and_then(|action| action.amount).map(|amount| amount.0.to_string()).unwrap_or_default();
+    pb::TransactionOutline { sender: sender.to_string(), nonce, time_ms, kind, amount }
 }
 
 /// A wallet that knows only `proofs` finds there every block that has its own certificate.

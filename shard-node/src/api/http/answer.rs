@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use axum::Json;
-use axum::extract::State;
 use axum::extract::rejection::{BytesRejection, PathRejection, QueryRejection};
+use axum::extract::{FromRequestParts, State};
 use axum::http::StatusCode;
+use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use neurochain_shared::{Refusal, RefusalCode};
 use serde::Serialize;
@@ -16,6 +17,22 @@ use crate::handle::Unavailable;
 
 pub type Node = State<Arc<Backend>>;
 pub type Answer<T> = Result<Json<T>, HttpError>;
+
+/// For a route that takes no query, so that one is not ignored.
+pub struct NoQuery;
+
+impl<S: Sync> FromRequestParts<S> for NoQuery {
+    type Rejection = HttpError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, HttpError> {
+        match parts.uri.query().filter(|query| !query.is_empty()) {
+            Some(query) => {
+                Err(ApiError::malformed(format!("this request takes no query, and has `{query:.100}`")).into())
+            }
+            None => Ok(Self),
+        }
+    }
+}
 
 #[derive(Serialize, ToSchema)]
 pub struct HttpError {
@@ -48,8 +65,8 @@ impl IntoResponse for HttpError {
 impl From<Refusal> for HttpError {
     fn from(Refusal { code, message, retryable }: Refusal) -> Self {
         let status = match code {
-            RefusalCode::Unknown => StatusCode::NOT_FOUND,
-            RefusalCode::CursorGone => StatusCode::GONE,
+            RefusalCode::Unknown | RefusalCode::HeightAhead => StatusCode::NOT_FOUND,
+            RefusalCode::CursorGone | RefusalCode::BlocksMissing => StatusCode::GONE,
             _ if retryable => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::BAD_REQUEST,
         };

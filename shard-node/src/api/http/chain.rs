@@ -139,7 +139,7 @@ struct Score {
 }
 
 impl From<BlockSummary> for Block {
-    fn from(BlockSummary { header, state_root, transactions, trust_scores }: BlockSummary) -> Self {
+    fn from(BlockSummary { header, state_root, transactions, trust_scores, .. }: BlockSummary) -> Self {
         let score = |(validator, score): (Address, u16)| Score { validator, trust_score: fraction(score.into()) };
         Self {
             height: header.height,

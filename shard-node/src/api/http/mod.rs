@@ -39,12 +39,14 @@ const MAX_BODY_BYTES: usize = 1 << 20;
         chain::slashes,
         channels::channels,
         accounts::account,
+        accounts::nonce,
         accounts::fees,
         delegations::delegations,
         transactions::transaction,
         transactions::submit,
         events::events,
         events::events_of_many,
+        events::history,
         metrics,
     )
 )]
@@ -61,6 +63,8 @@ pub(super) fn routes(backend: Arc<Backend>) -> Router {
         .route("/api/v1/channels", get(channels::channels))
         .route("/api/v1/accounts/{address}", get(accounts::account))
         .route("/api/v1/accounts/{address}/delegations", get(delegations::delegations))
+        .route("/api/v1/accounts/{address}/history", get(events::history))
+        .route("/api/v1/accounts/{address}/nonces/{nonce}", get(accounts::nonce))
         .route("/api/v1/fees", get(accounts::fees))
         .route("/api/v1/transactions/{id}", get(transactions::transaction))
         .route("/api/v1/transactions", post(transactions::submit))

@@ -2,7 +2,7 @@
 //!
 //! A torn tail is cut. Any other fault is reported, never skipped.
 
-mod segment;
+pub(super) mod segment;
 #[cfg(test)]
 mod tests;
 

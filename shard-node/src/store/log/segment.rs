@@ -14,7 +14,7 @@ use crate::store::{DiskFile, STAMP_BYTES, Stamp, WrongStamp};
 const SALT_BYTES: usize = 8;
 const CHECKSUM_BYTES: usize = 4;
 pub const START_BYTES: usize = STAMP_BYTES + SALT_BYTES + CHECKSUM_BYTES;
-const HEAD_BYTES: usize = 25 + CHECKSUM_BYTES;
+pub const HEAD_BYTES: usize = 25 + CHECKSUM_BYTES;
 
 pub struct Segment {
     pub file: Box<dyn DiskFile>,
