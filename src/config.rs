@@ -61,6 +61,9 @@ pub struct Home {
     /// A few nodes of the shard, from which it finds the rest
     #[arg(long, value_name = "HOST:PORT,...", value_delimiter = ',')]
     peers: Option<Vec<String>>,
+    /// Hide behind these observers: talk to them alone, and tell nobody this node's address
+    #[arg(long, value_name = "HOST:PORT,...", value_delimiter = ',', conflicts_with = "peers")]
+    sentries: Option<Vec<String>>,
     /// Where wallets and relayers connect [default: 127.0.0.1:26701]
     #[arg(long, value_name = "IP:PORT")]
     grpc_listen: Option<SocketAddr>,
@@ -92,6 +95,7 @@ impl Home {
             quic_listen: self.quic_listen,
             quic_advertise: self.quic_advertise,
             peers: self.peers,
+            sentries: self.sentries,
             grpc_listen: self.grpc_listen,
             http_listen: self.http_listen,
             cors_origins: self.cors_origins,

@@ -6,7 +6,7 @@ use std::path::{self, PathBuf};
 use anyhow::ensure;
 use neurochain_ceremony::{Entry, GrpcUrl};
 use neurochain_files::check_host_port;
-use neurochain_node::config::{KEYS_DIR, Settings, TlsFiles};
+use neurochain_node::config::{KEYS_DIR, Settings, TlsFiles, check_sentries};
 use neurochain_node::home::{Joined, NewHome, choose_shard, listen_address};
 use neurochain_shared::limits::MAX_SHARDS;
 use neurochain_shared::{Amount, Parameters, SecretKey, ShardId};
@@ -52,7 +52,7 @@ pub struct Args {
 #[command(next_help_heading = "An entry for a new network")]
 struct Offer {
     /// The name that the operators have agreed on
-    #[arg(long, requires_all = ["stake", "owner_key", "advertise"])]
+    #[arg(long, requires_all = ["stake", "owner_key", "reached_at"])]
     name: Option<String>,
     /// The number of shards that they have agreed on
     #[arg(long, value_name = "N", env = "NEUROCHAIN_SHARDS", default_value = "1")]
@@ -72,8 +72,12 @@ struct Offer {
 #[command(next_help_heading = "Endpoints")]
 struct Endpoints {
     /// Where peers reach this node, over UDP
-    #[arg(long, value_name = "HOST:PORT", value_parser = host_port)]
+    #[arg(long, value_name = "HOST:PORT", value_parser = host_port, group = "reached_at")]
     advertise: Option<String>,
+    /// Hide behind these observers, in place of --advertise. --grpc is then one of theirs
+    #[arg(long, value_name = "HOST:PORT,...", value_delimiter = ',', value_parser = host_port, group = "reached_at")]
+    #[arg(conflicts_with = "peers")]
+    sentries: Option<Vec<String>>,
     /// Where wallets and relayers reach this node. Without it, gRPC stays on loopback
     #[arg(long, value_name = "URL")]
     grpc: Option<GrpcUrl>,
@@ -108,7 +112,12 @@ impl Endpoints {
             Some((chain, key)) => Some(TlsFiles { certificate: path::absolute(chain)?, key: path::absolute(key)? }),
             None => None,
         };
-        if let Some(url) = self.grpc.as_ref().filter(|url| url.tls != tls.is_some() && self.grpc_listen.is_none()) {
+        self.sentries
+            .as_deref()
+            .map_or(Ok(()), check_sentries)
+            .map_err(|cause| Usage(format!("--sentries {cause}")))?;
+        let own_grpc = self.grpc.as_ref().filter(|_| self.sentries.is_none());
+        if let Some(url) = own_grpc.filter(|url| url.tls != tls.is_some() && self.grpc_listen.is_none()) {
             let cure = match url.tls {
                 true => "needs --tls-certificate and --tls-key, or --grpc-listen behind a proxy that serves TLS",
                 false => "must start with https://, since the node will serve TLS only",
@@ -119,7 +128,8 @@ impl Endpoints {
             quic_listen: self.quic_listen.or_else(|| listen_address(self.advertise.as_ref()?)),
             quic_advertise: self.advertise.clone(),
             peers: self.peers.clone(),
-            grpc_listen: self.grpc_listen.or_else(|| listen_address(&self.grpc.as_ref()?.host_port)),
+            sentries: self.sentries.clone(),
+            grpc_listen: self.grpc_listen.or_else(|| listen_address(&own_grpc?.host_port)),
             http_listen: self.http_listen,
             tls,
             ..Settings::default()
@@ -145,13 +155,12 @@ impl Args {
 
 impl Offer {
     fn enter(self, context: &Context, home: &NewHome, settings: Settings, grpc: Option<GrpcUrl>) -> anyhow::Result<()> {
-        let (
-            Self { name: Some(network), shards, stake: Some(stake), owner_key: Some(key_path), protection },
-            Some(peer),
-        ) = (self, settings.quic_advertise.clone())
+        let Self { name: Some(network), shards, stake: Some(stake), owner_key: Some(key_path), protection } = self
         else {
             unreachable!("--name requires the others")
         };
+        let (peer, sentries) =
+            (settings.quic_advertise.clone().unwrap_or_default(), settings.sentries.clone().unwrap_or_default());
         let among_node_keys = path::absolute(&key_path)?.starts_with(path::absolute(home.0.join(KEYS_DIR))?);
         ensure!(!among_node_keys, Usage("the node reads its keys folder, so keep the owner key elsewhere".into()));
 
@@ -175,7 +184,7 @@ impl Offer {
         }
         let consensus = home.prepare(&Settings { shard_id: Some(shard), ..settings })?;
         let (owner_key, consensus_key) = (owner.public_key().clone(), consensus.public_key().clone());
-        let entry = Entry { network, shards, address, stake, peer, grpc, owner_key, consensus_key };
+        let entry = Entry { network, shards, address, stake, peer, sentries, grpc, owner_key, consensus_key };
         let signed = entry.sign(&owner, &consensus);
         signed.clone().verify()?;
         home.keep_entry(&signed)?;

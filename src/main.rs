@@ -14,6 +14,7 @@ mod logging;
 mod node;
 mod outcome;
 mod output;
+mod peers;
 mod progress;
 mod relayer;
 mod restart;
@@ -66,6 +67,7 @@ enum Command {
     Genesis(genesis::Args),
     Relayer(relayer::Args),
     Status(status::Args),
+    Peers(peers::Args),
     Wallet(wallet::Args),
     Audit(audit::Args),
     Validator(validator::Args),
@@ -89,6 +91,7 @@ impl Command {
             Self::Genesis(args) => args.run(context),
             Self::Relayer(args) => args.run(context).await,
             Self::Status(args) => args.run(context).await,
+            Self::Peers(args) => args.run(context),
             Self::Wallet(args) => args.run(context).await,
             Self::Audit(args) => args.run(context).await,
             Self::Validator(args) => args.run(context).await,

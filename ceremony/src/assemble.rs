@@ -75,8 +75,10 @@ impl Ceremony {
     fn check_repeats(&self) -> Result<(), CeremonyError> {
         let of_entries = self.entries.iter().flat_map(|(origin, entry)| {
             let keys = [&entry.owner_key, &entry.consensus_key].map(|key| format!("the key {}", key.address()));
-            let peer = format!("the peer endpoint {}", entry.peer.to_ascii_lowercase());
-            keys.into_iter().chain([peer]).map(move |what| (what, origin))
+            // Validators may share sentries.
+            let peer = Some(&entry.peer).filter(|peer| !peer.is_empty());
+            let peer = peer.map(|peer| format!("the peer endpoint {}", peer.to_ascii_lowercase()));
+            keys.into_iter().chain(peer).map(move |what| (what, origin))
         });
         let of_balances = self.balances.iter().map(|(origin, row)| (format!("the account {}", row.address), origin));
         let mut seen = BTreeMap::new();
@@ -111,7 +113,7 @@ impl Ceremony {
         }
         let of_shard = |id| {
             let grpc: Vec<_> = served.iter().filter(|(_, shard)| **shard == id).map(|(url, _)| url.clone()).collect();
-            let peers: BTreeSet<_> = entries().filter(|entry| entry.shard() == id).map(|entry| &entry.peer).collect();
+            let peers: BTreeSet<_> = entries().filter(|entry| entry.shard() == id).flat_map(Entry::endpoints).collect();
             let peers = peers.into_iter().cloned().collect();
             if grpc.is_empty() {
                 Err(CeremonyError::NoGrpc(id))

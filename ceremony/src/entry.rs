@@ -11,7 +11,7 @@ use neurochain_shared::limits::MAX_SHARDS;
 use neurochain_shared::{
     Address, Amount, DecodeError, GenesisValidator, MlDsa65, PublicKey, Scheme, SecretKey, ShardId, Signature,
 };
-use neurochain_shared::{serde_as_text, tagged};
+use neurochain_shared::{encode, serde_as_text, tagged};
 
 /// An offer to validate from the first block. There is no genesis hash yet, so it names the network.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, Serialize, Deserialize)]
@@ -21,8 +21,13 @@ pub struct Entry {
     pub shards: u32,
     pub address: Address,
     pub stake: Amount,
-    /// The `host:port` of its QUIC endpoint.
+    /// The `host:port` of its QUIC endpoint. Empty if it hides.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub peer: String,
+    /// The `host:port` of those that it hides behind. They are signed last, so an entry without them keeps its bytes.
+    #[borsh(skip)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sentries: Vec<String>,
     /// Set if it serves wallets and relayers.
     pub grpc: Option<GrpcUrl>,
     pub owner_key: PublicKey,
@@ -61,6 +66,11 @@ impl Entry {
         self.address.shard(self.shards)
     }
 
+    /// Where other nodes reach it.
+    pub fn endpoints(&self) -> impl Iterator<Item = &String> {
+        Some(&self.peer).filter(|peer| !peer.is_empty() || self.sentries.is_empty()).into_iter().chain(&self.sentries)
+    }
+
     pub fn validator(&self) -> GenesisValidator {
         GenesisValidator { address: self.address, stake: self.stake, consensus_key: self.consensus_key.clone() }
     }
@@ -71,7 +81,8 @@ impl Entry {
     }
 
     fn signing_bytes(&self) -> Vec<u8> {
-        tagged("neuro-genesis-entry|", self)
+        let sentries = if self.sentries.is_empty() { Vec::new() } else { encode(&self.sentries) };
+        [tagged("neuro-genesis-entry|", self), sentries].concat()
     }
 }
 
@@ -95,7 +106,7 @@ impl SignedEntry {
         if !(1..=MAX_SHARDS).contains(&entry.shards) {
             return Err(EntryError::Shards(entry.shards));
         }
-        check_host_port(&entry.peer).map_err(EntryError::Peer)?;
+        entry.endpoints().try_for_each(|endpoint| check_host_port(endpoint)).map_err(EntryError::Peer)?;
         Ok(entry)
     }
 }
@@ -149,6 +160,7 @@ mod tests {
             address: owner.address().validator(),
             stake: Amount::from_nro(10_000),
             peer: "a.example.org:26700".into(),
+            sentries: Vec::new(),
             grpc: None,
             owner_key: owner.public_key().clone(),
             consensus_key: consensus.public_key().clone(),
@@ -166,6 +178,18 @@ mod tests {
         assert_eq!(borrowed.sign(&thief, &consensus).verify(), Err(EntryError::Address(honest.address)));
         assert_eq!(entry(&owner, &owner).sign(&owner, &owner).verify(), Err(EntryError::OneKey));
         assert_eq!(Entry { shards: 0, ..honest }.sign(&owner, &consensus).verify(), Err(EntryError::Shards(0)));
+    }
+
+    #[test]
+    fn a_hidden_validators_entry_has_only_its_sentries_and_nobody_can_change_them() {
+        let [owner, consensus] = [1, 2].map(|byte| SecretKey::from_seed(&[byte; 32]));
+        let hidden =
+            Entry { peer: String::new(), sentries: vec!["s.example.org:1".into()], ..entry(&owner, &consensus) };
+        assert!(hidden.endpoints().eq(&hidden.sentries));
+        let mut signed = hidden.clone().sign(&owner, &consensus);
+        assert_eq!(signed.clone().verify(), Ok(hidden));
+        signed.entry.sentries.push("thief.example.org:1".into());
+        assert_eq!(signed.verify(), Err(EntryError::Signature("owner")));
     }
 
     #[test]

@@ -8,6 +8,7 @@ use std::process::ExitStatus;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use neurochain_node::config::Settings;
 use rustix::process::Signal;
 use tokio::time::{Instant, sleep};
 
@@ -202,7 +203,11 @@ impl Devnet {
         let node = self.layout.node(name)?;
         let validators = self.layout.nodes_of(node.shard).filter(|peer| peer.role == Role::Validator);
         let peers = validators.filter(|peer| peer.name != name && self.is_up(&peer.name)).count();
-        Some(Probe::Node { http: node.http.clone(), peers })
+        // A validator behind sentries meets no other.
+        let hides =
+            |home| Settings::read(home).is_ok_and(|settings| settings.sentries.is_some_and(|all| !all.is_empty()));
+        let has_sentries = self.layout.nodes_of(node.shard).any(|node| hides(&node.home));
+        Some(Probe::Node { http: node.http.clone(), peers: if has_sentries { peers.min(1) } else { peers } })
     }
 
     fn each<T>(&self, name: &str, action: impl FnMut(&mut Process) -> T) -> Result<Vec<T>, DevnetError> {

@@ -96,7 +96,8 @@ impl NewHome {
         let entry = self.entry_within(genesis)?;
         let shard = choose_shard(settings.shard_id.or(present.shard_id), genesis.spec().shards)?;
         settings.shard_id = Some(shard);
-        if settings.peers.is_none() && present.peers.is_none() {
+        let is_hidden = [&settings, &present].iter().any(|layer| layer.sentries.iter().flatten().next().is_some());
+        if settings.peers.is_none() && present.peers.is_none() && !is_hidden {
             let mut peers = network.shards[shard as usize].peers.clone();
             if peers.is_empty() {
                 return Err(HomeError::NoPeers(shard));

@@ -22,6 +22,7 @@ pub mod p2p;
 pub mod peer;
 pub mod replica;
 pub mod restart;
+pub mod roster;
 mod runtime;
 pub mod snapshot;
 pub mod stepped;

@@ -1,9 +1,13 @@
 //! How the node's logic and its transport name peers and streams.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use neurochain_ledger::State;
-use neurochain_shared::SecretKey;
+use neurochain_shared::{Hash, SecretKey};
+
+/// For one validator.
+pub const MAX_SENTRIES: usize = 8;
 
 /// One connection. A peer that connects again gets a new id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -12,6 +16,23 @@ pub struct PeerId(pub u64);
 impl fmt::Display for PeerId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "#{}", self.0)
+    }
+}
+
+/// What a peer has to do with hiding, as the transport has established it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Tie {
+    /// It is hidden, and we are one of its sentries.
+    Ward,
+    /// We are hidden, and it is one of our sentries.
+    OurSentry,
+    /// The validators with these keys have named it as their sentry. It replaces the last such list.
+    SentryOf(BTreeSet<Hash>),
+}
+
+impl Tie {
+    pub fn is_sentry(&self) -> bool {
+        *self == Self::OurSentry || matches!(self, Self::SentryOf(keys) if !keys.is_empty())
     }
 }
 

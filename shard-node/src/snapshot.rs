@@ -90,7 +90,7 @@ pub fn restore(config: &Config, path: &Path, watcher: Watcher) -> Result<Taken, 
 pub async fn fetch(config: &Config, watcher: Watcher<'_>) -> Result<Taken, TransferError> {
     let (disk, mut failures) = (lock(config)?, Vec::new());
     let mut receiving = Receiving::open(&disk, &config.genesis, config.shard, watcher)?;
-    let each_peer = |resumes| config.peers.iter().map(move |peer| (peer, resumes));
+    let each_peer = |resumes| config.first_peers().iter().map(move |peer| (peer, resumes));
     for (peer, resumes) in each_peer(true).chain(each_peer(false)) {
         if receiving.is_whole() || (resumes && receiving.position().is_none()) {
             continue;

@@ -28,6 +28,7 @@ mod plan;
 mod relayers;
 mod report;
 mod restarts;
+mod sentries;
 mod settle;
 #[cfg(test)]
 mod single_faults;

@@ -92,7 +92,9 @@ impl Links {
 impl World {
     pub fn dial_all(&mut self, id: NodeId) {
         for other in self.nodes_of(self.nodes[id].shard) {
-            self.agenda.after(self.dice.millis(1..=100), Event::Dial(id, other));
+            if self.may_link(id, other) {
+                self.agenda.after(self.dice.millis(1..=100), Event::Dial(id, other));
+            }
         }
     }
 
@@ -114,6 +116,7 @@ impl World {
         tracing::debug!("nodes {one} and {other} connect as {peer}");
         self.links.open.insert(peer, Connection { ends: [one, other], last_arrival: Default::default() });
         greetings.into_iter().for_each(|(id, identity)| self.hand_to(id, Input::Connected(peer, identity)));
+        self.tie(peer, [one, other]);
     }
 
     pub fn hang_up(&mut self, id: NodeId) {
@@ -134,6 +137,9 @@ impl World {
     pub fn send(&mut self, from: NodeId, peer: PeerId, message: &Message) {
         let Some(&Connection { ends, .. }) = self.links.open.get(&peer) else { return };
         let (side, to) = if ends[0] == from { (0, ends[1]) } else { (1, ends[0]) };
+        if self.nodes[from].cover.is_rogue {
+            return self.garble(message.clone()).into_iter().for_each(|message| self.carry(peer, side, message));
+        }
         if self.nodes[from].is_honest() && self.nodes[to].is_honest() {
             return self.carry(peer, side, message.clone());
         }

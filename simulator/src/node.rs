@@ -2,6 +2,7 @@
 //!
 //! As in a real node, the writer lags behind the replica and the archive behind the writer.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,8 +11,8 @@ use neurochain_ledger::{Committed, State};
 use neurochain_node::check::{Answer, Fault};
 use neurochain_node::clock::Now;
 use neurochain_node::ingress::{AdmissionError, Ingress, Origin};
-use neurochain_node::message::Message;
-use neurochain_node::peer::{PeerId, identity};
+use neurochain_node::message::{Message, Word};
+use neurochain_node::peer::{PeerId, Tie, identity};
 use neurochain_node::replica::{self, BlockWrite, Decided, Effects, Replica, Settings};
 use neurochain_node::store::{Snapshot, Store, StoreError};
 use neurochain_shared::merkle::Hashed;
@@ -22,6 +23,7 @@ use super::byzantine::Adversary;
 use super::disk::SimDisk;
 use super::relayers::{Caller, Stream};
 use super::report::{Check, Checked, Violation, require};
+use super::sentries::Cover;
 use super::world::World;
 
 pub type NodeId = usize;
@@ -41,6 +43,7 @@ pub struct Node {
     /// The key that it shows to peers.
     pub identity: Hash,
     pub adversary: Option<Adversary>,
+    pub cover: Cover,
     /// The shards whose deliveries it checks.
     pub checked: Vec<ShardId>,
     /// The newest that its release runs.
@@ -69,6 +72,10 @@ pub struct Process {
     pub streams: Vec<Stream>,
     /// It crashes as soon as a vote has left.
     pub is_doomed: bool,
+    /// The keys of the hidden validators that have been connected to it.
+    pub warrants: BTreeSet<Hash>,
+    /// For which keys it takes each peer as a sentry.
+    pub shown_warrants: BTreeMap<PeerId, BTreeSet<Hash>>,
     booted: Duration,
     haste_percent: u32,
     inbox: Vec<Input>,
@@ -82,6 +89,7 @@ pub struct Process {
 
 pub enum Input {
     Connected(PeerId, Hash),
+    Tied(PeerId, Tie),
     Disconnected(PeerId),
     Message(PeerId, Message),
     Transactions(Vec<Transaction>),
@@ -118,13 +126,14 @@ impl Node {
         adversary: Option<Adversary>,
         version: ProtocolVersion,
     ) -> Self {
-        let (checked, is_lost, disk, clock, leapt_ms, paused_until, process) = Default::default();
+        let (cover, checked, is_lost, disk, clock, leapt_ms, paused_until, process) = Default::default();
         Self {
             shard,
             owner,
             keys,
             identity,
             adversary,
+            cover,
             checked,
             version,
             is_lost,
@@ -192,7 +201,8 @@ impl World {
     fn boot(&mut self, id: NodeId) -> Result<(), Halt> {
         let (node, time) = (&mut self.nodes[id], self.agenda.now);
         let (keys, checked) = (node.keys.clone(), node.checked.clone());
-        let settings = Settings { keys, checked, newest_version: node.version, ..self.plan.settings.clone() };
+        let entropy = (id as u128) << 64 | time.as_nanos();
+        let settings = Settings { keys, checked, entropy, newest_version: node.version, ..self.plan.settings.clone() };
         let (store, recovered) =
             Store::open(&node.disk.shared(), &self.genesis, node.shard, settings.sync_history_blocks)?;
         tracing::info!("starts on shard {} at height {} as {:?}", node.shard, recovered.state.height(), node.address());
@@ -206,6 +216,8 @@ impl World {
             store,
             streams: Vec::new(),
             is_doomed: false,
+            warrants: BTreeSet::new(),
+            shown_warrants: BTreeMap::new(),
             booted: time,
             haste_percent: node.clock.haste_percent,
             inbox: Vec::new(),
@@ -315,6 +327,7 @@ impl World {
         let state = &store.archive.view().state;
         match input {
             Input::Connected(peer, key_hash) => _ = replica.handle(replica::Input::Connected(peer, key_hash), now),
+            Input::Tied(peer, tie) => _ = replica.handle(replica::Input::Tied(peer, tie), now),
             Input::Disconnected(peer) => _ = replica.handle(replica::Input::Disconnected(peer), now),
             Input::Message(peer, message) => {
                 tracing::trace!("from {peer}: {message:?}");
@@ -359,6 +372,8 @@ impl World {
         }
         if let Some(address) = self.nodes[id].address() {
             self.judge.released(id, address, messages.iter().map(|(_, message)| message))?;
+            let is_testimony = |message: &Message| matches!(message, Message::Hearsay { word: Word::Testimony(_), .. });
+            self.judge.tally.testimonies += messages.iter().filter(|(_, message)| is_testimony(message)).count() as u64;
         }
         for (peers, message) in messages {
             let is_last_word = matches!(message, Message::Vote(_)) && self.process(id).is_doomed;

@@ -15,6 +15,7 @@ use super::captor::{Capture, Style};
 use super::channels::LIMITS_BPS;
 use super::dice::Dice;
 use super::faults::Fault;
+use super::sentries::Hiding;
 
 pub const USERS_PER_SHARD: usize = 3;
 const STARTING_BALANCE: Amount = Amount::from_nro(1_000_000);
@@ -74,6 +75,7 @@ pub struct ShardPlan {
     /// A node that follows at first, and whose owner may register it.
     pub has_candidate: bool,
     pub has_observer: bool,
+    pub hiding: Option<Hiding>,
     /// When its operators install the newest version, each at a moment of their own or never.
     pub upgrades_ms: Option<RangeInclusive<u64>>,
 }
@@ -121,6 +123,9 @@ impl Plan {
         let protocol = dice.chance(50).then_some(protocol);
         let captured = ((sizes.len() - first) % sizes.len()) as ShardId;
         let capture = (theme == Theme::Captured).then(|| Capture::draw(captured, heal_at, dice));
+        // Dice of their own, so that a seed without sentries runs as if there were no such thing.
+        let mut hiding_dice = Dice::new(!seed);
+        let has_sentries = hiding_dice.chance(25);
         let shards = (0..).zip(sizes).map(|(shard, size)| {
             let upgrades = match &capture {
                 Some(capture) => shard != captured || capture.style != Style::Poser,
@@ -132,7 +137,12 @@ impl Plan {
                 let first = dice.within(0..=half);
                 first..=first + dice.pick(&[100, half / 4, half])
             });
-            ShardPlan { upgrades_ms, ..ShardPlan::draw(size, if theme == Theme::Turnover { 30 } else { 60 }, dice) }
+            let hiding = (has_sentries && (size > 2 || hiding_dice.chance(30))).then(|| Hiding::draw(&mut hiding_dice));
+            ShardPlan {
+                upgrades_ms,
+                hiding,
+                ..ShardPlan::draw(size, if theme == Theme::Turnover { 30 } else { 60 }, dice)
+            }
         });
         Self {
             theme,
@@ -148,6 +158,7 @@ impl Plan {
                 newest_version: protocol.map_or(ProtocolVersion::V1, |protocol| protocol.version),
                 lost_record: None,
                 checked: Vec::new(),
+                entropy: 0,
             },
             ordered_links: theme != Theme::Quarrel && dice.chance(60),
             relayers: dice.pick(&[1, 1, 1, 2]),
@@ -229,6 +240,12 @@ impl ShardPlan {
                 }
             }
         }
-        Self { founders, has_candidate: dice.chance(25), has_observer: dice.chance(10), upgrades_ms: None }
+        Self {
+            founders,
+            has_candidate: dice.chance(25),
+            has_observer: dice.chance(10),
+            hiding: None,
+            upgrades_ms: None,
+        }
     }
 }

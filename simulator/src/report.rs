@@ -168,6 +168,9 @@ tally! {
     restarts,
     /// By another shard.
     restarts_accepted,
+    hidden_validators,
+    /// Signed answers that a validator gave through sentries to one that had started.
+    testimonies,
     real_signature_runs,
 }
 

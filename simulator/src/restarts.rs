@@ -15,7 +15,8 @@ impl World {
     pub fn lose_a_third(&mut self) {
         let shard = self.any_shard();
         let (state, mut victims) = (self.judge.state(shard).clone(), Vec::new());
-        let mut spared: Vec<_> = self.nodes_of(shard).filter(|id| !self.nodes[*id].is_lost).collect();
+        let may_be_lost = |id: &NodeId| !self.nodes[*id].is_lost && !self.nodes[*id].cover.is_sentry;
+        let mut spared: Vec<_> = self.nodes_of(shard).filter(may_be_lost).collect();
         let power = |world: &Self, set: &ValidatorSet, ids: &[NodeId]| set.power_of(|member| world.runs(ids, member));
         while power(self, state.set(), &spared) >= state.set().quorum_power() {
             victims.push(spared.swap_remove(self.dice.index(spared.len())));

@@ -75,6 +75,7 @@ impl World {
             if shard_plan.has_observer {
                 add(None, Vec::new(), None);
             }
+            shard_plan.hiding.into_iter().for_each(|hiding| hiding.set_up(shard, &mut nodes, &mut dice));
         }
         appoint_checkers(&plan, &mut nodes, &mut dice);
         let byzantine = nodes.iter().filter(|node| !node.is_honest()).filter_map(Node::address).collect();
@@ -145,6 +146,7 @@ impl World {
                 Event::Channel => self.use_a_channel(),
                 Event::Heal => self.heal(),
                 Event::Patrol => {
+                    self.spread_warrants();
                     self.tend_nodes()?;
                     self.tend_wallets()?;
                     self.vote_for_restart();
@@ -197,6 +199,7 @@ impl World {
         let digest = Hash::of_parts(&[&self.trace.to_le_bytes(), &self.judge.digest().0]);
         let mut tally = self.judge.tally;
         tally.deaths = self.nodes.iter().filter(|node| node.is_lost && node.is_honest()).count() as u64;
+        tally.hidden_validators = self.nodes.iter().filter(|node| !node.cover.sentries.is_empty()).count() as u64;
         tally.real_signature_runs = self.plan.is_real.into();
         let (seed, elapsed) = (self.seed, self.agenda.now);
         Run { seed, digest, elapsed, settling: elapsed.saturating_sub(self.plan.heal_at), violation, tally }

@@ -27,6 +27,7 @@ mod refunds;
 mod relaying;
 mod restart;
 mod seats;
+mod sentries;
 mod set_changes;
 mod shapes;
 mod signals;

@@ -16,6 +16,7 @@ use serde::{Serialize, Serializer};
 use toml::Spanned;
 
 use super::{CONFIG_FILE, ChainRules, Check, Config, ConfigError, Environment, KEYS_DIR, RESTARTS_DIR, Settings, Tls};
+use crate::peer::MAX_SENTRIES;
 use crate::store::DEFAULT_STATE_CACHE_MIB;
 
 const GENESIS_FILE: &str = "genesis.json";
@@ -93,6 +94,9 @@ impl Config {
             peers: (layers.pick("peers", flags.peers, file.peers))
                 .checked(|peers| peers.iter().try_for_each(|peer| check_host_port(peer)))?
                 .or(Vec::new()),
+            sentries: (layers.pick("sentries", flags.sentries, file.sentries))
+                .checked(|sentries| check_sentries(sentries))?
+                .or(Vec::new()),
             grpc_listen: layers.pick("grpc_listen", flags.grpc_listen, file.grpc_listen).or(GRPC_LISTEN.into()),
             http_listen: layers.pick("http_listen", flags.http_listen, file.http_listen).or(HTTP_LISTEN.into()),
             cors_origins: (layers.pick("cors_origins", flags.cors_origins, file.cors_origins))
@@ -135,6 +139,14 @@ fn of_other_shards(checks: &[Check], here: ShardId, shards: u32) -> Result<(), S
         neurochain_proto::check_url(grpc).map_err(unusable)?;
     }
     Ok(())
+}
+
+/// The problem reads on from the name of the setting.
+pub fn check_sentries(sentries: &[String]) -> Result<(), String> {
+    if sentries.len() > MAX_SENTRIES {
+        return Err(format!("has {} entries, and a node has at most {MAX_SENTRIES} sentries", sentries.len()));
+    }
+    sentries.iter().try_for_each(|sentry| check_host_port(sentry))
 }
 
 fn at_least_one(count: &u64) -> Result<(), String> {

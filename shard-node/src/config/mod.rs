@@ -16,7 +16,7 @@ use neurochain_server::Origins;
 use neurochain_shared::{Genesis, SecretKey, ShardId};
 
 pub use environment::{ChainRules, Environment};
-pub use load::{InForce, Origin};
+pub use load::{InForce, Origin, check_sentries};
 pub use settings::{Check, Settings, TlsFiles};
 pub use tls::Tls;
 
@@ -53,6 +53,8 @@ pub struct Config {
     pub quic_advertise: Option<String>,
     /// The `host:port` of a few peers, from which it finds the rest.
     pub peers: Vec<String>,
+    /// If there are any, the node talks to these alone, and tells nobody where it is.
+    pub sentries: Vec<String>,
     pub grpc_listen: SocketAddr,
     pub http_listen: SocketAddr,
     /// The web pages that may read the HTTP API.
@@ -84,6 +86,15 @@ pub enum ConfigError {
 }
 
 impl Config {
+    pub fn is_hidden(&self) -> bool {
+        !self.sentries.is_empty()
+    }
+
+    /// Those that the node dials by its operator's word.
+    pub fn first_peers(&self) -> &[String] {
+        if self.is_hidden() { &self.sentries } else { &self.peers }
+    }
+
     pub fn data_dir(&self) -> PathBuf {
         self.home.join(DATA_DIR)
     }

@@ -26,6 +26,7 @@ pub struct Settings {
     pub quic_listen: Option<SocketAddr>,
     pub quic_advertise: Option<String>,
     pub peers: Option<Vec<String>>,
+    pub sentries: Option<Vec<String>>,
     pub grpc_listen: Option<SocketAddr>,
     pub http_listen: Option<SocketAddr>,
     pub cors_origins: Option<Vec<String>>,

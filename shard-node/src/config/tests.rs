@@ -106,6 +106,8 @@ fn an_unknown_key_or_impossible_value_fails_by_name_and_line() {
         ("grpc_listen = \"127.0.0.1:26702\"", "both on 127.0.0.1:26702"),
         ("peers = [\"a.example.org:1\", \"b.example.org\"]", "\"b.example.org\""),
         ("cors_origins = [\"example.org\"]", "an origin like"),
+        ("sentries = [\"a.example.org\"]", "\"a.example.org\""),
+        (r#"sentries = ["a:1", "a:2", "a:3", "a:4", "a:5", "a:6", "a:7", "a:8", "a:9"]"#, "at most 8"),
         ("quic_advertise = \"quic://a.example.org:1\"", "host:port"),
     ] {
         fs::write(home.path().join(CONFIG_FILE), format!("\u{feff}# A comment\r\n\r\n{mistake}\r\n")).unwrap();

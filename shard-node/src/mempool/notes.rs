@@ -19,11 +19,13 @@ impl NotePool {
         self.0.get(&note.key_hash).is_none_or(|held| held.note.height < note.height)
     }
 
-    /// Drops a note that the next block could not hold.
-    pub fn add(&mut self, state: &State, signed: Hashed<SignedNote>) {
-        if self.lacks(&signed.note) && state.check_note(&signed).is_ok() {
+    /// Drops a note that the next block could not hold. True if it is kept.
+    pub fn add(&mut self, state: &State, signed: Hashed<SignedNote>) -> bool {
+        let is_kept = self.lacks(&signed.note) && state.check_note(&signed).is_ok();
+        if is_kept {
             self.0.insert(signed.note.key_hash, signed);
         }
+        is_kept
     }
 
     /// Signs and pools the notes of our own keys that the next block could hold, and returns them for the peers.

@@ -55,7 +55,7 @@ struct Waiting {
     transaction: VerifiedTransaction,
     arrival: u64,
     since: Duration,
-    /// A client gave it to us, so it is ours to pass on.
+    /// A client or a hidden validator gave it to us, so it is ours to pass on.
     is_local: bool,
     /// It pays no other shard.
     is_internal: bool,
@@ -113,6 +113,11 @@ impl TransactionPool {
     pub fn local(&self) -> impl Iterator<Item = &Transaction> {
         let waiting = self.queues.values().flat_map(|queue| queue.waiting.values());
         waiting.filter(|waiting| waiting.is_local).map(|waiting| waiting.transaction.transaction())
+    }
+
+    pub fn foreign(&self) -> impl Iterator<Item = &Transaction> {
+        let waiting = self.queues.values().flat_map(|queue| queue.waiting.values());
+        waiting.filter(|waiting| !waiting.is_local).map(|waiting| waiting.transaction.transaction())
     }
 
     /// Takes a transaction that the ingress admitted against `state`. The same one again, under any

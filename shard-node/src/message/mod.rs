@@ -1,5 +1,6 @@
 //! What the nodes of a shard say to each other.
 
+mod hearsay;
 mod names;
 
 use borsh::{BorshDeserialize, BorshSerialize};
@@ -9,6 +10,7 @@ use neurochain_shared::{
     SignedVote, Transaction,
 };
 
+pub use self::hearsay::{Inquiry, Process, SignedTestimony, Testimony, Word};
 pub use self::names::Names;
 use crate::peer::Lane;
 
@@ -79,6 +81,11 @@ pub enum Message {
         source: ShardId,
         headers: Vec<Hash>,
     },
+    /// A validator's word, to or from a sentry.
+    Hearsay {
+        speaker: Address,
+        word: Word,
+    },
 }
 
 /// What a node says it holds. Nothing in it is proven.
@@ -134,6 +141,7 @@ impl Message {
             | Self::VotesOf { .. }
             | Self::Clock { .. }
             | Self::Checked { .. }
+            | Self::Hearsay { .. }
             | Self::SameKey { .. } => Lane::Votes,
             Self::Proposal(_)
             | Self::BlockTransactions(_)

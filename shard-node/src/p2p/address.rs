@@ -3,15 +3,17 @@
 use std::net::{IpAddr, SocketAddr};
 
 use borsh::{BorshDeserialize, BorshSerialize};
+use serde::{Deserialize, Serialize};
 
 use super::error::P2pError;
 
 /// The longest host name, a colon and a port.
-pub const MAX_ADDRESS_BYTES: usize = 253 + 6;
+const MAX_ADDRESS_BYTES: usize = 253 + 6;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, BorshSerialize, BorshDeserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, BorshSerialize, BorshDeserialize, Serialize, Deserialize)]
 pub struct PeerAddress {
     /// `host:port`. A name is resolved at each dial.
+    #[serde(rename = "address")]
     pub text: String,
     /// It comes from our operator, or only through peers on this host, so it may lead to loopback.
     local: bool,

@@ -9,6 +9,7 @@ use super::frame::End;
 use super::hello::{Identity, Purpose, Session};
 use super::link::{Link, Queues};
 use super::mesh::Mesh;
+use super::sentries;
 
 #[derive(Clone)]
 pub struct Greeter {
@@ -42,18 +43,22 @@ impl Greeter {
         seed: bool,
     ) -> Result<Identity, End> {
         let mesh = &self.mesh;
-        let Purpose::Mesh { instance, address } = theirs else { return Err(End::refusing("it is not a node")) };
-        let identity = Identity { instance, key: session.key };
+        let Purpose::Mesh(theirs) = theirs else { return Err(End::refusing("it is not a node")) };
+        let identity = Identity { instance: theirs.instance, key: session.key };
         if identity == mesh.identity() {
             End::Redundant.close(&session.connection);
             return Err(End::Redundant);
         }
-        let (link, queues) =
-            Link::new(mesh.next_peer(), identity, &address, &session, seed, mesh.options.max_frame_bytes);
+        let (link, queues) = Link::new(mesh.next_peer(), &theirs, &session, seed, mesh.options.max_frame_bytes);
 
         // One side alone chooses among simultaneous connections, before either reports any of them.
         let decides = mesh.identity() < identity;
         let agreed = async {
+            // Or any validator could have all the others forward for it.
+            if link.is_hidden && mesh.is_validator(own_key) {
+                return Err(End::refusing("this peer is a validator, and only an observer can be a sentry"));
+            }
+            sentries::take_warrants(mesh, &link, theirs.warrant.into_iter().collect())?;
             mesh.require_room(&link)?;
             if !decides {
                 session.say_welcome().await?;

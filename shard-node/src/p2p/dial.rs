@@ -1,28 +1,26 @@
-//! Finding and keeping peers: seeds, lost validators, and the addresses that peers pass on.
+//! Finding and keeping peers: seeds, lost validators and sentries, and the addresses that peers pass on.
 //!
-//! Only a seed, or the address that a validator gave under its own key, is dialled until it answers.
+//! Only a seed, or an address in the [book](super::book), is dialled until it answers.
 //! Hearsay earns one try and is never stored, so it cannot displace either.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::stream::{self, FuturesUnordered, StreamExt};
-use neurochain_shared::limits::MAX_VALIDATORS;
-use neurochain_shared::{decode, encode};
+use futures::stream::{FuturesUnordered, StreamExt};
 use quinn::{Connection, Endpoint};
 use tokio::time::{Instant, interval, sleep, sleep_until, timeout};
 
-use super::address::{MAX_ADDRESS_BYTES, PeerAddress};
+use super::address::PeerAddress;
 use super::admit::Greeter;
-use super::frame::{self, End};
+use super::book::Contact;
+use super::frame::End;
 use super::hello::{GREETING_TIMEOUT, Identity, Session};
 use super::link::Link;
-use super::mesh::{Dial, MAX_LINKS_PER_KEY, MAX_STRANGERS, Mesh};
+use super::mesh::{Dial, Hint, Mesh};
 
-const MAX_DIALS_PER_TELLER: usize = 16;
-const MAX_DIRECTORY_ENTRIES: usize = 2 * MAX_VALIDATORS + MAX_STRANGERS;
-const MAX_DIRECTORY_BYTES: usize = MAX_DIRECTORY_ENTRIES * (MAX_ADDRESS_BYTES + 64);
-const DIRECTORY_INTERVAL: Duration = Duration::from_secs(5);
+/// A sentry that has been silent for this long is forgotten, if its validators are reached without it.
+const SENTRY_PATIENCE: Duration = Duration::from_secs(600);
 /// QUIC resends ever more slowly, so a fresh attempt joins the earlier ones at this interval.
 const ATTEMPT_INTERVAL: Duration = Duration::from_secs(1);
 const DIAL_TIMEOUT: Duration = Duration::from_secs(5);
@@ -32,10 +30,8 @@ const MAX_PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(5);
 /// Nodes seldom start at the same moment, so a silent seed is worth a warning only after this long.
 const SILENCE_WORTH_A_WARNING: Duration = Duration::from_secs(15);
 
-/// Completes a TLS handshake with the address, or gives up after [`DIAL_TIMEOUT`].
-pub async fn connect(endpoint: &Endpoint, address: &PeerAddress) -> Result<Connection, End> {
-    // The resolver has its own timeout. Giving up sooner would leave its thread behind, and those would pile up.
-    let mut sockets = address.resolve().await.map_err(End::Lost)?;
+/// Completes a TLS handshake with one of an address's sockets, or gives up after [`DIAL_TIMEOUT`].
+pub async fn connect(endpoint: &Endpoint, mut sockets: Vec<SocketAddr>) -> Result<Connection, End> {
     let attempts = async {
         if endpoint.local_addr().is_ok_and(|local| local.is_ipv4()) {
             sockets.retain(|socket| socket.is_ipv4());
@@ -58,8 +54,13 @@ pub async fn connect(endpoint: &Endpoint, address: &PeerAddress) -> Result<Conne
 
 /// Returns who is at the address, once we are connected to them by this dial or another.
 async fn dial(greeter: &Greeter, address: &PeerAddress, seed: bool) -> Result<Identity, End> {
+    // The resolver has its own timeout. Giving up sooner would leave its thread behind, and those would pile up.
+    let sockets = address.resolve().await.map_err(End::Lost)?;
+    if let Some(confidants) = &greeter.mesh.confidants {
+        confidants.set(&address.text, &sockets);
+    }
     let credentials = greeter.mesh.credentials.borrow().clone();
-    let connection = connect(&credentials.endpoint, address).await?;
+    let connection = connect(&credentials.endpoint, sockets).await?;
     let greeting = async {
         let domain = greeter.mesh.options.domain;
         let mut session = Session::open(connection).await?;
@@ -121,38 +122,59 @@ pub async fn keep_seed(greeter: Greeter, seed: String) {
                 retries = Retries::new();
             }
             // Operators hand the same list to every node, so the seed may be this very process.
-            Err(End::Redundant) if address.text.parse::<std::net::SocketAddr>().is_ok() => return,
+            Err(End::Redundant) if address.text.parse::<SocketAddr>().is_ok() => return,
             Err(end) => retries.after_failure(&address, &end, began).await,
         }
     }
 }
 
-/// Dials a validator that was lost until it is back, there or elsewhere, or has left the set.
-pub fn redial_validator(greeter: &Greeter, lost: &Link) {
-    let (mesh, Identity { key, instance }) = (&greeter.mesh, lost.identity);
-    let Some(address) = lost.address.clone().filter(|_| mesh.is_reserved(key)) else { return };
-    let under_way = Dial::Lost(key, address.clone());
-    {
-        let mut dialling = mesh.dialling();
-        let to_its_key = dialling.iter().filter(|other| matches!(other, Dial::Lost(to, _) if *to == key)).count();
-        if to_its_key >= MAX_LINKS_PER_KEY || !dialling.insert(under_way.clone()) {
-            return;
-        }
-    }
-    let (greeter, mut retries) = (greeter.clone(), Retries::new());
+pub fn redial_remembered(greeter: &Greeter) {
+    let contacts = greeter.mesh.book().contacts().to_vec();
+    contacts.into_iter().for_each(|contact| redial(greeter, contact, None, MIN_PAUSE));
+}
+
+pub fn redial_lost(greeter: &Greeter, lost: &Link) {
+    let is_its = |contact: &&Contact| {
+        Some(&contact.address) == lost.address.as_ref() && (contact.is_sentry || contact.key == lost.identity.key)
+    };
+    let contacts: Vec<_> = greeter.mesh.book().contacts().iter().filter(is_its).cloned().collect();
     let pause = if lost.age() < MAX_PAUSE { MAX_PAUSE / 4 } else { MIN_PAUSE };
+    contacts.into_iter().for_each(|contact| redial(greeter, contact, Some(lost.identity.instance), pause));
+}
+
+/// Dials a validator or a sentry until it is back, there or elsewhere, or has left the book.
+fn redial(greeter: &Greeter, contact: Contact, instance: Option<u128>, pause: Duration) {
+    let (key, address) = (contact.key, contact.address.clone());
+    let under_way = if contact.is_sentry { Dial::Sentry(address.clone()) } else { Dial::Lost(key, address.clone()) };
+    if greeter.mesh.is_hidden() || !greeter.mesh.dialling().insert(under_way.clone()) {
+        return;
+    }
+    let (mesh, greeter, mut retries) = (&greeter.mesh, greeter.clone(), Retries::new());
     mesh.spawn(async move {
         let mesh = &greeter.mesh;
+        let is_its = |other: &Contact| *other == contact || (contact.is_sentry && other.address == address);
         sleep(pause).await;
         loop {
             let began = Instant::now();
             let outcome = dial(&greeter, &address, false).await;
+            let is_outdated = match &outcome {
+                Ok(met) => !contact.is_sentry && Some(met.instance) == instance && met.key != key,
+                Err(_) => contact.is_sentry && retries.since.elapsed() > SENTRY_PATIENCE,
+            };
+            if is_outdated {
+                let is_spare = |other: &Contact| !other.is_sentry || is_reached(mesh, other);
+                mesh.book().forget(|other| is_its(other) && is_spare(other));
+            }
+            let is_listed = mesh.book().contacts().iter().any(is_its);
             {
                 // Under the lock, so that a link lost right now finds either this dial alive or none.
                 let mut dialling = mesh.dialling();
-                let has_new_key = outcome.as_ref().is_ok_and(|met| met.instance == instance && met.key != key);
-                let is_back = has_new_key || mesh.find(|link| link.identity.key == key).is_some();
-                if is_back || key == mesh.identity().key || !mesh.is_reserved(key) {
+                // A sentry has a new key at each start.
+                let is_back = |link: &Link| match contact.is_sentry {
+                    true => Ok(link.identity) == outcome || link.address.as_ref() == Some(&address),
+                    false => link.identity.key == key,
+                };
+                if !is_listed || mesh.find(is_back).is_some() || (!contact.is_sentry && key == mesh.identity().key) {
                     dialling.remove(&under_way);
                     return;
                 }
@@ -163,42 +185,26 @@ pub fn redial_validator(greeter: &Greeter, lost: &Link) {
     });
 }
 
-/// Tells the peer whom we are connected to, and tries those whom it names, for as long as the link lives.
-pub async fn exchange_peers(greeter: &Greeter, link: &Link, session: &mut Session) -> Result<(), End> {
-    let Session { send, receive, .. } = session;
-    let tell = async {
-        loop {
-            let mut directory = greeter.mesh.directory();
-            directory.truncate(MAX_DIRECTORY_ENTRIES);
-            frame::write(send, encode(&directory)).await?;
-            sleep(DIRECTORY_INTERVAL).await;
-        }
-    };
-    let hear = async {
-        loop {
-            let bytes = frame::read(receive, MAX_DIRECTORY_BYTES).await?;
-            let next = Instant::now() + DIRECTORY_INTERVAL / 2;
-            let directory: Vec<(Identity, PeerAddress)> = decode(&bytes).map_err(End::refusing)?;
-            stream::iter(directory.into_iter().take(MAX_DIRECTORY_ENTRIES))
-                .for_each_concurrent(MAX_DIALS_PER_TELLER, |(who, address)| try_hearsay(greeter, link, who, address))
-                .await;
-            sleep_until(next).await;
-        }
-    };
-    tokio::select! {
-        ended = tell => ended,
-        ended = hear => ended,
-    }
+fn is_reached(mesh: &Mesh, Contact { key, .. }: &Contact) -> bool {
+    mesh.find(|link| link.identity.key == *key || link.sentry_of.borrow().contains(key)).is_some()
 }
 
-async fn try_hearsay(greeter: &Greeter, teller: &Link, who: Identity, address: PeerAddress) {
-    let mesh = &greeter.mesh;
-    let Some(address) = address.told_by(teller.ip).filter(|_| is_wanted(mesh, who)) else { return };
+pub async fn try_hearsay(greeter: &Greeter, teller: &Link, Hint { who, address, is_sentry }: Hint) {
+    let (mesh, is_trusted) = (&greeter.mesh, !greeter.mesh.is_stranger(teller));
+    let has_place = mesh.is_reserved(who.key) || (is_sentry && is_trusted);
+    let is_wanted = || {
+        who != mesh.identity()
+            && mesh.find(|link| link.identity == who).is_none()
+            && (has_place || mesh.wants_strangers())
+    };
+    let Some(address) = address.told_by(teller.ip).filter(|_| is_wanted()) else { return };
     let mut permit = None;
-    if mesh.is_stranger(teller) || !mesh.is_reserved(who.key) {
+    if !(is_trusted && has_place) {
         permit = Arc::clone(&mesh.stranger_dials).acquire_owned().await.ok();
     }
-    if let Some(task) = spawn_hearsay(greeter, who, address, permit) {
+    if is_wanted()
+        && let Some(task) = spawn_hearsay(greeter, who, address, permit)
+    {
         let _ = task.await;
     }
 }
@@ -211,7 +217,7 @@ fn spawn_hearsay(
     permit: Option<tokio::sync::OwnedSemaphorePermit>,
 ) -> Option<tokio::task::JoinHandle<()>> {
     let under_way = Dial::Hearsay(who, address.clone());
-    if !is_wanted(&greeter.mesh, who) || !greeter.mesh.dialling().insert(under_way.clone()) {
+    if !greeter.mesh.dialling().insert(under_way.clone()) {
         return None;
     }
     let (mesh, greeter) = (&greeter.mesh, greeter.clone());
@@ -225,12 +231,6 @@ fn spawn_hearsay(
         greeter.mesh.dialling().remove(&under_way);
         drop(permit);
     }))
-}
-
-fn is_wanted(mesh: &Mesh, who: Identity) -> bool {
-    who != mesh.identity()
-        && mesh.find(|link| link.identity == who).is_none()
-        && (mesh.is_reserved(who.key) || mesh.wants_strangers())
 }
 
 #[cfg(test)]

@@ -8,9 +8,12 @@ use std::time::Duration;
 use aws_lc_rs::hmac;
 use neurochain_shared::{Hash, SecretKey};
 use quinn::congestion::CubicConfig;
-use quinn::{ClientConfig, Endpoint, EndpointConfig, MtuDiscoveryConfig, ServerConfig, TokioRuntime, TransportConfig};
+use quinn::{
+    ClientConfig, Endpoint, EndpointConfig, MtuDiscoveryConfig, Runtime, ServerConfig, TokioRuntime, TransportConfig,
+};
 use quinn_proto::RandomConnectionIdGenerator;
 
+use super::discreet::{Confidants, DiscreetSocket};
 use super::tls;
 
 /// How long a closing endpoint stays to tell its peers.
@@ -38,6 +41,7 @@ const CONNECTION_ID_BYTES: usize = 8;
 
 /// A key as handshakes show it.
 pub struct Credentials {
+    pub key: SecretKey,
     pub key_hash: Hash,
     /// Dials under the key.
     pub endpoint: Endpoint,
@@ -56,23 +60,28 @@ impl Credentials {
         let mut client = ClientConfig::new(Arc::new(client_tls));
         client.transport_config(transport(0));
         endpoint.set_default_client_config(client);
-        Self { key_hash: key.public_key().hash(), endpoint, server: Arc::new(server) }
+        Self { key: key.clone(), key_hash: key.public_key().hash(), endpoint, server: Arc::new(server) }
     }
 }
 
 /// An endpoint that both dials and accepts.
 pub fn listening(key: &SecretKey, address: SocketAddr) -> io::Result<Credentials> {
-    let credentials = bind(key, address)?;
+    let credentials = bind(key, address, None)?;
     credentials.endpoint.set_server_config(Some((*credentials.server).clone()));
     Ok(credentials)
 }
 
 /// An endpoint that only dials.
 pub fn dialling(key: &SecretKey, address: SocketAddr) -> io::Result<Endpoint> {
-    Ok(bind(key, address)?.endpoint)
+    Ok(bind(key, address, None)?.endpoint)
 }
 
-fn bind(key: &SecretKey, address: SocketAddr) -> io::Result<Credentials> {
+/// An endpoint that only dials, and sends nothing to anyone but the `confidants`.
+pub fn hidden(key: &SecretKey, address: SocketAddr, confidants: Arc<Confidants>) -> io::Result<Credentials> {
+    bind(key, address, Some(confidants))
+}
+
+fn bind(key: &SecretKey, address: SocketAddr, confidants: Option<Arc<Confidants>>) -> io::Result<Credentials> {
     let socket = UdpSocket::bind(address)?;
     // The system may grant less or refuse, which costs only speed.
     let _ = socket2::SockRef::from(&socket).set_recv_buffer_size(SOCKET_BUFFER_BYTES);
@@ -84,7 +93,12 @@ fn bind(key: &SecretKey, address: SocketAddr) -> io::Result<Credentials> {
     let mut config = EndpointConfig::new(Arc::new(hmac::Key::new(hmac::HMAC_SHA256, &reset_secret.0)));
     config.cid_generator(|| Box::new(RandomConnectionIdGenerator::new(CONNECTION_ID_BYTES)));
     config.max_udp_payload_size(MAX_DATAGRAM_BYTES).map_err(io::Error::other)?;
-    Ok(Credentials::new(key, Endpoint::new(config, None, socket, Arc::new(TokioRuntime))?))
+    let inner = TokioRuntime.wrap_udp_socket(socket)?;
+    let socket = match confidants {
+        Some(confidants) => Arc::new(DiscreetSocket { inner, confidants }),
+        None => inner,
+    };
+    Ok(Credentials::new(key, Endpoint::new_with_abstract_socket(config, None, socket, Arc::new(TokioRuntime))?))
 }
 
 /// Only the dialler opens a control stream. Lanes are granted on admission.

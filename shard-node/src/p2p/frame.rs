@@ -43,7 +43,7 @@ impl End {
 }
 
 /// A peer's words, fit for one line of a log.
-fn printable(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     text.chars().filter(|letter| *letter == ' ' || letter.is_ascii_graphic()).take(MAX_REASON_CHARS).collect()
 }
 

@@ -4,7 +4,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use bytes::Bytes;
 use neurochain_shared::Hash;
 
-use crate::peer::{Lane, PeerId};
+use crate::peer::{Lane, PeerId, Tie};
 
 pub type Chunks = Box<dyn Iterator<Item = Vec<u8>> + Send>;
 
@@ -19,6 +19,11 @@ pub struct SnapshotPosition {
 pub trait Handler: Send + Sync + 'static {
     /// Awaited before any frame of that peer. Another process with our own key is a peer too.
     fn connected(&self, peer: PeerId, key_hash: Hash) -> impl Future<Output = ()> + Send;
+
+    /// Comes only for peers that have to do with hiding. What is known at the greeting is awaited before any frame.
+    fn tied(&self, _peer: PeerId, _tie: Tie) -> impl Future<Output = ()> + Send {
+        async {}
+    }
 
     /// Follows the peer's last frame.
     fn disconnected(&self, peer: PeerId) -> impl Future<Output = ()> + Send;

@@ -10,13 +10,16 @@ use quinn::{Connection, RecvStream, SendStream};
 use super::frame::{self, End};
 use super::handler::SnapshotPosition;
 use super::tls;
+use super::warrant::Warrant;
 
 /// Rises with each change of the messages. Nodes upgrade one at a time, so a later release keeps the hello, and
 /// sends a peer only what that peer's version knows.
 pub const PROTOCOL_VERSION: u32 = 2;
 /// For the TLS handshake and the greeting together.
 pub const GREETING_TIMEOUT: Duration = Duration::from_secs(5);
-const MAX_HELLO_BYTES: usize = 1_024;
+/// A key, a signature and a full list of sentries.
+pub const MAX_WARRANT_BYTES: usize = 6 << 10;
+const MAX_HELLO_BYTES: usize = 1_024 + MAX_WARRANT_BYTES;
 
 /// One process. A restarted node, or a twin, has the same key and another instance.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, BorshSerialize, BorshDeserialize)]
@@ -35,12 +38,19 @@ pub struct Hello {
 
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
 pub enum Purpose {
-    Mesh {
-        instance: u128,
-        address: String,
-    },
+    Mesh(Introduction),
     /// All of the newest one, or the rest of an earlier one.
     Snapshot(Option<SnapshotPosition>),
+}
+
+#[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
+pub struct Introduction {
+    pub instance: u128,
+    /// Where it listens. A hidden node has no address, and so asks the other side to be its sentry.
+    pub address: Option<String>,
+    pub release: String,
+    /// One of a sentry's, so that it gets in when strangers hold all other places.
+    pub warrant: Option<Warrant>,
 }
 
 /// A connection with its control stream.

@@ -1,19 +1,23 @@
 //! One admitted connection: its queues and its lanes.
 
+use std::collections::BTreeSet;
 use std::convert::Infallible;
-use std::net::IpAddr;
-use std::sync::Arc;
+use std::fmt;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use neurochain_shared::Hash;
 use quinn::Connection;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
 use super::address::PeerAddress;
 use super::frame::{self, End};
 use super::handler::Handler;
-use super::hello::{Identity, Session};
+use super::hello::{Identity, Introduction, Session};
+use super::warrant::Warrant;
 use crate::peer::{Lane, PeerId};
 
 /// The largest frame on [`Lane::Votes`].
@@ -24,6 +28,7 @@ pub const LANES: [Lane; 4] = [Lane::Votes, Lane::Proposals, Lane::Transactions, 
 const QUEUED_FRAMES: usize = 4;
 /// Counted for each queued frame besides its bytes, so that tiny frames are bounded too.
 const FRAME_OVERHEAD_BYTES: usize = 64;
+const MAX_RELEASE_CHARS: usize = 32;
 
 pub struct Link {
     pub peer: PeerId,
@@ -31,6 +36,12 @@ pub struct Link {
     pub ip: IpAddr,
     /// Where it says that it listens.
     pub address: Option<PeerAddress>,
+    /// We are its sentry, and tell nobody where it is.
+    pub is_hidden: bool,
+    pub release: String,
+    /// The validators' keys for which it has a sentry's place.
+    pub sentry_of: watch::Sender<BTreeSet<Hash>>,
+    warrants: Mutex<Vec<Warrant>>,
     pub connection: Connection,
     max_frame_bytes: usize,
     opened: Instant,
@@ -48,11 +59,20 @@ struct LaneState {
 
 pub type Queues = Vec<mpsc::UnboundedReceiver<Bytes>>;
 
+/// For the log.
+impl fmt::Display for Link {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.remote() {
+            Some(remote) => write!(f, "the peer at {remote}"),
+            None => write!(f, "the hidden peer with key {:.12}", self.identity.key),
+        }
+    }
+}
+
 impl Link {
     pub fn new(
         peer: PeerId,
-        identity: Identity,
-        address: &str,
+        theirs: &Introduction,
         session: &Session,
         seed: bool,
         max_frame_bytes: usize,
@@ -64,13 +84,17 @@ impl Link {
             LaneState { queue, queued_bytes: 0.into(), arrived_bytes: 0.into(), opened_by_peer: false.into() }
         });
         let (ip, connection) = (session.ip(), session.connection.clone());
-        let address = PeerAddress::claimed(address, ip);
+        let address = theirs.address.as_ref().and_then(|address| PeerAddress::claimed(address, ip));
         (
             Arc::new(Self {
                 peer,
-                identity,
+                identity: Identity { instance: theirs.instance, key: session.key },
                 ip,
                 address,
+                is_hidden: theirs.address.is_none(),
+                release: frame::printable(&theirs.release).chars().take(MAX_RELEASE_CHARS).collect(),
+                sentry_of: watch::Sender::default(),
+                warrants: Mutex::default(),
                 connection,
                 max_frame_bytes,
                 opened: Instant::now(),
@@ -79,6 +103,20 @@ impl Link {
             }),
             queues,
         )
+    }
+
+    /// Where its packets come from, unless that is a secret.
+    pub fn remote(&self) -> Option<SocketAddr> {
+        (!self.is_hidden).then(|| self.connection.remote_address())
+    }
+
+    /// Those that it last showed.
+    pub fn warrants(&self) -> MutexGuard<'_, Vec<Warrant>> {
+        self.warrants.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn is_sentry(&self) -> bool {
+        !self.sentry_of.borrow().is_empty()
     }
 
     pub fn age(&self) -> Duration {

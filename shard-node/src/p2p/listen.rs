@@ -56,14 +56,14 @@ pub async fn accept(greeter: Greeter, handler: Arc<impl Handler>) {
 }
 
 async fn serve(greeter: Greeter, handler: Arc<impl Handler>, incoming: Incoming, place: Arc<IpAddr>) {
-    let remote = incoming.remote_address();
     let greeted = timeout(GREETING_TIMEOUT, greet(&greeter, incoming)).await;
     drop(place);
+    // Whoever has not been admitted may be a hidden validator, so its address stays out of the log.
     match greeted {
         Ok(Ok(Some((session, after)))) => snapshot::serve(&greeter.mesh, handler, session, after).await,
         Ok(Ok(None)) => {}
-        Ok(Err(end)) => tracing::debug!(%remote, %end, "a connection was not admitted"),
-        Err(_) => tracing::debug!(%remote, "a connection did not greet in time"),
+        Ok(Err(end)) => tracing::debug!(%end, "a connection was not admitted"),
+        Err(_) => tracing::debug!("a connection did not greet in time"),
     }
 }
 

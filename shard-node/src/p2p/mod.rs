@@ -5,7 +5,10 @@
 
 mod address;
 mod admit;
+mod book;
+mod control;
 mod dial;
+mod discreet;
 mod endpoint;
 mod error;
 mod frame;
@@ -13,17 +16,22 @@ mod handler;
 mod hello;
 mod link;
 mod listen;
+mod listing;
 mod mesh;
+mod sentries;
 mod snapshot;
 #[cfg(test)]
 mod tests;
 mod tls;
 mod traffic;
 mod transport;
+mod warrant;
 
+pub use self::book::AddressBook;
 pub use self::error::P2pError;
 pub use self::handler::{Chunks, Handler, SnapshotPosition};
 pub use self::link::MAX_VOTE_FRAME_BYTES;
-pub use self::mesh::Options;
+pub use self::listing::{Direction, Listing, Role};
+pub use self::mesh::{Options, random_u128};
 pub use self::snapshot::fetch_snapshot;
 pub use self::transport::{Standing, Transport};

@@ -34,10 +34,11 @@ pub async fn fetch_snapshot(
     require_host_and_port(address)?;
     let unreachable = |cause: String| P2pError::Unreachable { address: address.into(), cause };
     let peer = PeerAddress::configured(address);
-    let has_ipv4 = peer.resolve().await.map_err(unreachable)?.iter().any(SocketAddr::is_ipv4);
+    let sockets = peer.resolve().await.map_err(unreachable)?;
+    let has_ipv4 = sockets.iter().any(SocketAddr::is_ipv4);
     let local = SocketAddr::new(if has_ipv4 { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() }, 0);
     let endpoint = endpoint::dialling(&SecretKey::generate(), local).map_err(|cause| unreachable(cause.to_string()))?;
-    let connection = dial::connect(&endpoint, &peer).await.map_err(|end| unreachable(end.to_string()))?;
+    let connection = dial::connect(&endpoint, sockets).await.map_err(|end| unreachable(end.to_string()))?;
     let outcome = download(connection.clone(), domain, after, sink).await;
     // Frees the peer's stream for the next node.
     End::Lost("done".into()).close(&connection);
@@ -74,7 +75,7 @@ pub(super) async fn serve(
     after: Option<SnapshotPosition>,
 ) {
     if let Err(end) = upload(mesh, handler, &mut session, after).await {
-        tracing::debug!(remote = %session.connection.remote_address(), %end, "a snapshot was not delivered");
+        tracing::debug!(%end, "a snapshot was not delivered");
         end.close(&session.connection);
     }
 }

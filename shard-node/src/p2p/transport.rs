@@ -8,16 +8,18 @@ use bytes::Bytes;
 use neurochain_shared::SecretKey;
 
 use super::admit::Greeter;
+use super::book::AddressBook;
 use super::endpoint::{Credentials, FAREWELL};
 use super::error::P2pError;
 use super::handler::Handler;
+use super::listing::Listing;
 use super::mesh::{Mesh, Options};
-use super::{address, dial, listen, traffic};
+use super::{address, dial, listen, sentries, traffic};
 use crate::peer::{Lane, PeerId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {
-    /// A validator, a seed or a twin.
+    /// A validator, a validator's sentry, a seed or a twin.
     Member,
     Stranger,
     Gone,
@@ -40,8 +42,13 @@ impl Transport {
         for seed in self.0.options.seeds.iter().collect::<BTreeSet<_>>() {
             self.0.spawn(dial::keep_seed(greeter.clone(), seed.clone()));
         }
-        self.0.spawn(self.0.clone().unseat_former_validators());
-        self.0.spawn(listen::accept(greeter.clone(), handler.clone()));
+        if self.0.is_hidden() {
+            self.0.spawn(sentries::issue_warrants(self.0.clone()));
+        } else {
+            self.0.spawn(self.0.clone().follow_validator_keys());
+            self.0.spawn(listen::accept(greeter.clone(), handler.clone()));
+            dial::redial_remembered(&greeter);
+        }
         self.0.spawn(traffic::carry_all(greeter, handler, admitted));
     }
 
@@ -73,6 +80,15 @@ impl Transport {
         if let Some(link) = self.0.link(peer) {
             link.connection.closed().await;
         }
+    }
+
+    pub fn listings(&self) -> Vec<Listing> {
+        self.0.links().iter().map(|link| Listing::of(&self.0, link)).collect()
+    }
+
+    /// What the next start should be given as [`Options::remembered`].
+    pub fn address_book(&self) -> AddressBook {
+        self.0.book().clone()
     }
 
     pub fn local_addr(&self) -> SocketAddr {

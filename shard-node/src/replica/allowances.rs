@@ -10,18 +10,26 @@ const BYTES_PER_SECOND: u64 = 32 << 20;
 /// How much of its allowance a peer may use ahead.
 const BURST: Duration = Duration::from_secs(2);
 
-/// When each validator's answers so far are paid for. Anyone can make keys, so all strangers share `None`.
-#[derive(Default)]
-pub(super) struct Allowances(BTreeMap<Option<Address>, Duration>);
+/// For each validator. Anyone can make keys, so all strangers share `None`.
+pub(super) type AnswerAllowances = Allowances<Option<Address>, BYTES_PER_SECOND>;
 
-impl Allowances {
-    pub fn is_spent(&self, asker: Option<Address>, now: Duration) -> bool {
-        self.0.get(&asker).is_some_and(|paid_at| *paid_at > now + BURST)
+/// When what each account has used so far is paid for.
+pub(super) struct Allowances<Account, const PER_SECOND: u64>(BTreeMap<Account, Duration>);
+
+impl<Account, const PER_SECOND: u64> Default for Allowances<Account, PER_SECOND> {
+    fn default() -> Self {
+        Self(BTreeMap::new())
+    }
+}
+
+impl<Account: Ord, const PER_SECOND: u64> Allowances<Account, PER_SECOND> {
+    pub fn is_spent(&self, account: Account, now: Duration) -> bool {
+        self.0.get(&account).is_some_and(|paid_at| *paid_at > now + BURST)
     }
 
-    pub fn charge(&mut self, asker: Option<Address>, bytes: usize, now: Duration) {
+    pub fn charge(&mut self, account: Account, amount: usize, now: Duration) {
         self.0.retain(|_, paid_at| *paid_at > now);
-        *self.0.entry(asker).or_insert(now) += Duration::from_nanos(bytes as u64 * 1_000_000_000 / BYTES_PER_SECOND);
+        *self.0.entry(account).or_insert(now) += Duration::from_nanos(amount as u64 * 1_000_000_000 / PER_SECOND);
     }
 }
 
@@ -31,7 +39,7 @@ mod tests {
 
     #[test]
     fn an_allowance_is_the_askers_own_and_refills() {
-        let (mut allowances, start) = (Allowances::default(), Duration::ZERO);
+        let (mut allowances, start) = (AnswerAllowances::default(), Duration::ZERO);
         allowances.charge(None, 3 * BYTES_PER_SECOND as usize, start);
         assert!(allowances.is_spent(None, start));
         assert!(!allowances.is_spent(Some(Address::from_key_hash(Default::default())), start));

@@ -31,9 +31,10 @@ impl BodyFetcher {
     }
 
     /// Asks one peer after another for each block that `round` needs or, once there is one, the `decided` block.
-    pub fn advance(&mut self, cx: &mut Context, round: u32, decided: Option<(u32, Hash)>) {
+    /// A sentry also needs those that are `wanted` of it.
+    pub fn advance(&mut self, cx: &mut Context, round: u32, decided: Option<(u32, Hash)>, wanted: &[(u32, Hash)]) {
         let (height, now) = (cx.chain.next_height(), cx.now.elapsed);
-        let needed = decided.map_or_else(|| needed_in(cx, round), |decided| BTreeSet::from([decided]));
+        let needed = decided.map_or_else(|| needed_in(cx, round, wanted), |decided| BTreeSet::from([decided]));
         self.0.retain(|key, _| needed.contains(key));
         for (round, block) in needed {
             let fetch = self.0.entry((round, block)).or_insert(Fetch { attempts: 0, due: now + RETRY });
@@ -53,14 +54,14 @@ impl BodyFetcher {
     }
 }
 
-fn needed_in(cx: &Context, round: u32) -> BTreeSet<(u32, Hash)> {
+fn needed_in(cx: &Context, round: u32, wanted: &[(u32, Hash)]) -> BTreeSet<(u32, Hash)> {
     let book = &cx.proposals;
     let proposed = book.of_round(round).iter().map(|signed| signed.proposal.block);
-    let is_settled = |block: &Hash| {
-        book.candidate(block).is_some_and(|held| held.can_be_judged()) && book.find(round, block).is_some()
+    let is_settled = |(round, block): &(u32, Hash)| {
+        book.candidate(block).is_some_and(|held| held.can_be_judged()) && book.find(*round, block).is_some()
     };
     let blocks = proposed.chain(cx.votes.current().backed_blocks(round));
-    blocks.filter(|block| !is_settled(block)).map(|block| (round, block)).collect()
+    blocks.map(|block| (round, block)).chain(wanted.iter().copied()).filter(|needed| !is_settled(needed)).collect()
 }
 
 /// The proposer and those who voted for the block or, if none of them is connected, everyone.
@@ -161,11 +162,11 @@ mod tests {
             parts.add(&parts.vote(place, VoteKind::Prevote, 0, Some(block)));
         }
         for now in [0, 149, 150, 299, 300] {
-            fetcher.advance(&mut parts.at(ms(now)), 0, None);
+            fetcher.advance(&mut parts.at(ms(now)), 0, None, &[]);
         }
         let request = |peer| (vec![PeerId(peer)], Message::GetProposal { height: 1, round: 0, block, held: vec![] });
         assert_eq!((parts.sent(), fetcher.deadline()), (vec![request(1), request(3)], Some(ms(600))));
-        fetcher.advance(&mut parts.at(ms(600)), 1, None);
+        fetcher.advance(&mut parts.at(ms(600)), 1, None, &[]);
         assert_eq!((parts.sent(), fetcher.deadline()), (vec![], None));
     }
 }

@@ -15,6 +15,11 @@ pub(super) fn pooled(mempool: &Mempool, height: u64) -> Vec<Message> {
     notes.chain(deliveries).chain(evidence).chain(transactions(mempool.transactions.local(), height)).collect()
 }
 
+/// What a ward that has just connected would have had from our other peers.
+pub(super) fn pooled_from_peers(mempool: &Mempool, height: u64) -> Vec<Message> {
+    transactions(mempool.transactions.foreign(), height)
+}
+
 pub(super) fn transactions<'a>(transactions: impl Iterator<Item = &'a Transaction>, height: u64) -> Vec<Message> {
     let transactions: Vec<_> = transactions.cloned().collect();
     let message = |chunk: &[Transaction]| Message::Transactions { height, transactions: chunk.into() };

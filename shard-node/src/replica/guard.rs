@@ -12,7 +12,7 @@ use super::peers::Peers;
 use super::votes::{PAST_HEIGHTS, Votes};
 use super::{Effects, Settings};
 use crate::consensus::{JournalEntry, Record, Signer, SigningRecord, Step, TwinWatch, VoteBook};
-use crate::message::Message;
+use crate::message::{Message, Testimony};
 use crate::peer::PeerId;
 
 /// A node has its current key and perhaps a few that it replaced or will change to.
@@ -31,6 +31,8 @@ pub(super) struct SigningGuard {
     /// Why that loss keeps us from signing.
     hold: Option<String>,
     contacts: BTreeMap<PeerId, Contact>,
+    /// The validators that have answered through sentries, and until when each is known to wait.
+    witnesses: BTreeMap<Address, (Contact, Duration)>,
     started: Duration,
     patience: Duration,
 }
@@ -53,6 +55,7 @@ impl SigningGuard {
             lost_record: settings.lost_record,
             hold: None,
             contacts: BTreeMap::new(),
+            witnesses: BTreeMap::new(),
             started: now,
             patience: settings.patience(),
         }
@@ -72,8 +75,7 @@ impl SigningGuard {
         // With too few peers it could not rule out a twin, and would sit on its seat in silence.
         let reaches_quorum = move |key: &SecretKey| {
             let Some(me) = state.key_owner(&key.public_key().hash()) else { return false };
-            let (set, linked) = (state.set(), peers.ids().filter_map(|peer| peers.validator(state, peer)));
-            let linked: BTreeSet<_> = linked.collect();
+            let (set, linked) = (state.set(), peers.reached(state));
             let others = set.power_of(|member| member.address != me);
             let heard = set.power_of(|member| member.address != me && linked.contains(&member.address));
             let stake = state.validator(&me).map_or(0, |validator| validator.stake.min(validator.epoch_stake).0);
@@ -158,6 +160,32 @@ impl SigningGuard {
         }
     }
 
+    /// For one whose signature holds, and that answers a question of this process.
+    pub fn on_testimony(&mut self, state: &State, witness: Address, testimony: &Testimony, lasts_until: Duration) {
+        let new = Contact { answered_at: Some(testimony.height), told_votes_at: None, told_running_ms: None };
+        let (contact, until) = self.witnesses.entry(witness).or_insert((new, Duration::ZERO));
+        if testimony.waits && lasts_until > *until {
+            (contact.told_votes_at, *until) = (testimony.height.checked_add(1), lasts_until);
+        }
+        self.meet_reported(state, &testimony.votes);
+    }
+
+    pub fn has_testimony_of(&self, witness: &Address) -> bool {
+        self.witnesses.contains_key(witness)
+    }
+
+    pub fn is_asking(&self) -> bool {
+        self.watch.is_asking()
+    }
+
+    pub fn has_stopped(&self) -> bool {
+        self.watch.stopped().is_some()
+    }
+
+    pub fn give_way_to_twin(&mut self) {
+        self.watch.stop("an older process with this node's consensus key is running");
+    }
+
     fn meet_reported(&mut self, state: &State, votes: &[SignedVote]) {
         for signed in votes {
             let is_ours = |key: &SecretKey| signed.verify_with(key.public_key(), state.network().scheme).is_ok();
@@ -170,7 +198,7 @@ impl SigningGuard {
     pub fn on_same_key(&mut self, peer: PeerId, running_ms: u64) {
         // Both compare the same two numbers, so they agree however long the messages took.
         if self.contacts.get(&peer).and_then(|twin| twin.told_running_ms).is_some_and(|ours| running_ms > ours) {
-            self.watch.stop("an older process with this node's consensus key is running");
+            self.give_way_to_twin();
         }
     }
 
@@ -191,6 +219,9 @@ impl SigningGuard {
 
     pub fn advance(&mut self, state: &State, peers: &Peers, book: &VoteBook, now: Duration, effects: &mut Effects) {
         let height = state.height() + 1;
+        for (contact, _) in self.witnesses.values_mut().filter(|(_, until)| *until <= now) {
+            contact.told_votes_at = None;
+        }
         // A peer that has restarted no longer knows old votes, so its answer counts only from its height on.
         let has_answered = |contact: &Contact| contact.answered_at.is_some_and(|theirs| theirs < height);
         if self.watch.is_asking() && self.makes_quorum(state, peers, has_answered) {
@@ -266,7 +297,9 @@ impl SigningGuard {
     fn makes_quorum(&self, state: &State, peers: &Peers, counts: impl Fn(&Contact) -> bool) -> bool {
         let Some((me, _)) = self.seat(state) else { return false };
         let counted = self.contacts.iter().filter(|(_, contact)| counts(contact));
-        let heard: BTreeSet<_> = counted.filter_map(|(peer, _)| peers.validator(state, *peer)).chain([me]).collect();
+        let distant = self.witnesses.iter().filter(|(_, (contact, _))| counts(contact)).map(|(witness, _)| *witness);
+        let heard: BTreeSet<_> =
+            counted.filter_map(|(peer, _)| peers.validator(state, *peer)).chain(distant).chain([me]).collect();
         state.set().power_of(|member| heard.contains(&member.address)) >= state.set().quorum_power()
     }
 

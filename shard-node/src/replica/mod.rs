@@ -14,8 +14,10 @@ mod effects;
 mod fetcher;
 mod gossip;
 mod guard;
+mod inquest;
 mod peers;
 mod pulses;
+mod relay;
 mod start;
 #[cfg(test)]
 mod testing;
@@ -27,10 +29,11 @@ use std::time::Duration;
 use neurochain_ledger::{Executed, State, VerifiedDelivery, VerifiedTransaction};
 use neurochain_shared::merkle::Hashed;
 use neurochain_shared::{
-    Certificate, CertifiedBlock, Delivery, DeliveryError, Evidence, Hash, ShardId, SignedVote, Transaction, encoded_len,
+    Address, Certificate, CertifiedBlock, Delivery, DeliveryError, Evidence, Hash, ShardId, SignedVote, Transaction,
+    encoded_len,
 };
 
-use self::allowances::Allowances;
+use self::allowances::AnswerAllowances;
 use self::chain::Chain;
 use self::checks::{Checks, Consequences};
 use self::clocks::Clocks;
@@ -40,8 +43,10 @@ use self::driver::{Decision, HeightDriver};
 pub use self::effects::{BlockWrite, Decided, Effects};
 use self::fetcher::BodyFetcher;
 use self::guard::SigningGuard;
+use self::inquest::Inquest;
 use self::peers::Peers;
 use self::pulses::Pulses;
+use self::relay::Relay;
 use self::start::Unreplayed;
 pub use self::start::{Recovered, Settings};
 use self::votes::Votes;
@@ -52,8 +57,8 @@ use crate::flow::Flow;
 use crate::health::Health;
 use crate::ingress::{AdmissionError, Ingress, VerifiedVote};
 use crate::mempool::Mempool;
-use crate::message::{Message, VoteProof};
-use crate::peer::PeerId;
+use crate::message::{Message, VoteProof, Word};
+use crate::peer::{PeerId, Tie};
 use crate::sync::BlockSync;
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
@@ -61,6 +66,7 @@ const HEARTBEAT: Duration = Duration::from_secs(1);
 pub enum Input {
     /// With the hash of the key that the peer proved in the handshake.
     Connected(PeerId, Hash),
+    Tied(PeerId, Tie),
     Disconnected(PeerId),
     Message(PeerId, Message),
     /// From a client.
@@ -82,7 +88,9 @@ pub struct Replica {
     ingress: Ingress,
     chain: Chain,
     peers: Peers,
-    allowances: Allowances,
+    allowances: AnswerAllowances,
+    relay: Relay,
+    inquest: Inquest,
     clocks: Clocks,
     pulses: Pulses,
     votes: Votes,
@@ -109,7 +117,9 @@ impl Replica {
         let mut replica = Self {
             ingress,
             peers: Peers::default(),
-            allowances: Allowances::default(),
+            allowances: AnswerAllowances::default(),
+            relay: Relay::default(),
+            inquest: Inquest::new(settings.entropy, now),
             clocks: Clocks::default(),
             pulses: Pulses::default(),
             votes: Votes::new(&state),
@@ -169,7 +179,9 @@ impl Replica {
         self.now = now;
         match input {
             Input::Connected(peer, key_hash) => self.on_connected(peer, key_hash),
+            Input::Tied(peer, tie) => self.on_tied(peer, tie),
             Input::Disconnected(peer) => {
+                self.relay.on_disconnected(peer);
                 self.peers.remove(peer);
                 self.guard.on_disconnected(peer);
                 self.sync.on_disconnected(peer);
@@ -191,6 +203,7 @@ impl Replica {
     /// Does all that the inputs so far and the time allow, and hands over the effects.
     pub fn advance(&mut self, now: Now) -> Effects {
         self.now = now;
+        self.as_sentry(Relay::pass_whole_proposals);
         self.apply_adopted_blocks();
         while let Some((peer, certified)) = self.sync.take(self.chain.next_height()) {
             self.on_next_block(peer, certified);
@@ -201,6 +214,8 @@ impl Replica {
                 self.guard.note_following(self.chain.state(), &mut self.effects);
             }
             self.guard.advance(self.chain.state(), &self.peers, self.votes.current(), now.elapsed, &mut self.effects);
+            let (_, inquest, mut cx) = self.lend_for_sentries();
+            inquest.ask_if_due(&mut cx);
             let is_behind = self.sync.target(self.chain.next_height()).is_some();
             if !(is_behind && self.driver.follows_sync()) {
                 self.announce_readiness();
@@ -214,11 +229,13 @@ impl Replica {
             self.commit();
         }
         if self.chain.stop().is_none() {
+            let wanted: Vec<_> = self.relay.wanted().collect();
             let (round, (driver, fetcher, mut cx)) = (self.round(), self.lend());
             fetcher.advance(
                 &mut cx,
                 round,
                 driver.decision().map(|decision| (decision.certificate.round, decision.block)),
+                &wanted,
             );
             for (peer, height) in self.sync.plan(self.chain.next_height(), now.elapsed) {
                 self.effects.send(peer, Message::GetBlock(height));
@@ -231,6 +248,7 @@ impl Replica {
         }
         if now.elapsed >= self.next_heartbeat {
             self.next_heartbeat = now.elapsed + HEARTBEAT;
+            self.peers.forget_the_silent(now.elapsed);
             self.broadcast(Message::Status(self.chain.status()));
             self.checks.reminders(&self.mempool.deliveries).into_iter().for_each(|message| self.broadcast(message));
             self.guard.ask_for_last_votes(self.chain.state(), &mut self.effects);
@@ -262,8 +280,24 @@ impl Replica {
         self.checks.greetings().for_each(|message| self.effects.send(peer, message));
         self.serve(peer, |this| {
             let round = this.driver.round_messages(this.votes.current(), &this.proposals);
-            round.into_iter().chain(gossip::pooled(&this.mempool, this.chain.next_height()))
+            let relayed =
+                this.relay.round_messages(this.state(), &this.peers, peer, this.votes.current(), &this.proposals);
+            round.into_iter().chain(relayed).chain(gossip::pooled(&this.mempool, this.chain.next_height()))
         });
+    }
+
+    fn on_tied(&mut self, peer: PeerId, tie: Tie) {
+        if tie != Tie::Ward {
+            return self.peers.tie(peer, tie);
+        }
+        self.relay.on_hidden(peer);
+        if self.relay.is_ward(self.state(), &self.peers, peer) {
+            self.serve(peer, |this| {
+                let round =
+                    this.relay.round_messages(this.state(), &this.peers, peer, this.votes.current(), &this.proposals);
+                round.into_iter().chain(gossip::pooled_from_peers(&this.mempool, this.chain.next_height()))
+            });
+        }
     }
 
     /// Never commits, so a commit can pass on the messages that waited for it.
@@ -276,19 +310,23 @@ impl Replica {
         }
         match message {
             Message::Status(status) => {
-                self.sync.on_status(peer, status, self.peers.validator(state, peer).is_some());
+                self.sync.on_status(peer, status, self.peers.is_member(state, peer));
                 self.peers.compare_roots(&self.chain, peer, status);
             }
             Message::Vote(signed) => self.on_vote(peer, &signed),
             Message::Proof(proof) if proof.height == next => self.on_proof(peer, proof),
             Message::Proposal(proposal) => {
-                let round = self.round();
+                let (round, proposed) = (self.round(), proposal.signed.proposal);
                 fetcher::take_proposal(&mut self.lend().2, peer, *proposal, round);
+                self.as_sentry(|relay, cx| relay.on_proposal(cx, peer, (proposed.round, proposed.block)));
             }
             Message::GetProposal { height, round, block, held } => {
                 self.serve(peer, |this| {
                     fetcher::proposal_answer(&this.chain, &this.proposals, height, round, block, &held)
                 });
+                if height == next {
+                    self.as_sentry(|relay, cx| relay.on_request(cx, peer, (round, block)));
+                }
             }
             Message::GetTransactions { height, block, wanted } => {
                 self.serve(peer, |this| {
@@ -298,15 +336,22 @@ impl Replica {
             Message::BlockTransactions(transactions) => {
                 transactions.iter().for_each(|transaction| self.proposals.offer(transaction))
             }
-            Message::Transactions { transactions, .. } => self.on_peer_transactions(&transactions),
+            Message::Transactions { transactions, .. } => self.on_peer_transactions(peer, &transactions),
             Message::Delivery { delivery, .. } => {
                 let verified = self.ingress.admit_delivery(state, &delivery);
-                if let Err(error) = verified.and_then(|verified| self.pool_delivery(&verified)) {
-                    tracing::trace!("dropped a peer's delivery: {error}");
+                match verified.and_then(|verified| self.pool_delivery(&verified)) {
+                    Ok(kept) => self.as_sentry(|relay, cx| {
+                        let is_new = kept.is_some();
+                        relay.on_delivery(cx, peer, kept.unwrap_or(delivery), is_new);
+                    }),
+                    Err(error) => tracing::trace!("dropped a peer's delivery: {error}"),
                 }
             }
             Message::Evidence { evidence, .. } => self.add_evidence(evidence),
-            Message::Note(note) => self.mempool.notes.add(state, note),
+            Message::Note(note) => {
+                let is_new = self.mempool.notes.add(state, note.clone());
+                self.as_sentry(|relay, cx| relay.on_note(cx, peer, note, is_new));
+            }
             Message::GetBlock(height) => self.serve(peer, |this| [this.chain.block_answer(height)]),
             Message::Block(certified) if certified.block.header.height == next => self.on_next_block(peer, *certified),
             Message::Block(certified) => self.sync.on_block(peer, *certified),
@@ -320,12 +365,7 @@ impl Replica {
                     self.obey_guard();
                 }
             }
-            // The answer also says that we would vote, so that a twin which is alive would have had its quorum.
-            Message::GetVotesOf { height, validator }
-                if height == next
-                    && self.chain.stop().is_none()
-                    && (self.driver.is_voting() || self.guard.sits_out(next)) =>
-            {
+            Message::GetVotesOf { height, validator } if height == next && self.would_vote() => {
                 self.serve(peer, |this| {
                     [Message::VotesOf { height, votes: this.votes.current().standing_of(validator) }]
                 });
@@ -335,6 +375,7 @@ impl Replica {
                 if let Some(validator) = self.peers.validator(state, peer) {
                     self.clocks.report(validator, unix_ms, now);
                     self.pulses.on_clock(key_hash, now, next);
+                    self.as_sentry(|relay, cx| relay.on_word(cx, peer, validator, Word::Clock { unix_ms }));
                 }
             }
             Message::SameKey { running_ms } => {
@@ -342,49 +383,94 @@ impl Replica {
                 self.obey_guard();
             }
             Message::Checked { source, headers } if state.channel(source).is_some() => {
-                self.checks.on_voucher(peer, source, &headers);
-                if self.peers.validator(state, peer).is_some() {
+                self.checks.on_voucher((peer, None), source, &headers);
+                if let Some(validator) = self.peers.validator(state, peer) {
                     self.review_deliveries();
+                    self.as_sentry(|relay, cx| relay.on_word(cx, peer, validator, Word::Checked { source, headers }));
                 }
             }
+            Message::Hearsay { speaker, word } => self.on_hearsay(peer, speaker, word),
             Message::Checked { .. } | Message::Proof(_) | Message::NoBlock(_) | Message::GetVotesOf { .. } => {}
         }
     }
 
+    fn on_hearsay(&mut self, peer: PeerId, speaker: Address, word: Word) {
+        let (state, now, would_vote) = (self.chain.state(), self.now.elapsed, self.would_vote());
+        if state.validator(&speaker).is_none() || !self.peers.speaks_for(state, peer, &speaker) {
+            return;
+        }
+        self.peers.hear_of(peer, speaker, now);
+        match &word {
+            Word::Clock { unix_ms } => {
+                self.clocks.report(speaker, *unix_ms, now);
+                if let Some(key_hash) = self.votes.current().key_hash_of(&speaker) {
+                    self.pulses.on_clock(key_hash, now, self.chain.next_height());
+                }
+            }
+            Word::Checked { source, .. } if state.channel(*source).is_none() => return,
+            Word::Checked { source, headers } => {
+                self.checks.on_voucher((peer, Some(speaker)), *source, headers);
+                self.review_deliveries();
+            }
+            Word::Inquiry(inquiry) => {
+                let (_, inquest, mut cx) = self.lend_for_sentries();
+                inquest.answer(&mut cx, peer, speaker, inquiry, would_vote);
+            }
+            Word::Testimony(signed) if word.is_modest() => {
+                let (_, inquest, mut cx) = self.lend_for_sentries();
+                inquest.hear(&mut cx, speaker, signed);
+                self.obey_guard();
+            }
+            Word::Testimony(_) => {}
+        }
+        self.as_sentry(|relay, cx| relay.on_word(cx, peer, speaker, word));
+    }
+
+    /// A peer that sits out this height learns from it that a twin which is alive would have had its quorum.
+    fn would_vote(&self) -> bool {
+        self.chain.stop().is_none() && (self.driver.is_voting() || self.guard.sits_out(self.chain.next_height()))
+    }
+
     /// Anyone may pass on anyone's vote, and send it again.
     fn on_vote(&mut self, peer: PeerId, signed: &SignedVote) {
-        match self.votes.verify_new(self.chain.state(), signed) {
-            Ok(new) => new.iter().for_each(|verified| self.add_vote(verified)),
+        let new = match self.votes.verify_new(self.chain.state(), signed) {
+            Ok(new) => new,
             Err(error) => return tracing::debug!("dropped a vote from peer {peer}: {error}"),
-        }
+        };
+        let is_new = new.is_some_and(|verified| self.add_vote(&verified));
+        self.as_sentry(|relay, cx| relay.on_vote(cx, peer, signed, is_new));
         // Also when it is known: Malachite may have found it too far ahead the first time.
         self.feed_vote(signed);
     }
 
     fn on_proof(&mut self, peer: PeerId, proof: VoteProof) {
-        match self.votes.current().verify_proof(self.state().network(), self.state().shard(), &proof) {
-            Ok(new) => new.iter().for_each(|verified| self.add_vote(verified)),
+        let new = match self.votes.current().verify_proof(self.state().network(), self.state().shard(), &proof) {
+            Ok(new) => new,
             Err(error) => return tracing::debug!("dropped a proof from peer {peer}: {error}"),
-        }
+        };
+        let added: Vec<_> = new.iter().filter(|verified| self.add_vote(verified)).map(|added| &**added).collect();
+        self.as_sentry(|relay, cx| relay.on_proof(cx, peer, &proof, &added));
         self.feed(consensus::Input::Proof(proof.clone()));
         // Malachite skips a proof that is no news. Yet its votes may end the round in our book, and
         // Malachite needs them to prove that to the others.
         proof.votes.iter().for_each(|signed| self.feed_vote(signed));
     }
 
-    fn add_vote(&mut self, verified: &VerifiedVote) {
+    /// False if the books had it, or have no room.
+    fn add_vote(&mut self, verified: &VerifiedVote) -> bool {
         match self.votes.add(verified) {
-            Addition::Known => return,
+            Addition::Known => return false,
             Addition::First => {}
             Addition::Conflict(evidence) => self.add_evidence(Hashed::new(*evidence)),
         }
         self.guard.on_vote(&self.votes, verified);
         self.obey_guard();
+        true
     }
 
     fn add_tip_votes(&mut self, certificate: Option<&Certificate>) {
         let votes = certificate.map(|certificate| VerifiedVote::of_tip(self.state(), certificate));
-        votes.iter().flatten().for_each(|verified| self.add_vote(verified));
+        votes.iter().flatten().for_each(|verified| _ = self.add_vote(verified));
     }
 
     fn obey_guard(&mut self) {
@@ -420,15 +506,19 @@ impl Replica {
         outcomes
     }
 
-    fn on_peer_transactions(&mut self, transactions: &[Transaction]) {
+    fn on_peer_transactions(&mut self, peer: PeerId, transactions: &[Transaction]) {
         let (state, pool) = (self.chain.state(), &mut self.mempool.transactions);
+        let (is_local, mut pooled) = (self.relay.is_ward(state, &self.peers, peer), Vec::new());
         for transaction in transactions {
             self.proposals.offer(transaction);
+            let is_new = !self.relay.is_idle() && pool.by_id(&transaction.id()).is_none();
             let verified = self.ingress.admit_transaction(state, transaction);
-            if let Err(error) = verified.and_then(|verified| pool.add(state, verified, false, self.now.elapsed)) {
-                tracing::trace!("dropped a peer's transaction: {error}");
+            match verified.and_then(|verified| pool.add(state, verified, is_local, self.now.elapsed)) {
+                Ok(()) => pooled.push((transaction.id(), is_new)),
+                Err(error) => tracing::trace!("dropped a peer's transaction: {error}"),
             }
         }
+        self.as_sentry(|relay, cx| relay.on_transactions(cx, peer, &pooled));
     }
 
     fn on_client_delivery(&mut self, delivery: &VerifiedDelivery) -> Result<(), AdmissionError> {
@@ -566,6 +656,7 @@ impl Replica {
         let (logged, bodies) = self.unreplayed.take(self.chain.next_height());
         self.proposals = ProposalBook::restored(bodies, &logged);
         self.fetcher = BodyFetcher::default();
+        self.relay.begin_height();
         self.pulses.begin_height(self.chain.next_height());
         for signed in logged.iter().flat_map(consensus::Input::votes) {
             self.add_vote(&VerifiedVote::from_own_records(self.state(), signed.clone()));
@@ -575,10 +666,10 @@ impl Replica {
 
     /// Sends nothing to a peer that is past its allowance. An honest one asks again, or asks another.
     fn serve<M: IntoIterator<Item = Message>>(&mut self, peer: PeerId, answer: impl FnOnce(&Self) -> M) {
-        let (asker, now) = (self.peers.validator(self.state(), peer), self.now.elapsed);
-        if self.allowances.is_spent(asker, now) {
+        let (accounts, now) = (self.peers.accounts(self.state(), peer), self.now.elapsed);
+        let Some(asker) = accounts.into_iter().find(|account| !self.allowances.is_spent(*account, now)) else {
             return tracing::debug!("peer {peer} asks for more than its allowance");
-        }
+        };
         for message in answer(self) {
             self.allowances.charge(asker, encoded_len(&message), now);
             self.effects.send(peer, message);
@@ -589,7 +680,25 @@ impl Replica {
         self.effects.send_to(self.peers.ids(), message);
     }
 
+    /// Does nothing on a node that no hidden peer has chosen.
+    fn as_sentry(&mut self, work: impl FnOnce(&mut Relay, &mut Context)) {
+        if !self.relay.is_idle() {
+            let (relay, _, mut cx) = self.lend_for_sentries();
+            work(relay, &mut cx);
+        }
+    }
+
     fn lend(&mut self) -> (&mut HeightDriver, &mut BodyFetcher, Context<'_>) {
+        let (driver, fetcher, _, _, cx) = self.lend_all();
+        (driver, fetcher, cx)
+    }
+
+    fn lend_for_sentries(&mut self) -> (&mut Relay, &mut Inquest, Context<'_>) {
+        let (_, _, relay, inquest, cx) = self.lend_all();
+        (relay, inquest, cx)
+    }
+
+    fn lend_all(&mut self) -> (&mut HeightDriver, &mut BodyFetcher, &mut Relay, &mut Inquest, Context<'_>) {
         let Self {
             chain, peers, pulses, flow, ingress, votes, proposals, mempool, checks, guard, effects, now, ..
         } = self;
@@ -607,6 +716,6 @@ impl Replica {
             guard,
             effects,
         };
-        (&mut self.driver, &mut self.fetcher, cx)
+        (&mut self.driver, &mut self.fetcher, &mut self.relay, &mut self.inquest, cx)
     }
 }

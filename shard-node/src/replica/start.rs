@@ -24,6 +24,8 @@ pub struct Settings {
     pub lost_record: Option<u64>,
     /// The sources of which its operator runs a checking node.
     pub checked: Vec<ShardId>,
+    /// Drawn at random for each start, and told to nobody.
+    pub entropy: u128,
 }
 
 /// What the disk held at start.

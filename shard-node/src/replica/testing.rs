@@ -58,6 +58,7 @@ impl Parts {
             newest_version: ProtocolVersion::NEWEST,
             lost_record: None,
             checked: Vec::new(),
+            entropy: 0,
         };
         let (mut peers, mut guard, mut effects) =
             (Peers::default(), SigningGuard::new(&settings, &[], ms(0)), Effects::default());

@@ -21,7 +21,7 @@ use super::peers::PeerHandler;
 use crate::handle::{Inbox, NodeHandle, Priority};
 use crate::message::Message;
 use crate::p2p::{Chunks, Handler, SnapshotPosition};
-use crate::peer::{Lane, PeerId};
+use crate::peer::{Lane, PeerId, Tie};
 use crate::replica::Input;
 
 const POLL: Duration = Duration::from_millis(25);
@@ -179,6 +179,10 @@ impl Handler for Filter {
     async fn connected(&self, peer: PeerId, key_hash: Hash) {
         self.books().keys.insert(peer, key_hash);
         self.inner.connected(peer, key_hash).await;
+    }
+
+    async fn tied(&self, peer: PeerId, tie: Tie) {
+        self.inner.tied(peer, tie).await;
     }
 
     async fn disconnected(&self, peer: PeerId) {

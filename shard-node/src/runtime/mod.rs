@@ -13,6 +13,7 @@ mod faults;
 mod keys;
 mod offers;
 mod peers;
+mod roster;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -73,12 +74,15 @@ pub async fn run(
     let settings = replica_settings(&config, mark.lost_record(&recovered.journal));
     let own_keys = settings.keys.clone();
     let (validator_keys_sender, validator_keys) = watch::channel(recovered.state.validator_keys());
+    let remembered = crate::roster::read_book(&config.home, recovered.state.domain());
     let transport = Transport::bind(p2p::Options {
         key: keys::first_identity(&own_keys, &recovered.state),
         domain: recovered.state.domain(),
         listen: config.quic_listen,
         advertise: config.quic_advertise.clone(),
-        seeds: config.peers.clone(),
+        seeds: config.first_peers().to_vec(),
+        is_hidden: config.is_hidden(),
+        remembered: remembered.clone(),
         max_frame_bytes: recovered.state.network().limits().message_bytes,
         handshake_rate_limit: config.handshake_rate_limit,
         validator_keys: validator_keys.clone(),
@@ -107,6 +111,7 @@ pub async fn run(
 
     let handler = Arc::new(PeerHandler::new(node.clone(), ingress, inbox.clone(), transport.clone(), validator_keys));
     let mut tasks = JoinSet::new();
+    tasks.spawn(roster::keep(config.home.clone(), remembered, transport.clone(), node.clone()));
     tasks.spawn(handler.offers.clone().expire());
     #[cfg(feature = "fault-injection")]
     let handler = faults::Filter::wrap(handler, node, inbox, &config.home, &mut tasks);
@@ -144,6 +149,7 @@ pub async fn run(
         outcome = outcome.and(flatten(ended));
     }
     transport.close().await;
+    crate::roster::remove_peers(&config.home);
     // The thread that met it has only unwound, which says less.
     if let Some(fault) = state_faults.borrow().clone() {
         return Err(StoreError::Table(fault).into());
@@ -171,6 +177,7 @@ fn replica_settings(config: &Config, lost_record: Option<u64>) -> Settings {
         newest_version: neurochain_shared::ProtocolVersion::NEWEST,
         lost_record,
         checked: config.checks.iter().map(|check| check.shard).collect(),
+        entropy: p2p::random_u128(),
     }
 }
 
@@ -186,6 +193,12 @@ fn announce(config: &Config, replica: &Replica, quic: SocketAddr, listeners: &ap
         config.genesis.spec().name,
         state.height(),
     );
+    if config.is_hidden() {
+        tracing::info!("hidden: talking only to the sentries {}", config.sentries.join(", "));
+        if !config.peers.is_empty() || config.quic_advertise.is_some() {
+            tracing::warn!("peers and quic_advertise have no effect, since sentries is set");
+        }
+    }
     warn_if_few(state, config.min_validators);
 }
 

@@ -1,6 +1,6 @@
 //! From a peer's frame to the consensus thread: each takes its turn on the workers, which run the ingress.
 //!
-//! Anyone can connect. So strangers, who are neither validators nor our seeds, take turns with one frame each.
+//! Anyone can connect. So strangers, who are neither validators, sentries nor our seeds, take turns with one frame each.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -15,7 +15,7 @@ use crate::handle::{Inbox, NodeHandle, Priority, weight};
 use crate::ingress::{Ingress, Misconduct, Origin, Timing, decode_frame};
 use crate::message::Message;
 use crate::p2p::{Chunks, Handler, SnapshotPosition, Standing, Transport};
-use crate::peer::{Lane, PeerId};
+use crate::peer::{Lane, PeerId, Tie};
 use crate::replica::Input;
 use crate::workers::cores;
 
@@ -45,6 +45,8 @@ struct Door {
 
 struct Peer {
     key_hash: Hash,
+    /// It passes on validators' messages.
+    is_sentry: bool,
     lane_shares: BTreeMap<Lane, Arc<Semaphore>>,
 }
 
@@ -72,9 +74,9 @@ impl PeerHandler {
     }
 
     fn priority(&self, peer: PeerId, lane: Lane) -> Priority {
-        let is_validator =
-            self.peers().get(&peer).is_some_and(|peer| self.validator_keys.borrow().contains(&peer.key_hash));
-        if is_validator && lane <= Lane::Proposals { Priority::Urgent } else { Priority::Bulk }
+        let is_urgent = |peer: &Peer| peer.is_sentry || self.validator_keys.borrow().contains(&peer.key_hash);
+        let is_urgent = lane <= Lane::Proposals && self.peers().get(&peer).is_some_and(is_urgent);
+        if is_urgent { Priority::Urgent } else { Priority::Bulk }
     }
 
     fn lane_share(&self, peer: PeerId, lane: Lane) -> Option<Arc<Semaphore>> {
@@ -160,9 +162,15 @@ impl From<Misconduct> for String {
 
 impl Handler for PeerHandler {
     async fn connected(&self, peer: PeerId, key_hash: Hash) {
-        self.peers().insert(peer, Peer { key_hash, lane_shares: BTreeMap::new() });
+        self.peers().insert(peer, Peer { key_hash, is_sentry: false, lane_shares: BTreeMap::new() });
         let ticket = self.inbox.ticket(self.priority(peer, Lane::Votes), 0).await;
         ticket.submit(Input::Connected(peer, key_hash)).await;
+    }
+
+    async fn tied(&self, peer: PeerId, tie: Tie) {
+        let is_sentry = tie.is_sentry();
+        self.peers().entry(peer).and_modify(|peer| peer.is_sentry = is_sentry);
+        self.inbox.ticket(self.priority(peer, Lane::Votes), 0).await.submit(Input::Tied(peer, tie)).await;
     }
 
     async fn disconnected(&self, peer: PeerId) {

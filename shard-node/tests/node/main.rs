@@ -17,6 +17,7 @@ mod rig;
 mod rooms;
 mod rounds;
 mod schedules;
+mod sentries;
 mod sharding;
 mod snapshots;
 mod stored_state;

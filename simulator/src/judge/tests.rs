@@ -43,6 +43,7 @@ fn calm_at(version: ProtocolVersion, shards: &[&[Conduct]]) -> World {
         founders: conducts.iter().map(|conduct| (Amount::from_nro(20_000), *conduct)).collect(),
         has_candidate: false,
         has_observer: false,
+        hiding: None,
         upgrades_ms: None,
     };
     let mut dice = Dice::new(SEED);

@@ -62,6 +62,8 @@ impl Intruder {
             listen: ([127, 0, 0, 1], 0).into(),
             advertise: None,
             seeds: vec![node.quic.to_string()],
+            is_hidden: false,
+            remembered: Default::default(),
             max_frame_bytes: 2 * chain.limits().message_bytes,
             handshake_rate_limit: 0,
             validator_keys: watch::channel(BTreeSet::new()).1,

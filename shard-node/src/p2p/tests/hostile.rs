@@ -3,22 +3,40 @@
 use neurochain_shared::encode;
 
 use super::address::PeerAddress;
+use super::control::Notice;
 use super::frame::End;
-use super::hello::{Hello, Identity, PROTOCOL_VERSION, Purpose, Session};
+use super::hello::{Hello, Identity, Introduction, PROTOCOL_VERSION, Purpose, Session};
+use super::mesh::Hint;
+use super::warrant::{Terms, Warrant};
 use super::*;
 
 /// Speaks the protocol by hand, up to the hello.
 async fn knock(target: &Peer, number: u8, version: u32, domain: Domain, instance: u128) -> Session {
+    knock_showing(target, number, version, domain, instance, None).await
+}
+
+async fn knock_showing(
+    target: &Peer,
+    number: u8,
+    version: u32,
+    domain: Domain,
+    instance: u128,
+    warrant: Option<Warrant>,
+) -> Session {
     let endpoint = endpoint::dialling(&key(number), ([127, 0, 0, 1], 0).into()).unwrap();
-    let connection = dial::connect(&endpoint, &PeerAddress::configured(&target.address())).await.unwrap();
+    let connection = dial::connect(&endpoint, vec![target.transport.local_addr()]).await.unwrap();
     let mut session = Session::open(connection).await.unwrap();
-    let purpose = Purpose::Mesh { instance, address: endpoint.local_addr().unwrap().to_string() };
+    let address = Some(endpoint.local_addr().unwrap().to_string());
+    let purpose = Purpose::Mesh(Introduction { instance, address, release: String::new(), warrant });
     frame::write(&mut session.send, encode(&Hello { version, domain, purpose })).await.unwrap();
     session
 }
 
 async fn join(target: &Peer, number: u8, instance: u128) -> Result<Session, End> {
-    let mut session = knock(target, number, PROTOCOL_VERSION, DOMAIN, instance).await;
+    enter(knock(target, number, PROTOCOL_VERSION, DOMAIN, instance).await).await
+}
+
+async fn enter(mut session: Session) -> Result<Session, End> {
     session.hear_hello(DOMAIN).await?;
     session.say_welcome().await?;
     session.hear_welcome().await?;
@@ -69,6 +87,31 @@ async fn strangers_cannot_take_a_validators_place_nor_one_key_many_places() {
     let crowded = join(&node, 1, 3).await.err().unwrap().to_string();
     assert!(crowded.contains("3 processes with that key"), "{crowded}");
     node.until_peers(held.len()).await;
+}
+
+#[tokio::test]
+async fn only_a_validators_own_warrant_for_that_very_key_gets_a_sentry_past_the_strangers() {
+    let node = Peer::start(0, &[]);
+    let mut held = Vec::new();
+    for number in 0..mesh::MAX_STRANGERS as u8 {
+        held.push(join(&node, VALIDATORS + number, 0).await.unwrap());
+    }
+    let warrant =
+        |issuer, domain, sentry| Terms { domain, issued_ms: 1, sentries: vec![key_hash(sentry)] }.sign(&key(issuer));
+    let show = async |warrant| enter(knock_showing(&node, 200, PROTOCOL_VERSION, DOMAIN, 0, Some(warrant)).await).await;
+    let mut forged = encode(&warrant(1, DOMAIN, 200));
+    *forged.last_mut().unwrap() ^= 1;
+    for (shown, expected) in [
+        (warrant(1, DOMAIN, 201), "all 64 places"),
+        (warrant(200, DOMAIN, 200), "all 64 places"),
+        (warrant(1, Domain { shard: 2, ..DOMAIN }, 200), "all 64 places"),
+        (neurochain_shared::decode(&forged).unwrap(), "a warrant is forged"),
+    ] {
+        let said = show(shown).await.err().unwrap().to_string();
+        assert!(said.contains(expected), "{said}");
+    }
+    let _sentry = show(warrant(1, DOMAIN, 200)).await.unwrap();
+    node.until(|heard| heard.ties.values().eq([&Tie::SentryOf([key_hash(1)].into())])).await;
 }
 
 #[tokio::test]
@@ -130,10 +173,11 @@ async fn a_strangers_directory_causes_few_dials_and_hides_no_validator() {
     let node = Peer::start(0, &[]);
     let decoys: Vec<_> = (0..100).map(|_| std::net::UdpSocket::bind("127.0.0.1:0").unwrap()).collect();
     let lie = |decoy: &std::net::UdpSocket| {
-        (Identity { instance: 0, key: key_hash(2) }, PeerAddress::configured(&decoy.local_addr().unwrap().to_string()))
+        let address = PeerAddress::configured(&decoy.local_addr().unwrap().to_string());
+        Hint { who: Identity { instance: 0, key: key_hash(2) }, address, is_sentry: true }
     };
     let mut stranger = join(&node, 50, 0).await.unwrap();
-    frame::write(&mut stranger.send, encode(&decoys.iter().map(lie).collect::<Vec<_>>())).await.unwrap();
+    frame::write(&mut stranger.send, encode(&Notice::Directory(decoys.iter().map(lie).collect()))).await.unwrap();
     eventually(|| (node.transport.0.stranger_dials.available_permits() == 0).then_some(())).await;
     assert_eq!(node.transport.0.dialling().len(), mesh::MAX_STRANGER_DIALS);
 

@@ -3,6 +3,7 @@
 mod frames;
 mod hostile;
 mod membership;
+mod sentries;
 mod snapshots;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,7 +17,7 @@ use neurochain_shared::{Domain, Hash, SecretKey};
 use tokio::sync::watch;
 
 use super::*;
-use crate::peer::{Lane, PeerId};
+use crate::peer::{Lane, PeerId, Tie};
 
 const DOMAIN: Domain = Domain { genesis_hash: Hash([7; 32]), shard: 1 };
 const MAX_FRAME_BYTES: usize = 4 << 20;
@@ -39,6 +40,8 @@ fn options(number: u8, seeds: &[&Peer]) -> Options {
         listen: ([127, 0, 0, 1], 0).into(),
         advertise: None,
         seeds: seeds.iter().map(|seed| seed.address()).collect(),
+        is_hidden: false,
+        remembered: AddressBook::default(),
         max_frame_bytes: MAX_FRAME_BYTES,
         // The lowest there is, so that every test shows that loopback is exempt.
         handshake_rate_limit: 1,
@@ -49,6 +52,7 @@ fn options(number: u8, seeds: &[&Peer]) -> Options {
 #[derive(Default)]
 struct Heard {
     live: BTreeMap<PeerId, Hash>,
+    ties: BTreeMap<PeerId, Tie>,
     connections: usize,
     frames: Vec<(Lane, Bytes)>,
     out_of_order: bool,
@@ -71,8 +75,18 @@ impl Handler for Recorder {
         });
     }
 
+    async fn tied(&self, peer: PeerId, tie: Tie) {
+        self.heard.send_modify(|heard| {
+            heard.out_of_order |= !heard.live.contains_key(&peer);
+            heard.ties.insert(peer, tie);
+        });
+    }
+
     async fn disconnected(&self, peer: PeerId) {
-        self.heard.send_modify(|heard| heard.out_of_order |= heard.live.remove(&peer).is_none());
+        self.heard.send_modify(|heard| {
+            heard.out_of_order |= heard.live.remove(&peer).is_none();
+            heard.ties.remove(&peer);
+        });
     }
 
     async fn frame(&self, peer: PeerId, lane: Lane, bytes: Bytes) -> Result<(), String> {

@@ -16,7 +16,7 @@ use neurochain_shared::{
 };
 
 use self::source::Source;
-use self::vouchers::Vouchers;
+use self::vouchers::{Voice, Vouchers};
 use super::peers::Peers;
 use super::votes::Votes;
 use crate::check::{Answer, CheckHealth, Fault, Finding, HeaderId, Question, decisive_headers};
@@ -63,12 +63,15 @@ impl Checks {
         source.is_none_or(|source| decisive_headers(delivery).all(|id| source.may_execute(id)))
     }
 
-    /// The validators among our peers that check the delivery's source, and whether each has vouched for it.
+    /// The validators within reach that check the delivery's source, and whether each has vouched for it.
     fn stances(&self, delivery: &Delivery, state: &State, peers: &Peers) -> BTreeMap<Address, bool> {
         let mut stances = BTreeMap::<Address, bool>::new();
-        for (peer, has_vouched) in self.vouchers.stances(delivery.source, &decisive_headers(delivery).collect()) {
+        for ((peer, speaker), has_vouched) in
+            self.vouchers.stances(delivery.source, &decisive_headers(delivery).collect())
+        {
             // A restarted validator's old connection may linger.
-            if let Some(validator) = peers.validator(state, peer) {
+            let distant = |speaker| Some(speaker).filter(|speaker| peers.has_heard_of(peer, speaker));
+            if let Some(validator) = speaker.map_or_else(|| peers.validator(state, peer), distant) {
                 *stances.entry(validator).or_default() |= has_vouched;
             }
         }
@@ -176,8 +179,8 @@ impl Checks {
             .collect()
     }
 
-    pub fn on_voucher(&mut self, peer: PeerId, source: ShardId, headers: &[Hash]) {
-        self.vouchers.add(peer, source, headers);
+    pub fn on_voucher(&mut self, voice: Voice, source: ShardId, headers: &[Hash]) {
+        self.vouchers.add(voice, source, headers);
     }
 
     pub fn on_disconnected(&mut self, peer: PeerId) {

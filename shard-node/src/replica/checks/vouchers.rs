@@ -5,18 +5,21 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use neurochain_shared::{Hash, ShardId};
+use neurochain_shared::{Address, Hash, ShardId};
 
 use super::REMEMBERED_HEADERS;
 use crate::check::HeaderId;
 use crate::peer::PeerId;
 
+/// A peer and, if it is a sentry, the validator whose word it passes on.
+pub(in crate::replica) type Voice = (PeerId, Option<Address>);
+
 #[derive(Default)]
-pub(super) struct Vouchers(BTreeMap<ShardId, BTreeMap<PeerId, VecDeque<Hash>>>);
+pub(super) struct Vouchers(BTreeMap<ShardId, BTreeMap<Voice, VecDeque<Hash>>>);
 
 impl Vouchers {
-    pub fn add(&mut self, peer: PeerId, source: ShardId, headers: &[Hash]) {
-        let vouched = self.0.entry(source).or_default().entry(peer).or_default();
+    pub fn add(&mut self, voice: Voice, source: ShardId, headers: &[Hash]) {
+        let vouched = self.0.entry(source).or_default().entry(voice).or_default();
         let headers = &headers[headers.len().saturating_sub(REMEMBERED_HEADERS)..];
         vouched.retain(|known| !headers.contains(known));
         vouched.extend(headers);
@@ -24,12 +27,12 @@ impl Vouchers {
     }
 
     pub fn remove(&mut self, peer: PeerId) {
-        self.0.values_mut().for_each(|checkers| drop(checkers.remove(&peer)));
+        self.0.values_mut().for_each(|checkers| checkers.retain(|(by, _), _| *by != peer));
     }
 
-    /// The peers that check `source`, each with whether it has vouched for all of `headers`.
-    pub fn stances(&self, source: ShardId, headers: &BTreeSet<HeaderId>) -> impl Iterator<Item = (PeerId, bool)> {
+    /// Those that check `source`, each with whether it has vouched for all of `headers`.
+    pub fn stances(&self, source: ShardId, headers: &BTreeSet<HeaderId>) -> impl Iterator<Item = (Voice, bool)> {
         let checkers = self.0.get(&source).into_iter().flatten();
-        checkers.map(|(peer, vouched)| (*peer, headers.iter().all(|id| vouched.contains(&id.hash))))
+        checkers.map(|(voice, vouched)| (*voice, headers.iter().all(|id| vouched.contains(&id.hash))))
     }
 }

@@ -11,7 +11,7 @@ use neurochain_node::clock::Now;
 use neurochain_node::consensus::{JournalEntry, Record, Step};
 use neurochain_node::ingress::{AdmissionError, Crowding, Ingress};
 use neurochain_node::message::{Message, ProposalMessage};
-use neurochain_node::peer::PeerId;
+use neurochain_node::peer::{PeerId, Tie};
 use neurochain_node::replica::{BlockWrite, Decided, Effects, Input, Recovered, Replica, Settings};
 use neurochain_node::store::{Snapshot, Store, StoreError};
 use neurochain_shared::merkle::Hashed;
@@ -48,6 +48,7 @@ pub fn settings(shard: &Shard, index: usize) -> Settings {
         newest_version: ProtocolVersion::NEWEST,
         lost_record: None,
         checked: Vec::new(),
+        entropy: index as u128,
     }
 }
 
@@ -119,6 +120,11 @@ impl Node {
 
     pub fn connect_as(&mut self, peer: usize, key_hash: Hash) {
         self.replica.handle(Input::Connected(PeerId(peer as u64), key_hash), at(self.elapsed));
+        self.wait(Duration::ZERO);
+    }
+
+    pub fn tie(&mut self, peer: usize, tie: Tie) {
+        self.replica.handle(Input::Tied(PeerId(peer as u64), tie), at(self.elapsed));
         self.wait(Duration::ZERO);
     }
 
