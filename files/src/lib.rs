@@ -167,6 +167,10 @@ pub fn read_genesis(path: &Path) -> Result<Genesis, FileError> {
 }
 
 pub fn write_genesis(path: &Path, genesis: &Genesis) -> Result<(), FileError> {
+    write_new(path, genesis_text(genesis).as_bytes(), 0o644)
+}
+
+pub fn genesis_text(genesis: &Genesis) -> String {
     let text = serde_json::to_string_pretty(&GenesisFile { format: FORMAT, genesis: genesis.spec() });
-    write_new(path, (text.expect("a genesis is plain data") + "\n").as_bytes(), 0o644)
+    text.expect("a genesis is plain data") + "\n"
 }

@@ -10,6 +10,7 @@ mod grpc;
 mod http;
 mod metrics;
 mod process_metrics;
+mod proofs;
 mod records;
 mod servers;
 mod switch;

@@ -6,15 +6,14 @@ use tonic::{Request, Response};
 
 use super::service::{Answer, Service};
 use crate::api::backend::ApiError;
+use crate::api::proofs::last_restarts;
 
 #[tonic::async_trait]
 impl pb::restarts_server::Restarts for Service {
     async fn get_restarts(&self, _: Request<pb::GetRestartsRequest>) -> Answer<pb::GetRestartsResponse> {
-        let state = &self.backend.view().state;
-        let restarts = (0..state.network().shards).filter_map(|shard| {
-            let last = state.last_restart(shard)?;
-            Some(pb::LastRestart { shard, height: last.height, hash: last.hash.0.into() })
-        });
+        let view = self.backend.view();
+        let restarts =
+            last_restarts(&view).map(|(shard, height, hash)| pb::LastRestart { shard, height, hash: hash.0.into() });
         Ok(Response::new(pb::GetRestartsResponse { restarts: restarts.collect() }))
     }
 

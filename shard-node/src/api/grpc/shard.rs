@@ -6,7 +6,6 @@ use futures::future::join_all;
 use futures::stream;
 use neurochain_ledger::{Pool, State};
 use neurochain_proto as pb;
-use neurochain_shared::limits::HEADERS_PER_PAGE;
 use neurochain_shared::wire::account_message;
 use neurochain_shared::{Account, Address, Amount, Governed, Hash, Refusal, Transaction, encode};
 use prost::Message;
@@ -16,7 +15,7 @@ use super::channels::channel_messages;
 use super::service::{Answer, Messages, Service, no_more_blocks, with_call};
 use crate::api::backend::{ApiError, Backend, validator_messages};
 use crate::api::feed::MAX_PAGE_EVENTS;
-use crate::handle::Found;
+use crate::api::proofs::{AccountProof, prove_account, prove_parameters};
 use crate::health::Health;
 use crate::outline::Outline;
 use crate::store::{EventProof, History, View};
@@ -24,8 +23,6 @@ use crate::store::{EventProof, History, View};
 const MAX_TRANSACTIONS_PER_REQUEST: usize = 1_024;
 /// A large request takes turns with other clients after this many.
 const TRANSACTIONS_PER_BATCH: usize = 64;
-/// With the largest one on top, an answer stays under the 4 MiB that clients take by default.
-const SET_CHANGE_PAGE_BYTES: usize = 2 << 20;
 const ACCOUNTS_PER_MESSAGE: usize = 4_096;
 
 #[tonic::async_trait]
@@ -90,13 +87,7 @@ impl pb::shard_server::Shard for Service {
         let pb::GetTransactionRequest { id, prove } = request.into_inner();
         let id = Hash::try_from(id.as_slice()).map_err(ApiError::malformed)?;
         let Some(found) = self.backend.transaction(id).await? else { return Ok(Response::new(Default::default())) };
-        let proofs = match &found {
-            Found::Included(located) if prove => {
-                let events = located.events.clone();
-                self.backend.read(&self.backend.view(), move |history, view| history.prove(view, events)).await?
-            }
-            _ => Vec::new(),
-        };
+        let proofs = if prove { self.backend.prove_transaction(&found).await? } else { Vec::new() };
         let (status, outline, time_ms) = found.into_parts();
         let (status, outline) = (Some(status.into()), Some(outline_message(outline, time_ms)));
         let mut response = pb::GetTransactionResponse { status, outline, ..Default::default() };
@@ -106,51 +97,34 @@ impl pb::shard_server::Shard for Service {
 
     async fn get_headers(&self, request: Request<pb::GetHeadersRequest>) -> Answer<pb::GetHeadersResponse> {
         let pb::GetHeadersRequest { first_height, last_height, certify } = request.into_inner();
-        let page = move |history: &History, view: &View| {
-            let headers = history.headers(view, first_height..=last_height, HEADERS_PER_PAGE)?;
-            let certified = if certify && !headers.is_empty() { history.certified_header(last_height)? } else { None };
-            Ok(pb::GetHeadersResponse {
-                headers: headers.iter().map(encode).collect(),
-                certified_header: certified.as_ref().map(encode).unwrap_or_default(),
-            })
-        };
-        Ok(Response::new(self.backend.read(&self.backend.view(), page).await?))
+        let (headers, certified) = self.backend.headers(first_height..=last_height, certify).await?;
+        Ok(Response::new(pb::GetHeadersResponse {
+            headers: headers.iter().map(encode).collect(),
+            certified_header: certified.as_ref().map(encode).unwrap_or_default(),
+        }))
     }
 
     async fn get_account(&self, request: Request<pb::GetAccountRequest>) -> Answer<pb::GetAccountResponse> {
         let pb::GetAccountRequest { address, prove } = request.into_inner();
         let address = self.backend.local_address(&address)?;
         let (next_nonce, view) = self.backend.next_nonce(address).await?;
-        let message = |state: &State| account_message(address, state.network().shards, &state.account(&address));
-        let certified = view.parent.as_ref().zip(view.tip.as_ref()).filter(|_| prove);
-        let proof = certified.map(|(state, tip)| pb::AccountProof {
-            certified_header: encode(tip),
-            account: (state.account(&address) != Account::default()).then(|| message(state)),
-            state_proof: encode(&state.prove_account(&address)),
-            keys: Some((&state.account_keys(&address)).into()),
-            keys_proof: encode(&state.prove_account_keys(&address)),
+        let message = |account: &Account| account_message(address, view.state.network().shards, account);
+        let proof = prove.then(|| prove_account(&view, address)).flatten();
+        let proof = proof.map(|AccountProof { certified, account, keys }| pb::AccountProof {
+            certified_header: encode(certified),
+            account: (account.value != Account::default()).then(|| message(&account.value)),
+            state_proof: encode(&account.proof),
+            keys: Some((&keys.value).into()),
+            keys_proof: encode(&keys.proof),
         });
-        let (account, keys) = (Some(message(&view.state)), Some((&view.state.account_keys(&address)).into()));
+        let account = Some(message(&view.state.account(&address)));
+        let keys = Some((&view.state.account_keys(&address)).into());
         Ok(Response::new(pb::GetAccountResponse { account, height: view.height(), next_nonce, proof, keys }))
     }
 
     async fn get_set_changes(&self, request: Request<pb::GetSetChangesRequest>) -> Answer<pb::GetSetChangesResponse> {
-        let trusted_set = request.into_inner().trusted_set;
-        let page = move |history: &History, view: &View| {
-            let (mut changes, mut page, mut bytes) =
-                (history.set_changes(trusted_set, view.state.set().id().number), vec![], 0);
-            while bytes < SET_CHANGE_PAGE_BYTES
-                && let Some(change) = changes.next()
-            {
-                let change = encode(&change?);
-                bytes += change.len();
-                page.push(change);
-            }
-            Ok(page)
-        };
-        Ok(Response::new(pb::GetSetChangesResponse {
-            set_changes: self.backend.read(&self.backend.view(), page).await?,
-        }))
+        let set_changes = self.backend.set_changes(request.into_inner().trusted_set).await?;
+        Ok(Response::new(pb::GetSetChangesResponse { set_changes }))
     }
 
     async fn watch_events(&self, request: Request<pb::WatchEventsRequest>) -> Answer<Self::WatchEventsStream> {
@@ -173,12 +147,12 @@ impl pb::shard_server::Shard for Service {
 
     async fn get_validators(&self, request: Request<pb::GetValidatorsRequest>) -> Answer<pb::GetValidatorsResponse> {
         let prove = request.into_inner().prove;
-        let describe = move |_: &History, View { state, parent, tip, .. }: &View| {
-            let certified = parent.as_ref().zip(tip.as_ref()).filter(|_| prove);
-            let parameters_proof = certified.map(|(state, tip)| pb::ParametersProof {
-                certified_header: encode(tip),
-                parameters: encode(state.parameters()),
-                state_proof: encode(&state.prove_parameters()),
+        let describe = move |_: &History, view: &View| {
+            let (state, proof) = (&view.state, prove.then(|| prove_parameters(view)).flatten());
+            let parameters_proof = proof.map(|(certified, parameters)| pb::ParametersProof {
+                certified_header: encode(certified),
+                parameters: encode(&parameters.value),
+                state_proof: encode(&parameters.proof),
             });
             let parameters = Governed::ALL.map(|name| (name.to_string(), state.governed(name))).into();
             Ok(pb::GetValidatorsResponse {

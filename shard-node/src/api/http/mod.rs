@@ -6,7 +6,9 @@ mod chain;
 mod channels;
 mod delegations;
 mod events;
+mod genesis;
 mod health;
+mod proofs;
 mod transactions;
 
 use std::sync::Arc;
@@ -47,6 +49,14 @@ const MAX_BODY_BYTES: usize = 1 << 20;
         events::events,
         events::events_of_many,
         events::history,
+        genesis::genesis,
+        proofs::account,
+        proofs::parameters,
+        proofs::transaction,
+        proofs::events,
+        proofs::headers,
+        proofs::set_changes,
+        proofs::restarts,
         metrics,
     )
 )]
@@ -69,6 +79,14 @@ pub(super) fn routes(backend: Arc<Backend>) -> Router {
         .route("/api/v1/transactions/{id}", get(transactions::transaction))
         .route("/api/v1/transactions", post(transactions::submit))
         .route("/api/v1/events", get(events::events).post(events::events_of_many))
+        .route("/api/v1/genesis", genesis::route())
+        .route("/api/v1/restarts", get(proofs::restarts))
+        .route("/api/v1/proofs/accounts/{address}", get(proofs::account))
+        .route("/api/v1/proofs/parameters", get(proofs::parameters))
+        .route("/api/v1/proofs/transactions/{id}", get(proofs::transaction))
+        .route("/api/v1/proofs/events", get(proofs::events))
+        .route("/api/v1/proofs/headers", get(proofs::headers))
+        .route("/api/v1/proofs/set-changes", get(proofs::set_changes))
         .route("/metrics", get(metrics))
         .route("/openapi.json", get(async || Json(Description::openapi())))
         .merge(super::explorer::routes())
