@@ -204,22 +204,35 @@ async fn both_apis_describe_themselves() {
     let network = Network::launch(Plan::new(1, 1).pace(20, 50)).await;
     let (name, alice) = (NODES[0], network.user(0, 0));
     let payment = network.send(&alice, alice.address, Amount(1)).await;
-    network.ended(&payment).await;
+    let height = network.ended(&payment).await.height.unwrap();
 
     let description = network.get(name, "/openapi.json").await;
     let paths = description["paths"].as_object().unwrap();
-    assert_eq!(paths.len(), 16);
+    assert_eq!(paths.len(), 24);
     for (path, operation) in paths.iter().filter_map(|(path, methods)| Some((path, methods.get("get")?))) {
         let filled = (path.replace("{height}", "1").replace("{id}", &payment.id().to_string()))
             .replace("{nonce}", "0")
             .replace("{address}", &alice.address.to_string());
-        let body = network.get(name, &filled).await;
+        let query = match path.as_str() {
+            "/api/v1/proofs/events" => format!("?height={height}&indexes=0,1"),
+            "/api/v1/proofs/headers" => format!("?first_height=1&last_height={height}&certify=true"),
+            _ => String::new(),
+        };
+        let body = network.get(name, &(filled + &query)).await;
         let Some(schema) = operation["responses"]["200"]["content"]["application/json"]["schema"]["$ref"].as_str()
         else {
             continue;
         };
         let properties = &description.pointer(&schema[1..]).unwrap()["properties"];
         assert!(body.as_object().unwrap().keys().all(|field| properties.get(field).is_some()), "{path}: {body}");
+    }
+    for (query, status, cause) in [
+        (format!("height={height}&indexes=0,99"), 404, "has only"),
+        (format!("height={}&indexes=0", u64::MAX), 404, "cannot prove"),
+        ("height=0&indexes=0".into(), 404, "cannot prove"),
+        (format!("height={height}&indexes="), 400, "1 to 1000 numbers"),
+    ] {
+        network.try_get(name, &format!("/api/v1/proofs/events?{query}")).await.unwrap().refused(status, cause);
     }
     network.try_get(name, "/api/v2").await.unwrap().refused(404, "/openapi.json");
 
