@@ -26,6 +26,9 @@ pub struct Layout {
     /// The URL of a stepped devnet's controls. Others have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub control: Option<String>,
+    /// The faucet's URL, if it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub faucet: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

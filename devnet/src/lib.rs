@@ -14,11 +14,13 @@
 pub mod control;
 mod delay;
 pub mod demo;
+pub mod faucet;
 mod layout;
 mod plan;
 mod ports;
 mod process;
 mod ready;
+mod refusal;
 pub mod stepped;
 mod supervisor;
 
@@ -74,7 +76,9 @@ pub enum DevnetError {
     NoControls(PathBuf),
     #[error("the devnet in {} is stepped, and has no processes: to cut a shard off, `hold` its legs", .0.display())]
     NoProcesses(PathBuf),
-    #[error("the controls listen on loopback only, not at {0}")]
+    #[error("the devnet in {} was made without a faucet: use a new folder, or pay from one of its accounts", .0.display())]
+    NoFaucet(PathBuf),
+    #[error("a devnet listens on loopback only, not at {0}")]
     NotLoopback(String),
     /// What went wrong in the supervisor, when another process asked.
     #[error("{0}")]

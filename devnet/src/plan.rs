@@ -12,6 +12,7 @@ use neurochain_shared::{
     SecretKey, ShardId,
 };
 
+use super::faucet;
 use super::layout::{FORMAT, LAYOUT_FILE, NETWORK_FILE, log_path, url};
 use super::ports::{self, Ports};
 use super::{AccountEntry, DevnetError, Layout, NodeEntry, RELAYER, RelayerEntry, Role};
@@ -22,7 +23,7 @@ pub(super) const MAX_NODES: u64 = 256;
 
 const STAKE: Amount = Amount::from_nro(20_000);
 const GENESIS_FILE: &str = "genesis.json";
-const ACCOUNTS_DIR: &str = "accounts";
+pub(super) const ACCOUNTS_DIR: &str = "accounts";
 const NAMES: [&str; 8] = ["alice", "bob", "carol", "dave", "erin", "frank", "grace", "heidi"];
 
 /// What a new devnet is to be. Counts are per shard.
@@ -35,6 +36,8 @@ pub struct Plan {
     pub checked: bool,
     /// Funded accounts with key files.
     pub accounts: usize,
+    /// One more such account on each shard, from which `devnet up` gives coins away.
+    pub faucet: bool,
     /// The stakes of each shard's first validators. The others have 20,000 NRO.
     pub stakes: Vec<Amount>,
     pub parameters: Parameters,
@@ -63,6 +66,7 @@ impl Plan {
             observers: 0,
             checked: false,
             accounts: 2,
+            faucet: false,
             stakes: Vec::new(),
             parameters: Parameters { epoch_blocks: 100, ..Parameters::default() },
             protocol: Some(GenesisProtocol { absence_blocks: 100, ..GenesisProtocol::default() }),
@@ -94,7 +98,10 @@ impl Plan {
         let relayer = ports.pop().expect("one more was reserved");
         let nodes: Vec<_> = ports.into_iter().enumerate().map(|(index, ports)| self.node(index, ports)).collect();
         let accounts: Vec<_> = (0..self.accounts * self.shards as usize).map(|index| self.account(index)).collect();
-        let genesis = self.genesis(&nodes, &accounts)?;
+        let faucets: Vec<_> =
+            (0..self.shards).filter(|_| self.faucet).map(|shard| self.key_on(shard, Address::owner)).collect();
+        let funded = accounts.iter().map(|(_, key)| key).chain(&faucets).map(SecretKey::address);
+        let genesis = self.genesis(&nodes, funded)?;
 
         let names = [LAYOUT_FILE, GENESIS_FILE, NETWORK_FILE, ACCOUNTS_DIR].into_iter();
         let homes = nodes.iter().map(|node| node.entry.name.as_str());
@@ -105,6 +112,7 @@ impl Plan {
         let dir = &dir.canonicalize().map_err(|cause| FileError::new(dir, cause))?;
         write_genesis(&dir.join(GENESIS_FILE), &genesis)?;
         make_dir(&dir.join(ACCOUNTS_DIR))?;
+        (0..).zip(&faucets).try_for_each(|(shard, key)| write_key(&dir.join(faucet::key_path(shard)), key))?;
         let layout = Layout {
             format: FORMAT,
             network: dir.join(NETWORK_FILE),
@@ -112,6 +120,8 @@ impl Plan {
             relayer: RelayerEntry { log: log_path(dir, RELAYER), http: url(relayer.http) },
             accounts: accounts.into_iter().map(|account| write_account(dir, account)).collect::<Result<_, _>>()?,
             control: None,
+            // A relayer needs only one of its two ports.
+            faucet: self.faucet.then(|| url(relayer.grpc)),
         };
         let endpoints = (0..self.shards).map(|id| ShardEndpoints {
             id,
@@ -169,13 +179,13 @@ impl Plan {
         (AccountEntry { name, shard, address: key.address(), key: path }, key)
     }
 
-    fn genesis(&self, nodes: &[NewNode], accounts: &[(AccountEntry, SecretKey)]) -> Result<Genesis, GenesisError> {
+    fn genesis(&self, nodes: &[NewNode], accounts: impl Iterator<Item = Address>) -> Result<Genesis, GenesisError> {
         let validators = nodes.iter().filter(|node| node.entry.role == Role::Validator).map(|node| GenesisValidator {
             address: node.entry.address,
             stake: node.stake,
             consensus_key: node.consensus_key.public_key().clone(),
         });
-        let owners = nodes.iter().map(|node| node.entry.address).chain(accounts.iter().map(|pair| pair.0.address));
+        let owners = nodes.iter().map(|node| node.entry.address).chain(accounts);
         let funded = owners.map(|address| GenesisAccount { address, balance: STARTING_BALANCE });
         Genesis::new(GenesisSpec {
             name: "devnet".into(),

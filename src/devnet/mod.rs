@@ -1,10 +1,12 @@
 //! `neurochain devnet`.
 
+mod faucet;
 mod steps;
 
 use std::path::{Path, PathBuf};
 
 use neurochain_devnet::control::{self, Order};
+use neurochain_devnet::faucet::Faucet;
 use neurochain_devnet::stepped::{self, Control, Stepped};
 use neurochain_devnet::{ALL, Devnet, Layout, Plan, Program, Role, STARTING_BALANCE};
 use neurochain_node::config::{ChainRules, Environment, Settings};
@@ -23,6 +25,7 @@ const UNBONDING_BLOCKS: u64 = 200;
 const EXAMPLES: &str = "\
 Examples:
   neurochain devnet up --dir devnet
+  neurochain devnet faucet --dir devnet nro1...   Pays 100 NRO
   neurochain devnet stop --dir devnet relayer     Transfers between shards are now refunded
   neurochain devnet start --dir devnet relayer
   NEUROCHAIN_EMPTY_BLOCK_MS=300 neurochain devnet up --dir quick --validators 1
@@ -50,6 +53,8 @@ enum Command {
     Start(Part),
     /// List the processes of a running devnet, or the heights and legs of a stepped one
     Status(Folder),
+    /// Have a running devnet pay an address
+    Faucet(faucet::Args),
     #[command(flatten)]
     Step(steps::Command),
 }
@@ -106,6 +111,7 @@ impl Args {
             Command::Status(folder) if Layout::read(&folder.dir)?.control.is_some() => {
                 steps::send(&folder.dir, &Control::Status {}, context)?
             }
+            Command::Faucet(args) => args.run(context)?,
             Command::Step(command) => command.run(context)?,
             Command::Status(folder) => order(&folder.dir, Order::Report, ALL, context).await?,
         }
@@ -119,7 +125,7 @@ impl Shape {
         let plan = Plan::new(self.shards.or(rules.shards).unwrap_or(SHARDS), self.validators.unwrap_or(VALIDATORS));
         let parameters = Parameters { unbonding_blocks: UNBONDING_BLOCKS, ..plan.parameters };
         let (observers, parameters) = (self.observers.unwrap_or(0), rules.applied_to(parameters));
-        Ok(Plan { observers, checked: self.checked, parameters, ..plan })
+        Ok(Plan { observers, checked: self.checked, faucet: true, parameters, ..plan })
     }
 
     /// A devnet's shape and rules are fixed when it is made, so asking for others is an error.
@@ -165,12 +171,14 @@ async fn up(shape: &Shape, context: &Context) -> anyhow::Result<()> {
     let supervise = async {
         if shape.stepped {
             let stepped = Stepped::start(&mut devnet).await?;
+            Faucet::start(devnet.layout()).await?;
             output::note(describe(devnet.layout()));
             announce_ready(devnet.layout(), context)?;
             stepped.serve().await;
             return Ok(());
         }
         let orders = control::Server::bind(&devnet).await?;
+        Faucet::start(devnet.layout()).await?;
         output::note(describe(devnet.layout()));
         devnet.start(ALL).await?;
         announce_ready(devnet.layout(), context)?;
@@ -208,10 +216,11 @@ fn describe(layout: &Layout) -> String {
         .iter()
         .map(|account| format!("  {:<8} shard {}  {}\n", account.name, account.shard, account.address));
     let control = layout.control.iter().map(|url| format!("Stepped: no block is made until asked for, at {url}\n"));
+    let faucet = layout.faucet.iter().map(|url| format!("Faucet: {url}\n"));
     format!(
         "Nodes:\n{}{}Accounts, each funded with {STARTING_BALANCE}:\n{}Keys, logs, network.toml and devnet.json are in {}",
         nodes.collect::<String>(),
-        control.collect::<String>(),
+        control.chain(faucet).collect::<String>(),
         accounts.collect::<String>(),
         layout.dir().display()
     )

@@ -15,34 +15,25 @@ use axum::middleware::{Next, from_fn};
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router};
 use neurochain_server::{Origins, Protocol, Server};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::sync::Mutex;
 
 use super::network::{ControlError, Network};
 use super::{Control, Standing};
-use crate::{DevnetError, Layout, control, http_client};
+use crate::refusal::{self, Refusal};
+use crate::{DevnetError, Layout};
 
 const MAX_CONNECTIONS: usize = 64;
 const MAX_BODY_BYTES: usize = 16 << 10;
 const CONTROLS: [&str; 9] = ["advance", "settle", "hold", "drop", "repeat", "release", "save", "revert", "status"];
 
-/// A status, a code and a message. Its form is that of a node's errors.
-struct Refusal(StatusCode, &'static str, String);
-
 /// Has the stepped devnet of `dir` carry out a control, and blocks until it has.
 pub fn send(dir: &Path, control: &Control) -> Result<Standing, DevnetError> {
     let base = Layout::read(dir)?.control.ok_or_else(|| DevnetError::NoControls(dir.into()))?;
-    control::require_supervisor(dir)?;
     let tagged = json!(control);
     let (name, body) = tagged.as_object().and_then(|tagged| tagged.iter().next()).expect("it is tagged by its name");
-    let request = http_client().post(format!("{base}/{name}")).config().timeout_global(None).build();
-    let answer = request.send_json(body).and_then(|mut response| response.body_mut().read_json::<Value>());
-    let answer = answer.map_err(|_| DevnetError::NotRunning(dir.into()))?;
-    match answer["error"]["message"].as_str() {
-        Some(message) => Err(DevnetError::Reported(message.into())),
-        None => Ok(serde_json::from_value(answer).map_err(std::io::Error::from)?),
-    }
+    refusal::post(dir, &format!("{base}/{name}"), body)
 }
 
 pub(super) async fn serve(listener: TcpListener, network: Network) {
@@ -118,13 +109,6 @@ impl From<ControlError> for Refusal {
             _ => (StatusCode::BAD_REQUEST, "malformed"),
         };
         Self(status, code, error.to_string())
-    }
-}
-
-impl IntoResponse for Refusal {
-    fn into_response(self) -> Response {
-        let Self(status, code, message) = self;
-        (status, Json(json!({ "error": { "code": code, "message": message, "retryable": false } }))).into_response()
     }
 }
 
