@@ -11,7 +11,7 @@ use axum::routing::{MethodRouter, get};
 use neurochain_files::genesis_text;
 use tokio::sync::OnceCell;
 
-use super::answer::{HttpError, Node};
+use super::answer::{HttpError, NoQuery, Node};
 use crate::api::backend::Backend;
 
 /// They take about 27 MB, which stays in memory once a client has asked.
@@ -28,7 +28,11 @@ pub fn route() -> MethodRouter<Arc<Backend>> {
     (status = 200, description = "As docs/configuration.md describes it. `/health` has its hash", body = Object),
     (status = 404, description = "It has over 200,000 accounts", body = HttpError),
 ))]
-pub async fn genesis(State(backend): Node, Extension(text): Extension<Text>) -> Result<impl IntoResponse, HttpError> {
+pub async fn genesis(
+    State(backend): Node,
+    _: NoQuery,
+    Extension(text): Extension<Text>,
+) -> Result<impl IntoResponse, HttpError> {
     if backend.genesis.spec().accounts.len() > MAX_ACCOUNTS {
         let advice =
             format!("a node serves no genesis of over {MAX_ACCOUNTS} accounts: get the file from its operator");

@@ -9,7 +9,7 @@ use neurochain_shared::{Hash, TransferState, encode};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::answer::{Answer, HttpError, Node};
+use super::answer::{Answer, HttpError, NoQuery, Node};
 use crate::api::backend::ApiError;
 use crate::api::feed::MAX_PAGE_EVENTS;
 use crate::api::proofs::{ProvenEntry, last_restarts, prove_account, prove_parameters};
@@ -61,7 +61,11 @@ struct AccountProof {
     (status = 200, description = "An account of all zeros, or with only its first key, is proven by its absence", body = AccountWithProof),
     (status = 400, description = "A mistyped address, or one of another shard", body = HttpError),
 ))]
-pub async fn account(State(backend): Node, address: Result<Path<String>, PathRejection>) -> Answer<AccountWithProof> {
+pub async fn account(
+    State(backend): Node,
+    _: NoQuery,
+    address: Result<Path<String>, PathRejection>,
+) -> Answer<AccountWithProof> {
     let address = backend.local_address(&address?)?;
     let (next_nonce, view) = backend.next_nonce(address).await?;
     let proving = move |_: &History, view: &View| {
@@ -90,7 +94,7 @@ struct ParametersProof {
 
 /// The parameters in the newest certified state, among them the fees
 #[utoipa::path(get, path = "/api/v1/proofs/parameters", tag = "proofs", responses((status = 200, description = "The proof", body = ParametersWithProof)))]
-pub async fn parameters(State(backend): Node) -> Answer<ParametersWithProof> {
+pub async fn parameters(State(backend): Node, _: NoQuery) -> Answer<ParametersWithProof> {
     let proving = |_: &History, view: &View| {
         let proof = prove_parameters(view).map(|(certified, parameters)| ParametersProof {
             certified_header: canonical(certified),
@@ -139,6 +143,7 @@ impl From<EventProof> for ProvenEvents {
 ))]
 pub async fn transaction(
     State(backend): Node,
+    _: NoQuery,
     id: Result<Path<String>, PathRejection>,
 ) -> Answer<TransactionWithProofs> {
     let Some(found) = backend.transaction(id?.parse().map_err(ApiError::malformed)?).await? else {
@@ -238,7 +243,7 @@ struct LastRestart {
 
 /// The restarts that this shard knows of
 #[utoipa::path(get, path = "/api/v1/restarts", tag = "proofs", responses((status = 200, description = "On this node's word", body = Restarts)))]
-pub async fn restarts(State(backend): Node) -> Json<Restarts> {
+pub async fn restarts(State(backend): Node, _: NoQuery) -> Json<Restarts> {
     let view = backend.view();
     let restarts = last_restarts(&view).map(|(shard, height, hash)| LastRestart { shard, height, hash }).collect();
     let adopted = backend.genesis.restarts_of(view.state.shard());
