@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use neurochain_devnet::{DevnetError, NodeEntry, Program};
 use neurochain_shared::limits::MAX_OUTPUTS;
-use neurochain_shared::{Address, Amount, Genesis, Hash, Output};
+use neurochain_shared::{Account, Address, Amount, Genesis, Hash, Output};
 use tokio::task::block_in_place;
 use tokio::time::sleep;
 
@@ -20,7 +20,7 @@ const ACCOUNTS_PER_SENDER: usize = 10;
 const SENDER_BALANCE: Amount = Amount::from_nro(10);
 /// The payments that are signed at a time.
 const ROUND: usize = 20_000;
-const OPENING_ROUND: usize = 1_000;
+const OPENED_IN_ROUND: usize = 1_000 * MAX_OUTPUTS;
 /// The payments under way while each opens 256 accounts.
 const OPENING_WINDOW: usize = 64;
 /// Longer than any round takes. A schedule ends when its payments run out.
@@ -45,10 +45,16 @@ impl Crowd<'_> {
         self.senders.get(index).map_or_else(keyless, |(_, address)| *address)
     }
 
-    fn opening(&self, payment: usize) -> Vec<Output> {
+    /// As the state tree has them. That leads to the same state as any order, and rewrites far fewer pages.
+    fn opening_order(&self) -> Vec<usize> {
+        let mut order: Vec<_> = (0..self.accounts).collect();
+        order.sort_by_cached_key(|index| Account::state_path(&self.address(*index)));
+        order
+    }
+
+    fn opening(&self, indexes: &[usize]) -> Vec<Output> {
         let amount = |index| if index < self.senders.len() { SENDER_BALANCE } else { Amount(1) };
-        let indexes = (payment * MAX_OUTPUTS..self.accounts).take(MAX_OUTPUTS);
-        indexes.map(|index| Output::new(self.address(index), amount(index))).collect()
+        indexes.iter().map(|&index| Output::new(self.address(index), amount(index))).collect()
     }
 
     /// The senders take turns, and pay any account.
@@ -77,10 +83,10 @@ impl Bench<'_> {
         let (client, devnet, duration) = (self.client, self.devnet, self.options.duration);
         let senders = block_in_place(|| in_parallel(0..accounts / ACCOUNTS_PER_SENDER, sender));
         let crowd = Crowd { genesis: client.genesis(), accounts, senders };
-        let (openings, senders) = (accounts.div_ceil(MAX_OUTPUTS), crowd.senders.len());
-        for first in (0..openings).step_by(OPENING_ROUND) {
-            (self.progress)(&format!("opening accounts: {} of {accounts}", first * MAX_OUTPUTS));
-            let lists: Vec<_> = (first..openings).take(OPENING_ROUND).map(|payment| crowd.opening(payment)).collect();
+        let (order, senders) = (block_in_place(|| crowd.opening_order()), crowd.senders.len());
+        for (round, indexes) in order.chunks(OPENED_IN_ROUND).enumerate() {
+            (self.progress)(&format!("opening accounts: {} of {accounts}", round * OPENED_IN_ROUND));
+            let lists: Vec<_> = indexes.chunks(MAX_OUTPUTS).map(|indexes| crowd.opening(indexes)).collect();
             let payments = block_in_place(|| self.supply.pay_lists(crowd.genesis, &lists));
             self.offer_all(payments, Schedule { per_second: limit, duration: UNTIL_DONE, window: OPENING_WINDOW })
                 .await?;

@@ -21,23 +21,47 @@ const FEEDBACK: [u32; 32] = {
     table
 };
 
-fn absorb(checksum: u32, group: u8) -> u32 {
-    ((checksum & 0x1ff_ffff) << 5) ^ u32::from(group) ^ FEEDBACK[(checksum >> 25) as usize & 31]
+const GROUPS: usize = 52;
+const CHECKSUM_GROUPS: usize = 6;
+
+/// Absorbs `groups`, and then that many zeros.
+const fn checksum_of(mut checksum: u32, groups: &[u8], zeros: usize) -> u32 {
+    let mut index = 0;
+    while index < groups.len() + zeros {
+        let group = if index < groups.len() { groups[index] as u32 } else { 0 };
+        checksum = ((checksum & 0x1ff_ffff) << 5) ^ group ^ FEEDBACK[(checksum >> 25) as usize];
+        index += 1;
+    }
+    checksum
 }
+
+const CHECKSUM_OF_ZEROS: u32 = {
+    let prefix = [b'n' >> 5, b'r' >> 5, b'o' >> 5, 0, b'n' & 31, b'r' & 31, b'o' & 31];
+    checksum_of(1, &prefix, GROUPS + CHECKSUM_GROUPS) ^ BECH32M
+};
+
+/// The checksum is linear. This is what each value adds to it in each place, so that no step waits for the last.
+static CONTRIBUTIONS: [[u32; 32]; GROUPS] = {
+    let (mut table, mut cell) = ([[0; 32]; GROUPS], 0);
+    while cell < GROUPS * 32 {
+        let (place, value) = (cell / 32, cell % 32);
+        table[place][value] = checksum_of(0, &[value as u8], GROUPS - 1 - place + CHECKSUM_GROUPS);
+        cell += 1;
+    }
+    table
+};
 
 pub(crate) fn plain_text(key_hash: &Hash) -> [u8; PLAIN_LENGTH] {
     let mut text = [0; PLAIN_LENGTH];
     text[..4].copy_from_slice(b"nro1");
-    let prefix = [b'n' >> 5, b'r' >> 5, b'o' >> 5, 0, b'n' & 31, b'r' & 31, b'o' & 31];
-    let mut checksum = prefix.into_iter().fold(1, absorb);
+    let mut checksum = CHECKSUM_OF_ZEROS;
     for (index, letter) in text[4..56].iter_mut().enumerate() {
         let (byte, bit) = (index * 5 / 8, index * 5 % 8);
         let pair = u16::from_be_bytes([key_hash.0[byte], key_hash.0.get(byte + 1).copied().unwrap_or(0)]);
         let group = (pair >> (11 - bit)) as u8 & 31;
-        checksum = absorb(checksum, group);
+        checksum ^= CONTRIBUTIONS[index][usize::from(group)];
         *letter = ALPHABET[usize::from(group)];
     }
-    let checksum = [0; 6].into_iter().fold(checksum, absorb) ^ BECH32M;
     for (index, letter) in text[56..].iter_mut().enumerate() {
         *letter = ALPHABET[(checksum >> (25 - 5 * index)) as usize & 31];
     }

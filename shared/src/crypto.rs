@@ -226,21 +226,21 @@ impl Signature {
     pub(crate) fn read_in_certificate(reader: &mut impl io::Read) -> io::Result<Self> {
         let bytes = Vec::<u8>::deserialize_reader(reader)?;
         if bytes.len() > SIGNATURE_BYTES {
-            return Err(wrong_signature_length(&bytes).into());
+            return Err(wrong_signature_length(bytes.len()).into());
         }
         Ok(Self(bytes.into()))
     }
 }
 
-fn wrong_signature_length(bytes: &[u8]) -> DecodeError {
-    DecodeError(format!("a signature has {SIGNATURE_BYTES} bytes, not {}", bytes.len()))
+fn wrong_signature_length(length: usize) -> DecodeError {
+    DecodeError(format!("a signature has {SIGNATURE_BYTES} bytes, not {length}"))
 }
 
 impl TryFrom<&[u8]> for Signature {
     type Error = DecodeError;
 
     fn try_from(bytes: &[u8]) -> Result<Self, DecodeError> {
-        let whole = bytes.try_into().map_err(|_| wrong_signature_length(bytes))?;
+        let whole = bytes.try_into().map_err(|_| wrong_signature_length(bytes.len()))?;
         Ok(Self(StandIn::unpadded(whole).unwrap_or(bytes).into()))
     }
 }
@@ -255,7 +255,12 @@ impl BorshSerialize for Signature {
 
 impl BorshDeserialize for Signature {
     fn deserialize_reader<R: io::Read>(reader: &mut R) -> io::Result<Self> {
-        Ok(Self::try_from(Vec::<u8>::deserialize_reader(reader)?.as_slice())?)
+        let (length, mut bytes) = (u32::deserialize_reader(reader)? as usize, [0; SIGNATURE_BYTES]);
+        if length != SIGNATURE_BYTES {
+            return Err(wrong_signature_length(length).into());
+        }
+        reader.read_exact(&mut bytes)?;
+        Ok(Self::try_from(bytes.as_slice())?)
     }
 }
 

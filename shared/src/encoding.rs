@@ -20,7 +20,7 @@ impl From<DecodeError> for borsh::io::Error {
 }
 
 pub fn encode<T: BorshSerialize + ?Sized>(value: &T) -> Vec<u8> {
-    borsh::to_vec(value).expect("writing to memory cannot fail")
+    tagged("", value)
 }
 
 pub fn encoded_len<T: BorshSerialize + ?Sized>(value: &T) -> usize {
@@ -42,8 +42,10 @@ pub(crate) fn bounded_list<const LIMIT: usize, T: BorshDeserialize>(reader: &mut
 }
 
 /// The bytes to sign or hash for one purpose: its tag, then the value.
-pub fn tagged(tag: &str, value: &impl BorshSerialize) -> Vec<u8> {
-    let mut bytes = tag.as_bytes().to_vec();
+pub fn tagged(tag: &str, value: &(impl BorshSerialize + ?Sized)) -> Vec<u8> {
+    // Counting first is far cheaper than growing, which copies the signatures again and again.
+    let mut bytes = Vec::with_capacity(tag.len() + encoded_len(value));
+    bytes.extend(tag.as_bytes());
     value.serialize(&mut bytes).expect("writing to memory cannot fail");
     bytes
 }

@@ -108,6 +108,11 @@ impl Hasher for NodeHasher {
     fn hash(children: &[u8]) -> [u8; 32] {
         Hash::of_parts(&[&[NODE_TAG], children]).0
     }
+
+    /// As the default, which allocates three times.
+    fn concat_and_hash(left: &[u8; 32], right: Option<&[u8; 32]>) -> [u8; 32] {
+        right.map_or(*left, |right| Self::hash([*left, *right].as_flattened()))
+    }
 }
 
 pub struct Tree(MerkleTree<NodeHasher>);

@@ -1,7 +1,7 @@
 //! Transactions. The id covers what was signed; the leaf hash covers every byte.
 
 use std::ops::Deref;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use borsh::{BorshDeserialize, BorshSerialize, io};
 
@@ -11,7 +11,7 @@ use crate::merkle::{Leaf, LeafKind, leaf_hash};
 use crate::{
     Address, Amount, DecodeError, DelegationAction, Domain, Evidence, Governed, Hash, KeySignature, NewKeys,
     ProtocolVersion, PublicKey, RestartProof, Resumption, Scheme, SecretKey, ShardId, Signature, Signatures, Total,
-    encode,
+    encode, encoded_len,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
@@ -163,12 +163,13 @@ impl Intent {
 }
 
 /// Well formed, hashed once and cheap to clone. Its signature is not yet checked.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct Transaction(Arc<Contents>);
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug)]
 struct Contents {
-    leaf_hash: Hash,
+    /// Most of the cost of reading a transaction, which one that is refused at a glance is spared.
+    leaf_hash: OnceLock<Hash>,
     id: Hash,
     size: usize,
     intent: Intent,
@@ -190,9 +191,8 @@ impl Transaction {
     fn checked(intent: Intent, signatures: Signatures) -> Result<Self, DecodeError> {
         intent.action.check()?;
         signatures.check(intent.sender)?;
-        let bytes = encode(&(&intent, &signatures));
-        let (leaf_hash, id, size) = (leaf_hash(Self::KIND, &bytes), intent.id(), bytes.len());
-        Ok(Self(Arc::new(Contents { leaf_hash, id, size, intent, signatures })))
+        let (id, size) = (intent.id(), encoded_len(&(&intent, &signatures)));
+        Ok(Self(Arc::new(Contents { leaf_hash: OnceLock::new(), id, size, intent, signatures })))
     }
 
     /// The smaller form for a sender whose first key is on chain. Other keys are always attached.
@@ -251,6 +251,14 @@ impl Transaction {
     }
 }
 
+impl PartialEq for Transaction {
+    fn eq(&self, other: &Self) -> bool {
+        self.leaf_hash() == other.leaf_hash()
+    }
+}
+
+impl Eq for Transaction {}
+
 impl Deref for Transaction {
     type Target = Intent;
 
@@ -263,7 +271,7 @@ impl Leaf for Transaction {
     const KIND: LeafKind = LeafKind::Transaction;
 
     fn leaf_hash(&self) -> Hash {
-        self.0.leaf_hash
+        *self.0.leaf_hash.get_or_init(|| leaf_hash(Self::KIND, &encode(self)))
     }
 }
 
@@ -276,6 +284,7 @@ impl BorshSerialize for Transaction {
 impl BorshDeserialize for Transaction {
     fn deserialize_reader<R: io::Read>(reader: &mut R) -> io::Result<Self> {
         let (intent, signatures) = BorshDeserialize::deserialize_reader(reader)?;
-        Ok(Self::checked(intent, signatures)?)
+        // Whoever decodes a block hashes it too, and so spares the consensus thread that.
+        Ok(Self::checked(intent, signatures).inspect(|transaction| _ = transaction.leaf_hash())?)
     }
 }

@@ -52,9 +52,13 @@ struct Stream {
 
 impl Subscription {
     pub fn new(genesis: &Genesis, route: Route, urls: Arc<[String]>) -> Self {
+        // The node that gets a delivery sends it to all its peers, so a shard's channels start on different ones.
+        let mut failover = Failover::new(urls.len());
+        let place = route.destination - u32::from(route.destination > route.source);
+        failover.prefer(place as usize % urls.len());
         Self {
             route,
-            failover: Failover::new(urls.len()),
+            failover,
             view: None,
             sent: 0,
             sets: SetHistory::new(genesis, route.source).expect("the genesis has each route's shards"),

@@ -1,8 +1,9 @@
 //! Endpoints that are dead, behind or lying.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use neurochain_relayer::{Route, STALLED_AFTER};
+use neurochain_relayer::{Action, Route, STALLED_AFTER};
 use neurochain_shared::LightClient;
 
 use crate::node::Conduct::{self, *};
@@ -48,6 +49,18 @@ fn an_endpoint_that_fails_openly_is_left_before_any_refund() {
     ] {
         assert_eq!(survive(conduct), (kind, 0), "{conduct:?}");
     }
+}
+
+#[test]
+fn the_deliveries_for_one_shard_are_spread_over_its_endpoints() {
+    let mut world = World::new(4, 3);
+    [0, 2, 3].into_iter().for_each(|source| world.pay(source, 1, 1));
+    world.run(8);
+    let submitted = world.actions.iter().filter_map(|action| match action {
+        Action::Submit { call, delivery } if call.shard == 1 => Some((delivery.source, call.endpoint)),
+        _ => None,
+    });
+    assert_eq!(submitted.collect::<BTreeSet<_>>(), [(0, 0), (2, 1), (3, 2)].into());
 }
 
 #[test]

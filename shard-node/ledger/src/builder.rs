@@ -3,7 +3,7 @@
 use neurochain_shared::limits::{
     MAX_DELIVERIES_PER_BLOCK, MAX_EVIDENCE_PER_BLOCK, MAX_NOTES_PER_BLOCK, TRANSACTION_ROOM_BYTES,
 };
-use neurochain_shared::merkle::{Hashed, Tree};
+use neurochain_shared::merkle::{Hashed, Root, Tree};
 use neurochain_shared::{
     Block, Body, Certificate, Delivery, Evidence, Header, SetId, SignedNote, SignedVote, Transaction,
     VerifiedCertificate,
@@ -172,6 +172,12 @@ impl BlockBuilder {
 
     /// Runs the end of the block and writes its header. A time that would not grow is raised.
     pub fn finish(self, time_ms: u64) -> Executed {
+        let tx_root = self.body.root();
+        self.finish_with_root(time_ms, tx_root)
+    }
+
+    /// For a caller that has already hashed the very body that it has run.
+    pub(crate) fn finish_with_root(self, time_ms: u64, tx_root: Root) -> Executed {
         let Self { parent, mut draft, round, body, .. } = self;
         let time_ms = time_ms.max(parent.tip().time_ms.saturating_add(1));
         draft.split_fees();
@@ -191,7 +197,7 @@ impl BlockBuilder {
             proposer: draft.proposer,
             time_ms,
             parent: parent.tip().hash,
-            tx_root: body.root(),
+            tx_root,
             prev_state_root: parent.root(),
             outbox_root: Outbox::of(&draft.state).root(),
             events_root: Tree::of(&draft.events).root(),

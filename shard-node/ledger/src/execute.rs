@@ -77,7 +77,7 @@ fn run(
                 let refused = |rejection| BlockError::Transaction { id: transaction.id(), rejection };
                 builder.run_transaction(transaction, signed(transaction)).map_err(refused)?;
             }
-            builder.finish(header.time_ms)
+            builder.finish_with_root(header.time_ms, header.tx_root)
         }
     };
 

@@ -3,17 +3,17 @@
 use std::collections::BTreeMap;
 
 use neurochain_shared::{
-    Action, Amount, Event, Output, RewardKind, ShardId, Transaction, Transfer, encoded_len, reserve_fee,
+    Account, Action, Amount, Event, Output, RewardKind, ShardId, Transaction, Transfer, encoded_len, reserve_fee,
 };
 
 use crate::draft::Draft;
 use crate::verified::Signed;
-use crate::{State, TransactionError};
+use crate::{Key, State, TransactionError, Value};
 
 impl State {
     /// The checks that hold for any of the sender's next nonces and that verify no signature:
-    /// shard, network, a nonce not yet used, the signers, the fee and the last valid height.
-    pub fn check_admissible(&self, transaction: &Transaction) -> Result<(), TransactionError> {
+    /// shard, network, a nonce not yet used, the signers, the fee and the last valid height. Gives the sender's account.
+    pub fn check_admissible(&self, transaction: &Transaction) -> Result<Account, TransactionError> {
         let (sender, here) = (transaction.sender, self.shard());
         // The network first: another network may count its shards differently.
         transaction.domain.require(self.network().domain(transaction.domain.shard))?;
@@ -22,9 +22,9 @@ impl State {
             return Err(TransactionError::WrongShard { sender, home, here });
         }
         transaction.domain.require(self.domain())?;
-        let next = self.account(&sender).nonce;
-        if transaction.nonce < next {
-            return Err(TransactionError::NonceUsed { nonce: transaction.nonce, next });
+        let account = self.account(&sender);
+        if transaction.nonce < account.nonce {
+            return Err(TransactionError::NonceUsed { nonce: transaction.nonce, next: account.nonce });
         }
         self.check_signers(transaction)?;
         let minimum = self.parameters().min_fee_of(transaction);
@@ -36,7 +36,7 @@ impl State {
             Some(last_valid_height) if last_valid_height < height => {
                 Err(TransactionError::Expired { last_valid_height, height })
             }
-            _ => Ok(()),
+            _ => Ok(account),
         }
     }
 
@@ -58,8 +58,7 @@ impl State {
 impl Draft {
     pub(crate) fn apply(&mut self, transaction: &Transaction, signed: Signed) -> Result<(), TransactionError> {
         let (sender, nonce, fee) = (transaction.sender, transaction.nonce, transaction.fee);
-        self.state.check_admissible(transaction)?;
-        let account = self.state.account(&sender);
+        let account = self.state.check_admissible(transaction)?;
         if nonce > account.nonce {
             return Err(TransactionError::NonceAhead { nonce, next: account.nonce });
         }
@@ -73,10 +72,8 @@ impl Draft {
         self.state.check_signature(transaction, signed)?;
         self.state.check_action(transaction)?;
 
-        self.update_account(sender, |account| {
-            account.nonce += 1;
-            account.balance -= fee;
-        });
+        let charged = Account { nonce: nonce + 1, balance: account.balance - fee, ..account };
+        self.put(Key::Account(sender), Value::Account(charged));
         self.fees += fee;
         if nonce == 0 {
             self.new_keys.extend(transaction.public_key().cloned());

@@ -1,6 +1,6 @@
 //! What has been verified lately, so that each signature costs one verification, and who owes for it.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
 use neurochain_ledger::{VerifiedDelivery, VerifiedSignature, VerifiedTransaction};
 use neurochain_shared::merkle::Leaf;
@@ -23,6 +23,7 @@ pub(super) struct Memory {
 struct Generation {
     /// By leaf hash, not by id: another signature for the same id has to be checked again.
     signatures: HashMap<Hash, VerifiedSignature>,
+    ids: HashSet<Hash>,
     debts: HashMap<Debtor, Debt>,
 }
 
@@ -43,8 +44,13 @@ struct Debt {
 }
 
 impl Memory {
-    pub fn signature(&self, transaction: &Transaction) -> Option<VerifiedSignature> {
-        self.generations.iter().find_map(|generation| generation.signatures.get(&transaction.leaf_hash())).copied()
+    pub fn signature(&self, leaf_hash: &Hash) -> Option<VerifiedSignature> {
+        self.generations.iter().find_map(|generation| generation.signatures.get(leaf_hash)).copied()
+    }
+
+    /// Under any signature.
+    pub fn has_id(&self, id: &Hash) -> bool {
+        self.generations.iter().any(|generation| generation.ids.contains(id))
     }
 
     pub fn add_transaction(&mut self, verified: &VerifiedTransaction) {
@@ -53,6 +59,7 @@ impl Memory {
             *older = std::mem::take(newer);
         }
         newer.signatures.insert(verified.leaf_hash(), verified.signature());
+        newer.ids.insert(verified.id());
     }
 
     pub fn certificates(&self, source: ShardId) -> Vec<VerifiedCertificate> {

@@ -11,7 +11,7 @@ mod vote;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use neurochain_ledger::{State, TransactionError, VerifiedDelivery, VerifiedSignature, VerifiedTransaction};
-use neurochain_shared::merkle::Hashed;
+use neurochain_shared::merkle::{Hashed, Leaf};
 use neurochain_shared::{Account, Delivery, DeliveryError, ShardId, Transaction, TrustError, VerifiedCertificate};
 
 pub use self::error::{AdmissionError, Misconduct};
@@ -58,7 +58,15 @@ impl Ingress {
         state: &State,
         transaction: &Transaction,
     ) -> Result<VerifiedTransaction, AdmissionError> {
-        let account = check_sender(state, transaction)?;
+        self.admit_for(state, transaction, check_sender(state, transaction)?)
+    }
+
+    fn admit_for(
+        &self,
+        state: &State,
+        transaction: &Transaction,
+        account: Account,
+    ) -> Result<VerifiedTransaction, AdmissionError> {
         if let known @ Some(_) = self.signature(transaction) {
             return Ok(state.verify_transaction(transaction, known)?);
         }
@@ -89,13 +97,14 @@ impl Ingress {
             Crowding::ForTransfers => destinations(state, transaction).next().is_some(),
             Crowding::ForAll => true,
         };
-        if is_crowded {
-            state.check_admissible(transaction)?;
-            if transaction.nonce != state.account(&transaction.sender).nonce && self.signature(transaction).is_none() {
-                return Err(AdmissionError::Full);
-            }
+        let account = check_sender(state, transaction)?;
+        // By its id first, so that a refusal hashes no signature.
+        let has_id = || self.memory().has_id(&transaction.id());
+        let is_known = || has_id() && self.signature(transaction).is_some();
+        if is_crowded && transaction.nonce != account.nonce && !is_known() {
+            return Err(AdmissionError::Full);
         }
-        self.admit_transaction(state, transaction)
+        self.admit_for(state, transaction, account)
     }
 
     /// Judges again, against a newer state, what a worker admitted.
@@ -201,7 +210,9 @@ impl Ingress {
     }
 
     pub fn signature(&self, transaction: &Transaction) -> Option<VerifiedSignature> {
-        self.memory().signature(transaction)
+        // Hashing it may take a while, and needs no lock.
+        let leaf_hash = transaction.leaf_hash();
+        self.memory().signature(&leaf_hash)
     }
 
     pub fn certificates(&self, source: ShardId) -> Vec<VerifiedCertificate> {
@@ -210,8 +221,7 @@ impl Ingress {
 }
 
 fn check_sender(state: &State, transaction: &Transaction) -> Result<Account, AdmissionError> {
-    state.check_admissible(transaction)?;
-    let account = state.account(&transaction.sender);
+    let account = state.check_admissible(transaction)?;
     if transaction.nonce - account.nonce >= MAX_NONCES_AHEAD {
         return Err(AdmissionError::SenderLimit);
     }

@@ -141,11 +141,12 @@ impl TransactionPool {
             }
         }
         // A later action may rest on an earlier one, so only the next can be judged now.
-        let is_next = nonce == state.account(&sender).nonce;
+        let account = state.account(&sender);
+        let is_next = nonce == account.nonce;
         if is_next {
             state.check_action(&transaction)?;
         }
-        let displaced = self.displaced_by(state, &transaction)?;
+        let displaced = self.displaced_by(&transaction, account.balance)?;
         let freed: usize = displaced.iter().map(|displaced| displaced.size()).sum();
         let follows = |queue: &Queue| !self.gapped.contains(&sender) && queue.waiting.contains_key(&(nonce - 1));
         let is_in_line = is_next || self.queues.get(&sender).is_some_and(follows);
@@ -169,7 +170,7 @@ impl TransactionPool {
         queue
             .waiting
             .insert(nonce, Waiting { transaction: transaction.clone(), arrival, since: now, is_local, is_internal });
-        self.note_gap(state, sender);
+        self.note_gap(sender, account.nonce);
         if !self.gapped.contains(&sender) && self.queues[&sender].bytes <= TRANSACTION_ROOM_BYTES {
             self.ready_bytes += transaction.size();
             self.internal_ready_bytes += if is_internal { transaction.size() } else { 0 };
@@ -179,9 +180,8 @@ impl TransactionPool {
 
     /// The sender's transactions that must go to keep its queue affordable and within bounds: the
     /// one replaced, and later ones, which could never run without this one anyway.
-    fn displaced_by(&self, state: &State, new: &Transaction) -> Result<Vec<VerifiedTransaction>, AdmissionError> {
+    fn displaced_by(&self, new: &Transaction, available: Amount) -> Result<Vec<VerifiedTransaction>, AdmissionError> {
         let Some(queue) = self.queues.get(&new.sender) else { return Ok(Vec::new()) };
-        let available = state.account(&new.sender).balance;
         let (mut cost, mut bytes) = (queue.cost + new.cost(), queue.bytes + new.size());
         let later = queue.waiting.range(new.nonce + 1..).rev().map(|(_, waiting)| waiting);
         let mut displaced = Vec::new();
@@ -225,9 +225,9 @@ impl TransactionPool {
         self.by_hash.remove(&transaction.leaf_hash());
     }
 
-    fn note_gap(&mut self, state: &State, sender: Address) {
+    fn note_gap(&mut self, sender: Address, next_nonce: u64) {
         let Some(queue) = self.queues.get(&sender) else { return };
-        let next = queue.waiting.get(&state.account(&sender).nonce);
+        let next = queue.waiting.get(&next_nonce);
         let is_internal = next.is_some_and(|next| next.is_internal);
         for (senders, belongs) in [(&mut self.gapped, next.is_none()), (&mut self.internal, is_internal)] {
             _ = if belongs { senders.insert(sender) } else { senders.remove(&sender) };
@@ -280,15 +280,17 @@ impl TransactionPool {
         }
         for transaction in invalid {
             self.remove(&transaction);
-            self.note_gap(state, transaction.sender);
+            self.note_gap(transaction.sender, state.account(&transaction.sender).nonce);
         }
     }
 
     pub(super) fn after_commit(&mut self, state: &State, now: Duration) {
         let (height, mut gone, mut expired) = (state.height(), Vec::new(), Vec::new());
+        let mut next_nonces = Vec::with_capacity(self.queues.len());
         (self.ready_bytes, self.internal_ready_bytes) = (0, 0);
         for (sender, queue) in &mut self.queues {
             let account = state.account(sender);
+            next_nonces.push((*sender, account.nonce));
             if queue.waiting.range(..account.nonce).next().is_some() {
                 queue.moved_at = now;
             }
@@ -318,9 +320,7 @@ impl TransactionPool {
             self.internal_ready_bytes += internal_bytes.min(TRANSACTION_ROOM_BYTES);
         }
         gone.iter().for_each(|transaction| self.remove(transaction));
-        for sender in self.queues.keys().copied().collect::<Vec<_>>() {
-            self.note_gap(state, sender);
-        }
+        next_nonces.into_iter().for_each(|(sender, nonce)| self.note_gap(sender, nonce));
         expired.into_iter().for_each(|status| self.remember_expired(status));
     }
 

@@ -9,7 +9,7 @@ mod tests;
 use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
-use neurochain_shared::{Domain, decode, encode};
+use neurochain_shared::{Domain, decode};
 
 use self::segment::{START_BYTES, Segment};
 use super::disk::{NewFile, numbered_files};
@@ -180,6 +180,8 @@ pub struct Log {
     segment: Segment,
     synced: u64,
     is_dirty: bool,
+    /// Kept between records, since fresh memory for each block costs more than writing it.
+    buffer: Vec<u8>,
 }
 
 impl Log {
@@ -198,7 +200,7 @@ impl Log {
                 (end.segment, segment)
             }
         };
-        Ok(Self { files, number, synced: segment.size, segment, is_dirty: false })
+        Ok(Self { files, number, synced: segment.size, segment, is_dirty: false, buffer: Vec::new() })
     }
 
     pub fn end(&self) -> Position {
@@ -212,7 +214,7 @@ impl Log {
 
     pub fn append(&mut self, label: Label, value: &impl BorshSerialize) -> Result<Position, StoreError> {
         let position = self.end();
-        self.segment.append(label, &encode(value), self.synced).map_err(self.files.failed(self.number))?;
+        self.segment.append(label, value, self.synced, &mut self.buffer).map_err(self.files.failed(self.number))?;
         self.is_dirty = true;
         Ok(position)
     }
@@ -221,7 +223,8 @@ impl Log {
         if std::mem::take(&mut self.is_dirty) {
             self.segment.file.sync().map_err(self.files.failed(self.number))?;
             self.synced = self.segment.size;
-            self.segment.append(Label::default(), &[], self.synced).map_err(self.files.failed(self.number))?;
+            let seal = self.segment.append(Label::default(), &(), self.synced, &mut self.buffer);
+            seal.map_err(self.files.failed(self.number))?;
         }
         Ok(())
     }

@@ -87,12 +87,22 @@ impl Segment {
         (self.checksum(offset, head) == checksum).then(|| decode(head).ok())?
     }
 
-    pub fn append(&mut self, label: Label, payload: &[u8], synced: u64) -> io::Result<()> {
+    /// Makes the record in `record`, whatever that holds.
+    pub fn append(
+        &mut self,
+        label: Label,
+        value: &impl BorshSerialize,
+        synced: u64,
+        record: &mut Vec<u8>,
+    ) -> io::Result<()> {
+        record.resize(HEAD_BYTES, 0);
+        value.serialize(record)?;
+        let payload = &record[HEAD_BYTES..];
         let payload_bytes = payload.len().try_into().map_err(io::Error::other)?;
-        let mut record = encode(&Head { label, synced, payload_bytes, payload_checksum: crc32fast::hash(payload) });
-        record.extend(self.checksum(self.size, &record));
-        record.extend(payload);
-        self.file.write_at(self.size, &record)?;
+        let mut head = encode(&Head { label, synced, payload_bytes, payload_checksum: crc32fast::hash(payload) });
+        head.extend(self.checksum(self.size, &head));
+        record[..HEAD_BYTES].copy_from_slice(&head);
+        self.file.write_at(self.size, record)?;
         self.size += record.len() as u64;
         Ok(())
     }
