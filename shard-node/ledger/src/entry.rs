@@ -112,6 +112,11 @@ pub struct Treasury {
 }
 
 impl Key {
+    /// Where in the state tree its entry lies.
+    pub(crate) fn path(&self) -> Hash {
+        Hash::of(&encode(self))
+    }
+
     /// Whether a stored state keeps the entry in memory, where the rules can also go through those of its kind.
     /// What users can make in any number is read from disk, by key. Stored states rest on the answer.
     pub(crate) fn is_resident(&self) -> bool {

@@ -14,6 +14,7 @@ use neurochain_shared::{
 
 use crate::entry::own;
 use crate::public_keys::PublicKeys;
+use crate::recent::{self, Lineage};
 use crate::{
     Attendance, Candidacy, Change, Channel, Flow, Key, Participation, Protocol, StateError, Stop, Tip, Treasury,
     Validator, Value,
@@ -36,6 +37,7 @@ pub struct State {
     /// All entries.
     pub(crate) tree: StateTree,
     pub(crate) keys: Arc<PublicKeys>,
+    lineage: Lineage,
 }
 
 /// Reads a resident entry whose key decides the kind of its value.
@@ -94,6 +96,7 @@ impl State {
             unsealed: OrdMap::new(),
             tree: StateTree::default(),
             keys: Arc::default(),
+            lineage: Lineage::new(),
         };
         empty.altered(entries)
     }
@@ -131,7 +134,9 @@ impl State {
     }
 
     fn sealed_entry(&self, key: Key) -> Option<Value> {
-        self.tree.get(&key.path()).map(|entry| own(decode(entry.value())))
+        recent::entry(key, (self.lineage, self.root()), |path| {
+            self.tree.get(path).map(|entry| own(decode(entry.value())))
+        })
     }
 
     /// Leaves the tree as it is.

@@ -14,8 +14,9 @@ const LONGEST_DEFERRAL: Duration = Duration::from_secs(1);
 #[derive(Clone, Copy)]
 pub(crate) enum Work {
     None,
-    /// Only traffic between shards, while a channel is late. Fewer blocks give its locks more time.
-    Deferrable,
+    /// Only traffic between shards, while a channel is late. Fewer blocks give its locks more time, so it can wait
+    /// this many times as long.
+    Deferrable(u32),
     /// The same, while most channels are late.
     Unhurried,
     Urgent,
@@ -36,10 +37,10 @@ impl Pace {
 
     /// When the wait will end as things stand. `None` once it has.
     pub fn deadline(&self, work: Work) -> Option<Duration> {
-        let deferred = self.with_work + (self.with_work * 3).min(LONGEST_DEFERRAL);
+        let deferred = |times| (self.with_work * times).min(self.with_work + LONGEST_DEFERRAL);
         let wait = match work {
             Work::None => self.without_work,
-            Work::Deferrable => deferred.min(self.without_work).max(self.with_work),
+            Work::Deferrable(times) => deferred(times).min(self.without_work).max(self.with_work),
             Work::Unhurried => self.without_work.max(self.with_work),
             Work::Urgent => self.with_work,
         };

@@ -82,6 +82,10 @@ impl ChannelFlow {
         self.late
     }
 
+    pub fn overdue(&self) -> Option<u64> {
+        self.overdue
+    }
+
     pub fn silence(&self) -> Duration {
         self.silence
     }

@@ -23,6 +23,8 @@ const CONGESTED_PATIENCE: Duration = Duration::from_secs(20);
 /// On how many channels the next block would bring late locks nearer to their refund, while an answer may yet come.
 pub(crate) enum Lateness {
     None,
+    /// And none is overdue yet. The counterparty may just be waiting for us in the same way.
+    Slight,
     Some,
     /// The relayer is at work, and behind. Each block adds to that work on every channel.
     Most,
@@ -72,14 +74,16 @@ impl Flow {
 
     /// `answered` gives the last packet that a counterparty's waiting deliveries acknowledge.
     pub fn lateness(&self, answered: impl Fn(ShardId) -> u64) -> Lateness {
-        let late =
-            self.channels.iter().filter(|(shard, flow)| flow.late().is_some_and(|late| answered(**shard) < late));
-        let silences = late.map(|(_, flow)| flow.silence());
-        let count = |patience| silences.clone().filter(|silence| *silence < patience).count();
-        if self.is_relayed && count(CONGESTED_PATIENCE) > (self.channels.len() / 2).max(1) {
+        let count = |packet: fn(&ChannelFlow) -> Option<u64>, patience| {
+            let awaited = self.channels.iter().filter(|(_, flow)| flow.silence() < patience);
+            awaited.filter(|(shard, flow)| packet(flow).is_some_and(|packet| answered(**shard) < packet)).count()
+        };
+        if self.is_relayed && count(ChannelFlow::late, CONGESTED_PATIENCE) > (self.channels.len() / 2).max(1) {
             Lateness::Most
-        } else if count(PATIENCE) > 0 {
+        } else if count(ChannelFlow::overdue, PATIENCE) > 0 {
             Lateness::Some
+        } else if count(ChannelFlow::late, PATIENCE) > 0 {
+            Lateness::Slight
         } else {
             Lateness::None
         }

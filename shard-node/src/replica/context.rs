@@ -42,7 +42,8 @@ impl Context<'_> {
         }
         match self.flow.lateness(|shard| mempool.acknowledged_by(shard)) {
             Lateness::None => Work::Urgent,
-            Lateness::Some => Work::Deferrable,
+            Lateness::Slight => Work::Deferrable(2),
+            Lateness::Some => Work::Deferrable(4),
             Lateness::Most => Work::Unhurried,
         }
     }

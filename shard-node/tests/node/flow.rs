@@ -202,7 +202,8 @@ fn without_a_relayer_each_transfer_is_locked_promptly_and_refunded_in_its_tenth_
         let id = source.pay_shard(1, 1, 1);
         source.time_to_block(id)
     });
-    assert_eq!((waits[0], waits.iter().max(), waits[29]), (BLOCK_WAIT, Some(&(BLOCK_WAIT * 4)), BLOCK_WAIT));
+    assert_eq!(waits[..9], [1, 1, 1, 1, 1, 2, 2, 4, 4].map(|times| BLOCK_WAIT * times));
+    assert_eq!((waits.iter().max(), waits[29]), (Some(&(BLOCK_WAIT * 4)), BLOCK_WAIT));
     source.node.wait(EMPTY_WAIT * 10);
     let heights = |is_wanted: fn(&Event) -> bool| {
         let blocks = (1..).zip(&source.node.decided);
