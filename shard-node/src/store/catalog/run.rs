@@ -3,7 +3,7 @@
 //! It is a B-tree whose pages are checksummed records. An entry of an upper page is the first key of a lower one,
 //! with its place. The last record gives the place of the footer.
 
-use std::io;
+use std::io::{self, Write};
 use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
@@ -241,7 +241,7 @@ impl RunWriter {
 
     fn append(&mut self, payload: &[u8]) -> io::Result<u64> {
         let offset = self.segment.size;
-        self.segment.append(Label::default(), payload, 0)?;
+        self.segment.append(Label::default(), 0, &mut Vec::new(), |record| record.write_all(payload))?;
         if offset >= self.synced + UNSYNCED_BYTES {
             self.synced = offset;
             self.segment.file.sync()?;

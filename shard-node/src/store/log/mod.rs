@@ -214,7 +214,8 @@ impl Log {
 
     pub fn append(&mut self, label: Label, value: &impl BorshSerialize) -> Result<Position, StoreError> {
         let position = self.end();
-        self.segment.append(label, value, self.synced, &mut self.buffer).map_err(self.files.failed(self.number))?;
+        let appended = self.segment.append(label, self.synced, &mut self.buffer, |record| value.serialize(record));
+        appended.map_err(self.files.failed(self.number))?;
         self.is_dirty = true;
         Ok(position)
     }
@@ -223,7 +224,7 @@ impl Log {
         if std::mem::take(&mut self.is_dirty) {
             self.segment.file.sync().map_err(self.files.failed(self.number))?;
             self.synced = self.segment.size;
-            let seal = self.segment.append(Label::default(), &(), self.synced, &mut self.buffer);
+            let seal = self.segment.append(Label::default(), self.synced, &mut self.buffer, |_| Ok(()));
             seal.map_err(self.files.failed(self.number))?;
         }
         Ok(())

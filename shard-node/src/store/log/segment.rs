@@ -87,16 +87,16 @@ impl Segment {
         (self.checksum(offset, head) == checksum).then(|| decode(head).ok())?
     }
 
-    /// Makes the record in `record`, whatever that holds.
+    /// Makes the record in `record`, whatever that holds, with `write` adding the payload.
     pub fn append(
         &mut self,
         label: Label,
-        value: &impl BorshSerialize,
         synced: u64,
         record: &mut Vec<u8>,
+        write: impl FnOnce(&mut Vec<u8>) -> io::Result<()>,
     ) -> io::Result<()> {
         record.resize(HEAD_BYTES, 0);
-        value.serialize(record)?;
+        write(record)?;
         let payload = &record[HEAD_BYTES..];
         let payload_bytes = payload.len().try_into().map_err(io::Error::other)?;
         let mut head = encode(&Head { label, synced, payload_bytes, payload_checksum: crc32fast::hash(payload) });
