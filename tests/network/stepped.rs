@@ -122,6 +122,8 @@ async fn a_revert_takes_back_the_mempool_the_legs_the_journals_and_the_streams(n
 
         assert_eq!(net.command("revert waiting").await.ok().json(), saved);
         assert_eq!([net.state(&waiting).await, net.state(&later).await], [json!("pending"), Value::Null]);
+        let history = net.get(1, &format!("/api/v1/accounts/{}/history", net.0.accounts[1].address)).await;
+        assert_eq!(history["events"].as_array().unwrap().len(), 1, "only the genesis is left: {history}");
         let end = loop {
             if let Err(end) = feed.message().await.map(Option::unwrap) {
                 break end;
