@@ -46,6 +46,9 @@ pub struct Home {
     /// Decided blocks kept and served to peers [env: NEUROCHAIN_SYNC_HISTORY_BLOCKS] [default: 10000]
     #[arg(long, value_name = "N")]
     sync_history_blocks: Option<u64>,
+    /// Fetch from peers the history that a snapshot has skipped [default: true]
+    #[arg(long, value_name = "BOOL")]
+    fill_gaps: Option<bool>,
     /// Memory for accounts and public keys that were read lately [env: NEUROCHAIN_STATE_CACHE_MIB] [default: 256]
     #[arg(long, value_name = "MIB")]
     state_cache_mib: Option<u32>,
@@ -90,6 +93,7 @@ impl Home {
             empty_block_ms: self.empty_block_ms,
             min_validators: self.min_validators,
             sync_history_blocks: self.sync_history_blocks,
+            fill_gaps: self.fill_gaps,
             state_cache_mib: self.state_cache_mib,
             halt_height: self.halt_height,
             quic_listen: self.quic_listen,

@@ -9,6 +9,7 @@ pub mod clock;
 pub mod config;
 pub mod consensus;
 mod flow;
+pub mod gaps;
 mod handle;
 pub mod health;
 pub mod home;

@@ -33,7 +33,7 @@ pub fn decode<T: BorshDeserialize>(bytes: &[u8]) -> Result<T, DecodeError> {
 }
 
 /// Reads a list, and refuses one of more than `LIMIT` items before it reads any.
-pub(crate) fn bounded_list<const LIMIT: usize, T: BorshDeserialize>(reader: &mut impl io::Read) -> io::Result<Vec<T>> {
+pub fn bounded_list<const LIMIT: usize, T: BorshDeserialize>(reader: &mut impl io::Read) -> io::Result<Vec<T>> {
     let length = u32::deserialize_reader(reader)? as usize;
     if length > LIMIT {
         return Err(DecodeError(format!("a list has {length} items, and its limit is {LIMIT}")).into());

@@ -57,7 +57,7 @@ pub use certificate::{Certificate, CertificateError, CommitSig, VerifiedCertific
 pub use crypto::{MlDsa65, PUBLIC_KEY_BYTES, PublicKey, SIGNATURE_BYTES, Scheme, SecretKey, Signature};
 pub use delegation::{DelegationAction, DelegationReport, Departure};
 pub use delivery::{Delivery, DeliveryError, OutboxProof};
-pub use encoding::{DecodeError, decode, encode, encoded_len, tagged};
+pub use encoding::{DecodeError, bounded_list, decode, encode, encoded_len, tagged};
 pub use event::{BalanceChange, ChangeKind, Event, RefundReason, RewardKind, Slash};
 pub use evidence::{Evidence, EvidenceError};
 pub use failover::Failover;

@@ -230,6 +230,8 @@ async fn survivors_bring_a_shard_back_and_the_transfers_that_waited_end_once() {
     settings.write(&network.node(&newcomer).home).unwrap();
     network.start(&newcomer).await;
     network.assert_agreement(0).await;
+    network.wait_until_whole(&newcomer).await;
+    assert_eq!(network.get(&newcomer, &format!("/api/v1/transactions/{old_id}")).await["state"], "credited");
     network.assert_no_double_signing(0).await;
     network.stop(&a).await;
     desk_a.run("verify --home node").await.ok();
@@ -296,6 +298,7 @@ async fn a_shard_that_halted_under_version_1_keeps_the_block_that_only_the_lost_
     desk_lost.follow("3. Adopt it", &hash).await.ok();
     desk_lost.run("snapshot restore --home node state.snapshot").await.ok();
     network.start(&lost).await;
+    network.wait_until_whole(&lost).await;
     network.assert_settled().await;
     network.assert_no_double_signing(0).await;
     network.stop("shard-0").await;

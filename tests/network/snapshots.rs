@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::harness::{NEVER_MS, Network, Plan};
 
 #[tokio::test]
-async fn a_node_catches_up_within_the_history_and_past_it_is_stranded_until_it_fetches_a_snapshot() {
+async fn a_node_catches_up_within_the_history_and_past_it_fetches_a_snapshot_and_fills_its_gap() {
     let mut plan = Plan { observers: 1, ..Plan::new(1, 4).pace(0, 10) };
     plan.settings.sync_history_blocks = Some(30);
     let network = Network::launch(plan).await;
@@ -39,6 +39,7 @@ async fn a_node_catches_up_within_the_history_and_past_it_is_stranded_until_it_f
         assert_eq!(fetched["state_root"], block["state_root"]);
     }
     for name in absent.into_iter().rev() {
+        network.edit_config(name, |settings| settings.fill_gaps = Some(false));
         network.start(name).await;
     }
     network.wait_until_voting(absent[0]).await;
@@ -52,6 +53,35 @@ async fn a_node_catches_up_within_the_history_and_past_it_is_stranded_until_it_f
         let before_gap = network.get(name, "/api/v1/events").await;
         let path = format!("/api/v1/events?after={}", before_gap["cursor"].as_str().unwrap());
         network.try_get(name, &path).await.unwrap().refused(410, "earliest cursor");
+        assert_eq!(network.health(name).await["gaps"].as_array().unwrap().len(), 1);
+    }
+
+    // Each fills its gap, the first while the other still has the same one.
+    network.start("shard-0-node-2").await;
+    for name in absent {
+        network.edit_config(name, |settings| settings.fill_gaps = None);
+        network.restart(name).await;
+        network.wait_until_whole(name).await;
+        let (path, height) = (format!("/api/v1/transactions/{}", skipped.id()), network.height(name).await);
+        network.wait_for_height(steady, height).await;
+        for path in [path, format!("/api/v1/accounts/{bob}/history"), format!("/api/v1/accounts/{bob}?height=1")] {
+            let [filled, whole] = [network.get(name, &path).await, network.get(steady, &path).await];
+            for field in ["state", "time_ms", "events", "balance"] {
+                assert_eq!(filled[field], whole[field], "{path}");
+            }
+        }
+        let feed = format!("/api/v1/events?address={bob}");
+        assert_eq!(network.get(name, &feed).await["events"], network.get(steady, &feed).await["events"]);
+
+        let file = network.dir().join(format!("{name}.toml"));
+        let grpc = vec![network.node(name).grpc.clone()];
+        let endpoints = ShardEndpoints { id: 0, grpc, http: Vec::new(), peers: Vec::new() };
+        NetworkFile::write(&file, "genesis.json".as_ref(), vec![endpoints]).unwrap();
+        let (id, file) = (skipped.id().to_string(), file.to_str().unwrap());
+        assert_eq!(
+            network.run(&["wallet", "status", &id, "--network", file, "--json"]).await.ok().json()["verified"],
+            true
+        );
     }
     network.assert_no_double_signing(0).await;
 }
@@ -157,7 +187,7 @@ async fn transfers_in_flight_settle_through_nodes_that_started_from_snapshot_fil
         }
         restore(&file).await.ok();
         network.start(&observer).await;
-        network.try_get(&observer, "/api/v1/blocks/1").await.unwrap().refused(404, "no block 1");
+        network.wait_until_whole(&observer).await;
     }
 
     let observers = (0..2).map(|id| ShardEndpoints {

@@ -9,8 +9,8 @@ use neurochain_shared::{Address, DelegationReport, Genesis, Refusal, RefusalCode
 
 use super::metrics::Metrics;
 use crate::config::Config;
+use crate::gaps::Gap;
 use crate::handle::{NodeHandle, Unavailable};
-use crate::store::Gap;
 
 /// The node's handle, with what only the APIs need beside it.
 pub(crate) struct Backend {
@@ -38,7 +38,7 @@ pub(crate) enum ApiError {
     #[error("{0}")]
     Unknown(String),
     #[error(
-        "this node has no events of block {missing}, since it started from a snapshot; its earliest cursor after that is \"{earliest}\""
+        "this node has no events of block {missing}, since it started from a snapshot and no peer has sent them yet; ask again later, or ask another node; its earliest cursor after that is \"{earliest}\""
     )]
     CursorGone { missing: u64, earliest: u64 },
     #[error("the cursor is in block {block}, and this node of shard {shard} is only at height {height}: {}", if *may_lag {
@@ -47,7 +47,7 @@ pub(crate) enum ApiError {
         "the cursor is of another shard or network"
     })]
     CursorAhead { block: u64, shard: u32, height: u64, may_lag: bool },
-    #[error("this node lacks {}, since it started from a snapshot; to go on below, ask with before={}", .0, .0.0.start())]
+    #[error("this node lacks {}, since it started from a snapshot; to go on below, ask with before={}", .0, .0.first())]
     HistoryGone(Gap),
     #[error("{0}")]
     BlocksMissing(String),

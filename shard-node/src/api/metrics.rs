@@ -14,6 +14,7 @@ use tokio::sync::watch;
 
 use super::process_metrics;
 use crate::check::CheckState;
+use crate::gaps::Gap;
 use crate::health::Health;
 use crate::host::Usage;
 
@@ -75,7 +76,7 @@ impl Metrics {
         }
     }
 
-    pub fn render(&self, health: &Health, state: &State, min_validators: usize) -> String {
+    pub fn render(&self, health: &Health, state: &State, gaps: &[Gap], min_validators: usize) -> String {
         let shard = [("shard".into(), state.shard().to_string().into())];
         let mut registry = Registry::with_prefix_and_labels("neurochain", shard.into_iter());
         // A counter that first appears at 1 shows no increase.
@@ -91,6 +92,8 @@ impl Metrics {
         let help = "Blocks left until the refund when the oldest lock of a channel committed";
         registry.register("delivery_blocks_left", help, self.blocks_left.clone());
         node_gauges(&mut registry, health, state, min_validators);
+        let help = "Blocks that a snapshot skipped, and that no peer has sent yet";
+        gauge(&mut registry, "history_missing_blocks", help, gaps.iter().map(Gap::blocks).sum());
         process_metrics::register(&mut registry, &self.usage.borrow(), health);
         validator_gauges(&mut registry, state);
         channel_gauges(&mut registry, state);

@@ -10,7 +10,8 @@ use neurochain_shared::{Address, Amount, BalanceChange, Hash};
 
 use super::backend::{ApiError, Backend};
 use super::feed::{Effort, changes_of, genesis_changes, message, page_limit};
-use crate::store::{Credit, Gap, History, StoreError, View};
+use crate::gaps::Gap;
+use crate::store::{Credit, History, StoreError, View};
 
 const DEFAULT_PAGE_EVENTS: usize = 100;
 

@@ -81,6 +81,7 @@ impl Config {
                 .number("sync_history_blocks", flags.sync_history_blocks, file.sync_history_blocks)?
                 .checked(at_least_one)?
                 .or(SYNC_HISTORY_BLOCKS),
+            fill_gaps: layers.pick("fill_gaps", flags.fill_gaps, file.fill_gaps).or(true),
             state_cache_mib: (layers.number("state_cache_mib", flags.state_cache_mib, file.state_cache_mib)?)
                 .checked(|mib| at_least_one(&u64::from(*mib)))?
                 .or(DEFAULT_STATE_CACHE_MIB),

@@ -44,6 +44,8 @@ pub struct Config {
     pub min_validators: usize,
     /// At least 1.
     pub sync_history_blocks: u64,
+    /// Fetch from peers the history that a snapshot has skipped.
+    pub fill_gaps: bool,
     /// The memory for accounts and public keys that were read lately.
     pub state_cache_mib: u32,
     /// Commit this height and no later one.

@@ -21,6 +21,7 @@ pub struct Settings {
     pub empty_block_ms: Option<u32>,
     pub min_validators: Option<usize>,
     pub sync_history_blocks: Option<u64>,
+    pub fill_gaps: Option<bool>,
     pub state_cache_mib: Option<u32>,
     pub halt_height: Option<u64>,
     pub quic_listen: Option<SocketAddr>,

@@ -17,6 +17,7 @@ use tokio::sync::{mpsc, watch};
 
 use self::inbox::Reply;
 pub(crate) use self::inbox::{Inbox, Job, Priority, Queues, Request, weight};
+use crate::gaps::Gap;
 use crate::health::Health;
 use crate::ingress::{AdmissionError, Ingress};
 use crate::outline::{Outline, Unincluded};
@@ -94,6 +95,10 @@ impl NodeHandle {
     pub fn health(&self) -> Health {
         let (health, reported) = self.0.health.borrow().clone();
         health.into_served(reported.elapsed(), self.view().height())
+    }
+
+    pub fn gaps(&self) -> Vec<Gap> {
+        self.0.history.gaps(&self.view())
     }
 
     pub fn workers(&self) -> &Workers {

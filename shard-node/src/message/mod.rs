@@ -2,6 +2,7 @@
 
 mod hearsay;
 mod names;
+mod receipts;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use neurochain_shared::merkle::Hashed;
@@ -12,6 +13,7 @@ use neurochain_shared::{
 
 pub use self::hearsay::{Inquiry, Process, SignedTestimony, Testimony, Word};
 pub use self::names::Names;
+pub use self::receipts::{MAX_CERTIFICATES, MAX_EVENTS, MAX_HEADERS, Receipts, ReceiptsRequest};
 use crate::peer::Lane;
 
 /// In [`Message::Transactions`].
@@ -54,6 +56,9 @@ pub enum Message {
     GetBlock(u64),
     Block(Box<CertifiedBlock>),
     NoBlock(u64),
+    /// For a gap that a snapshot has left. Neither this nor its answer reaches the replica.
+    GetReceipts(ReceiptsRequest),
+    Receipts(Box<Receipts>),
     /// Asks for the newest votes cast with these consensus keys, named by hash.
     GetLastVotes(Vec<Hash>),
     LastVotes(Vec<SignedVote>),
@@ -149,7 +154,9 @@ impl Message {
             | Self::Evidence { .. }
             | Self::Note(_) => Lane::Proposals,
             Self::Transactions { .. } => Lane::Transactions,
-            Self::GetBlock(_) | Self::Block(_) | Self::NoBlock(_) => Lane::Sync,
+            Self::GetBlock(_) | Self::Block(_) | Self::NoBlock(_) | Self::GetReceipts(_) | Self::Receipts(_) => {
+                Lane::Sync
+            }
         }
     }
 

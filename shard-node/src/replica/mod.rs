@@ -352,6 +352,7 @@ impl Replica {
                 let is_new = self.mempool.notes.add(state, note.clone());
                 self.as_sentry(|relay, cx| relay.on_note(cx, peer, note, is_new));
             }
+            Message::GetReceipts(_) | Message::Receipts(_) => {}
             Message::GetBlock(height) => self.serve(peer, |this| [this.chain.block_answer(height)]),
             Message::Block(certified) if certified.block.header.height == next => self.on_next_block(peer, *certified),
             Message::Block(certified) => self.sync.on_block(peer, *certified),

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender};
 use std::thread::{Scope, ScopedJoinHandle};
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use neurochain_shared::encode;
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 
 use crate::api::Metrics;
+use crate::gaps::FilledBlock;
 use crate::mark::SigningMark;
 use crate::p2p::Transport;
 use crate::replica::{Decided, Effects};
@@ -18,12 +20,18 @@ use crate::store::{Archive, History, Snapshot, Snapshots, StoreError, View, Writ
 pub(super) const QUEUED_EFFECTS: usize = 16;
 pub(super) const QUEUED_BLOCKS: usize = 8;
 
+pub(super) enum Archiving {
+    Decided(Arc<Decided>),
+    /// With whom to tell how long it took.
+    Filled(Vec<FilledBlock>, oneshot::Sender<Duration>),
+}
+
 pub(super) fn write(
     mut writer: Writer,
     mut mark: SigningMark,
     queue: &Receiver<Effects>,
     transport: &Transport,
-    archive: &SyncSender<Arc<Decided>>,
+    archive: &SyncSender<Archiving>,
 ) -> Result<(), StoreError> {
     while let Ok(mut effects) = queue.recv() {
         queue.try_iter().take(QUEUED_EFFECTS).for_each(|later| effects.extend(later));
@@ -37,7 +45,7 @@ pub(super) fn write(
             let bytes = Bytes::from(encode(&message));
             peers.into_iter().for_each(|peer| transport.send(peer, message.lane(), bytes.clone()));
         }
-        if decisions.into_iter().any(|decided| archive.send(decided).is_err()) {
+        if decisions.into_iter().any(|decided| archive.send(Archiving::Decided(decided)).is_err()) {
             break;
         }
     }
@@ -57,13 +65,26 @@ pub(super) struct Archiver {
 type Saving<'scope> = ScopedJoinHandle<'scope, Result<(), StoreError>>;
 
 impl Archiver {
-    pub fn run(mut self, queue: &Receiver<Arc<Decided>>) -> Result<(), StoreError> {
+    pub fn run(mut self, queue: &Receiver<Archiving>) -> Result<(), StoreError> {
         std::thread::scope(|scope| {
             let mut saving = None;
             while let Ok(first) = queue.recv() {
-                let blocks: Vec<_> = std::iter::once(first).chain(queue.try_iter().take(QUEUED_BLOCKS)).collect();
-                self.archive.append(&blocks)?;
-                self.publish(&blocks);
+                let (mut blocks, mut fillings) = (Vec::new(), Vec::new());
+                for job in std::iter::once(first).chain(queue.try_iter().take(QUEUED_BLOCKS)) {
+                    match job {
+                        Archiving::Decided(decided) => blocks.push(decided),
+                        Archiving::Filled(filled, done) => fillings.push((filled, done)),
+                    }
+                }
+                if !blocks.is_empty() {
+                    self.archive.append(&blocks)?;
+                    self.publish(&blocks);
+                }
+                for (filled, done) in fillings {
+                    let started = Instant::now();
+                    self.archive.fill(&filled)?;
+                    let _ = done.send(started.elapsed());
+                }
                 saving.take_if(|saving: &mut Saving| saving.is_finished()).map(finish).transpose()?;
                 saving = saving.or_else(|| self.save_snapshot_if_due(scope));
             }

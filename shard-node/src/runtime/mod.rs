@@ -10,6 +10,7 @@ mod consensus;
 mod disk;
 #[cfg(feature = "fault-injection")]
 mod faults;
+mod gaps;
 mod keys;
 mod offers;
 mod peers;
@@ -109,9 +110,23 @@ pub async fn run(
     let backend = Arc::new(Backend::new(node.clone(), metrics.clone(), &config));
     announce(&config, &replica, transport.local_addr(), &listeners);
 
-    let handler = Arc::new(PeerHandler::new(node.clone(), ingress, inbox.clone(), transport.clone(), validator_keys));
     let mut tasks = JoinSet::new();
     tasks.spawn(roster::keep(config.home.clone(), remembered, transport.clone(), node.clone()));
+    let exchange = gaps::Exchange::start(&node, &transport, &mut tasks);
+    let handler = Arc::new(PeerHandler::new(
+        node.clone(),
+        ingress,
+        inbox.clone(),
+        transport.clone(),
+        exchange.clone(),
+        validator_keys,
+    ));
+    let (decided_sender, decided) = std::sync::mpsc::sync_channel(disk::QUEUED_BLOCKS);
+    if config.fill_gaps {
+        let (filler, handler) =
+            (gaps::Filler::new(&config, &node, &transport, exchange, &decided_sender), handler.clone());
+        tasks.spawn(filler.run(move || handler.linked()));
+    }
     tasks.spawn(handler.offers.clone().expire());
     #[cfg(feature = "fault-injection")]
     let handler = faults::Filter::wrap(handler, node, inbox, &config.home, &mut tasks);
@@ -125,7 +140,6 @@ pub async fn run(
     let mut threads = JoinSet::new();
     let (stop, stopped) = watch::channel(());
     let (effects_sender, effects) = std::sync::mpsc::sync_channel(disk::QUEUED_EFFECTS);
-    let (decided_sender, decided) = std::sync::mpsc::sync_channel(disk::QUEUED_BLOCKS);
     let thread =
         consensus::Thread { replica, clock, queues, checking, effects: effects_sender, health: health_sender, stopped };
     threads.spawn_blocking(move || {

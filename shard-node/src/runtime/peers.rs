@@ -10,7 +10,9 @@ use bytes::Bytes;
 use neurochain_shared::{Hash, encode};
 use tokio::sync::{Semaphore, SemaphorePermit, watch};
 
+use super::gaps::Exchange;
 use super::offers::Offers;
+use crate::gaps::Linked;
 use crate::handle::{Inbox, NodeHandle, Priority, weight};
 use crate::ingress::{Ingress, Misconduct, Origin, Timing, decode_frame};
 use crate::message::Message;
@@ -41,6 +43,7 @@ struct Door {
     node: NodeHandle,
     ingress: Ingress,
     transport: Transport,
+    receipts: Arc<Exchange>,
 }
 
 struct Peer {
@@ -56,11 +59,12 @@ impl PeerHandler {
         ingress: Ingress,
         inbox: Arc<Inbox>,
         transport: Transport,
+        receipts: Arc<Exchange>,
         validator_keys: watch::Receiver<BTreeSet<Hash>>,
     ) -> Self {
         let strangers_turns = Semaphore::new(cores().div_ceil(2));
         Self {
-            door: Arc::new(Door { node, ingress, transport }),
+            door: Arc::new(Door { node, ingress, transport, receipts }),
             inbox,
             validator_keys,
             peers: Mutex::default(),
@@ -71,6 +75,12 @@ impl PeerHandler {
 
     fn peers(&self) -> MutexGuard<'_, BTreeMap<PeerId, Peer>> {
         self.peers.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn linked(&self) -> Vec<Linked> {
+        let keys: Vec<_> = self.peers().iter().map(|(peer, known)| (*peer, known.key_hash)).collect();
+        let is_member = |peer| self.door.transport.standing(peer) == Standing::Member;
+        keys.into_iter().map(|(peer, key)| Linked { peer, key, is_member: is_member(peer) }).collect()
     }
 
     fn priority(&self, peer: PeerId, lane: Lane) -> Priority {
@@ -142,6 +152,7 @@ impl PeerHandler {
 impl Door {
     /// `None` if nothing is left for the replica to do.
     fn admit(&self, peer: PeerId, origin: Origin, message: Message) -> Result<Option<Input>, Misconduct> {
+        let Some(message) = self.receipts.take(peer, origin, message) else { return Ok(None) };
         if let Message::GetBlock(height) = message
             && let Ok(Some(block)) = self.node.read_here(|history| history.served_block(height))
         {

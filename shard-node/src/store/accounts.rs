@@ -1,21 +1,11 @@
 //! One account's past: its balance at a height, who used its nonces, and what other shards paid it.
 
-use std::fmt;
 use std::ops::RangeInclusive;
 
 use neurochain_shared::{Address, Amount, Event, Hash, Transfer};
 
 use super::{History, StoreError, View};
-
-/// The blocks that an answer needs, and that this node has skipped with a snapshot.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Gap(pub RangeInclusive<u64>);
-
-impl fmt::Display for Gap {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "blocks {} to {}", self.0.start(), self.0.end())
-    }
-}
+use crate::gaps::Gap;
 
 /// The outputs of another shard's transaction that this one has credited. One packet carries them all.
 pub struct Credit {

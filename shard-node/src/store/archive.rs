@@ -3,17 +3,19 @@
 use std::sync::Arc;
 
 use neurochain_ledger::Committed;
-use neurochain_shared::{CertifiedHeader, Header, SetChange};
+use neurochain_shared::{CertifiedHeader, Event, Header, SetChange};
 use tokio::sync::watch;
 
 use super::catalog::CatalogWriter;
 use super::index::{
-    BlockSummary, EVENTS, Index, Lookup, Progress, Receipt, ReceiptReader, Rows, SET_CHANGE, SUMMARY, receipts,
+    BlockSummary, CERTIFICATE, EVENTS, Index, Lookup, Progress, Receipt, ReceiptReader, Rows, SET_CHANGE, SUMMARY,
+    receipts,
 };
 use super::log::{Label, Log, Position};
 use super::state_table::StateTable;
 use super::tally::{CheckedIndex, Tally};
 use super::{Disk, STATE_VERSION, StoreError, View, catching};
+use crate::gaps::FilledBlock;
 use crate::outline::ActionOutline;
 use crate::replica::Decided;
 
@@ -61,8 +63,9 @@ impl Archive {
         let receipts = Log::open(receipts(disk, domain), from, 1, |record| {
             match reader.read(&record)? {
                 Some(Receipt::SetChange(change)) => rows.set_change(&change, record.position),
+                Some(Receipt::Certificate) => rows.certificate(record.label.height, record.position),
                 Some(Receipt::Block(events)) => {
-                    tally.receipts_height = record.label.height;
+                    tally.heights.add(record.label.height..=record.label.height);
                     let events = events.as_ref().map(|(events, position)| (events.as_slice(), *position));
                     rows.block(record.label.height, record.position, events);
                 }
@@ -94,7 +97,7 @@ impl Archive {
 
     /// The last block that has receipts.
     pub(super) fn receipts_height(&self) -> u64 {
-        self.tally.receipts_height
+        self.tally.heights.last()
     }
 
     /// Adds those of a snapshot's set changes that the receipts lack.
@@ -122,10 +125,10 @@ impl Archive {
     pub fn append(&mut self, blocks: &[Arc<Decided>]) -> Result<(), StoreError> {
         let (mut rows, mut due) = (Rows::default(), Vec::new());
         for decided in blocks {
-            if decided.committed.state.height() > self.receipts_height() {
-                self.add_receipts(decided, &mut rows)?;
-            } else {
+            if self.tally.heights.contains(decided.committed.state.height()) {
                 self.check_receipts(&decided.committed.block.header)?;
+            } else {
+                self.add_receipts(decided, &mut rows)?;
             }
             due.extend(self.held_back.replace(decided.clone()));
             self.view = Arc::new(self.view.after(decided));
@@ -136,6 +139,30 @@ impl Archive {
         blocks.try_for_each(|(at, decided)| {
             self.catalog.add(decided.committed.state.height(), at, &decided.committed.events)
         })
+    }
+
+    /// Takes a gap's blocks newest first, so that whatever a crash leaves of them is linked to the chain above.
+    pub fn fill(&mut self, blocks: &[FilledBlock]) -> Result<(), StoreError> {
+        let (mut rows, mut added) = (Rows::default(), Vec::new());
+        for FilledBlock { header, state_root, events, certified } in blocks {
+            let height = header.height;
+            if self.tally.heights.contains(height) {
+                continue;
+            }
+            if let Some(certified) = certified {
+                rows.certificate(height, self.receipts.append(Label { kind: CERTIFICATE, height }, certified)?);
+            }
+            let summary = BlockSummary {
+                header: header.clone(),
+                state_root: *state_root,
+                transactions: events.iter().filter(|event| matches!(event, Event::Included { .. })).count() as u32,
+                trust_scores: Vec::new(),
+                actions: Vec::new(),
+            };
+            added.push((height, self.add_block(&summary, events, &mut rows)?, events));
+        }
+        catching(|| self.commit(rows, &[]))?;
+        added.into_iter().try_for_each(|(height, at, events)| self.catalog.add(height, at, events))
     }
 
     /// A validator that decides alone may have decided this height before, with other payments.
@@ -152,9 +179,6 @@ impl Archive {
 
     fn add_receipts(&mut self, decided: &Arc<Decided>, rows: &mut Rows) -> Result<(), StoreError> {
         let Committed { block, state, events, .. } = &decided.committed;
-        let height = block.header.height;
-        let events_at = (!events.is_empty()).then(|| self.receipts.append(Label { kind: EVENTS, height }, events));
-        let events = events_at.transpose()?.map(|position| (events.as_slice(), position));
         if block.header.changes_set() {
             self.add_set_change(&SetChange { certified: decided.certified_header(), next: state.set().clone() }, rows)?;
         }
@@ -166,11 +190,20 @@ impl Archive {
             trust_scores: state.trust_scores(),
             actions: others.map(|transaction| (transaction.id(), ActionOutline::of(&transaction.action))).collect(),
         };
-        let summary_at = self.receipts.append(Label { kind: SUMMARY, height }, &summary)?;
-        rows.block(height, summary_at, events);
+        let summary_at = self.add_block(&summary, events, rows)?;
         self.uncatalogued.push((summary_at, decided.clone()));
-        self.tally.receipts_height = height;
         Ok(())
+    }
+
+    /// Gives the position of the summary.
+    fn add_block(&mut self, summary: &BlockSummary, events: &[Event], rows: &mut Rows) -> Result<Position, StoreError> {
+        let height = summary.header.height;
+        let events_at = (!events.is_empty()).then(|| self.receipts.append(Label { kind: EVENTS, height }, &events));
+        let events = events_at.transpose()?.map(|position| (events, position));
+        let summary_at = self.receipts.append(Label { kind: SUMMARY, height }, summary)?;
+        rows.block(height, summary_at, events);
+        self.tally.heights.add(height..=height);
+        Ok(summary_at)
     }
 
     fn add_set_change(&mut self, change: &SetChange, rows: &mut Rows) -> Result<(), StoreError> {

@@ -12,7 +12,7 @@ use super::{Disk, StoreError};
 
 /// One block in this many keeps its certificate. That costs each block 13 bytes for each signer, and a proof
 /// at most 79 KB of headers.
-const INTERVAL: u64 = 256;
+pub const INTERVAL: u64 = 256;
 const SEGMENT_BYTES: u64 = 16 << 20;
 
 pub fn files(disk: &Arc<dyn Disk>, domain: Domain) -> LogFiles {

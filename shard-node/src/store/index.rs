@@ -18,6 +18,8 @@ use crate::outline::ActionOutline;
 pub const EVENTS: u8 = 0;
 pub const SET_CHANGE: u8 = 1;
 pub const SUMMARY: u8 = 2;
+/// Of a block that filled a gap.
+pub const CERTIFICATE: u8 = 3;
 
 pub const ROWS_PER_BATCH: usize = 64;
 
@@ -31,7 +33,8 @@ pub struct BlockSummary {
     /// The state after it.
     pub state_root: Hash,
     pub transactions: u32,
-    /// In ten-thousandths, for the set that decided it.
+    /// In ten-thousandths, for the set that decided it. No header proves these or the actions, so a block that
+    /// filled a gap has neither.
     pub trust_scores: Vec<(Address, u16)>,
     /// By id: what the transactions that are no payments did, which their events do not tell.
     #[borsh(deserialize_with = "empty_if_absent")]
@@ -80,6 +83,8 @@ pub enum Lookup {
     Page(PageId),
     /// By a running number: the ids of pages that the state does not have, and that a start removes.
     Leftovers(Sorted),
+    /// By height: a position in the receipts. A lost one only makes proofs longer.
+    Certificate(Sorted),
 }
 
 /// The start of the keys whose rows are counted together.
@@ -94,7 +99,7 @@ impl Lookup {
             // 65,536 heights.
             Self::Summary(_) | Self::Events(_) => 6,
             Self::Progress | Self::Entry(_) | Self::PublicKey(_) | Self::SetChange(_) | Self::Tally => return None,
-            Self::Transaction(_) => return None,
+            Self::Transaction(_) | Self::Certificate(_) => return None,
             Self::State | Self::PageRecord(_) | Self::Page(_) | Self::Leftovers(_) => return None,
         };
         Some(encode(self)[..=bytes].into())
@@ -212,6 +217,7 @@ pub struct ReceiptReader {
 
 pub enum Receipt {
     SetChange(Box<SetChange>),
+    Certificate,
     /// The record is its summary. These are its events with their position, if it has any.
     Block(Option<(Vec<Event>, Position)>),
 }
@@ -225,6 +231,7 @@ impl ReceiptReader {
                 None
             }
             SET_CHANGE => Some(Receipt::SetChange(record.decode()?)),
+            CERTIFICATE => Some(Receipt::Certificate),
             _ => {
                 let own = self.events.take().filter(|(of, ..)| *of == height);
                 Some(Receipt::Block(own.map(|(_, events, position)| (events, position))))
@@ -270,6 +277,10 @@ impl Rows {
 
     pub fn set_change(&mut self, change: &SetChange, position: Position) {
         self.put(Lookup::SetChange(change.retiring_set().to_be_bytes()), &position);
+    }
+
+    pub fn certificate(&mut self, height: u64, position: Position) {
+        self.put(Lookup::Certificate(height.to_be_bytes()), &position);
     }
 
     fn events(&mut self, height: u64, events: &[Event], position: Position) {

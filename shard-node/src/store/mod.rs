@@ -10,6 +10,7 @@ mod catalog;
 mod certificates;
 mod data_dir;
 mod disk;
+mod filling;
 mod format_1;
 mod history;
 mod index;
@@ -34,7 +35,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use neurochain_ledger::BlockError;
 use neurochain_shared::{Domain, Hash, decode, encode};
 
-pub use self::accounts::{Credit, Gap};
+pub use self::accounts::Credit;
 pub use self::archive::Archive;
 pub use self::catalog::{Catalog, Heights};
 pub use self::data_dir::{DEFAULT_STATE_CACHE_MIB, DataDir};

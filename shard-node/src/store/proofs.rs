@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use neurochain_shared::merkle::Proven;
 use neurochain_shared::{CertifiedHeader, Event, Header};
 
+use super::index::Lookup;
 use super::{History, StoreError, View};
 
 /// Events by height, none above the certified header's. [`History::headers`] leads from it to the earlier ones.
@@ -39,15 +40,21 @@ impl History {
 
     /// The first certified header from `height` on. The block's own set has signed it, since a set's last
     /// certificate is kept with its change.
-    fn certificate_for(&self, view: &View, height: u64) -> Result<Option<CertifiedHeader>, StoreError> {
+    pub(super) fn certificate_for(&self, view: &View, height: u64) -> Result<Option<CertifiedHeader>, StoreError> {
         if let Some(own) = self.certified_header(height)? {
             return Ok(Some(own));
         }
         let Some(set) = self.summary(view, height)?.map(|summary| summary.header.set.number) else { return Ok(None) };
         let handover = self.set_changes(set, view.state.set().id().number).next().transpose()?;
+        let filled = self.index.from(&Lookup::Certificate(height.to_be_bytes()))?.next().transpose()?;
+        let filled = filled.map(|position| self.receipts.read(position)).transpose()?;
         // The oldest block is read first: should it be pruned meanwhile, what is due has been kept.
-        let candidates =
-            [self.blocks.oldest_header()?, self.certificates.first_from(height)?, handover.map(|it| it.certified)];
+        let candidates = [
+            self.blocks.oldest_header()?,
+            self.certificates.first_from(height)?,
+            handover.map(|it| it.certified),
+            filled,
+        ];
         let later = candidates.into_iter().flatten().filter(|certified| certified.header.height >= height);
         Ok(later.min_by_key(|certified| certified.header.height))
     }

@@ -10,6 +10,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use neurochain_shared::encode;
 
 use super::StoreError;
+use super::catalog::Heights;
 use super::index::{Group, Index, Lookup, Rows};
 use super::log::Position;
 
@@ -20,8 +21,8 @@ const ROWS_COUNTED_AT_START: u64 = 100_000;
 #[derive(Clone, Default, BorshSerialize, BorshDeserialize)]
 pub struct Tally {
     pub receipts_end: Position,
-    /// The last block before `receipts_end`.
-    pub receipts_height: u64,
+    /// The blocks before `receipts_end`.
+    pub heights: Heights,
     pub rows: BTreeMap<Group, u64>,
 }
 
@@ -39,8 +40,8 @@ impl Tally {
 #[derive(Clone)]
 pub struct CheckedIndex {
     index: Index,
-    /// The rows of later blocks were written in this run.
-    counted_height: u64,
+    /// The rows of other blocks were written in this run.
+    counted: Arc<Heights>,
     /// Each group's rows, until it has been found to have them all.
     expected: Arc<BTreeMap<Group, Mutex<Option<u64>>>>,
 }
@@ -48,7 +49,7 @@ pub struct CheckedIndex {
 impl CheckedIndex {
     pub fn open(index: Index, tally: &Tally) -> Result<Self, StoreError> {
         let expected = tally.rows.iter().map(|(group, rows)| (group.clone(), Mutex::new(Some(*rows))));
-        let checked = Self { index, counted_height: tally.receipts_height, expected: Arc::new(expected.collect()) };
+        let checked = Self { index, counted: tally.heights.clone().into(), expected: Arc::new(expected.collect()) };
         if tally.total() <= ROWS_COUNTED_AT_START {
             tally.rows.iter().try_for_each(|(group, rows)| checked.count(group, *rows))?;
         }
@@ -87,7 +88,7 @@ impl CheckedIndex {
     fn count(&self, group: &Group, expected: u64) -> Result<(), StoreError> {
         let mut found = 0;
         for height in self.index.heights_in(group) {
-            found += u64::from(height? <= self.counted_height);
+            found += u64::from(self.counted.contains(height?));
         }
         if found == expected {
             return Ok(());

@@ -1,14 +1,16 @@
 //! Checking a stopped node's data from end to end. It changes nothing, but has a damaged table or catalog
 //! rebuilt.
 
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::Arc;
 
 use neurochain_ledger::{BlockError, Committed, execute};
 use neurochain_shared::merkle::Tree;
-use neurochain_shared::{CertifiedBlock, CertifiedHeader, Genesis, Hash, Header, ShardId};
+use neurochain_shared::{CertifiedBlock, CertifiedHeader, Genesis, Hash, ShardId};
 use serde::Serialize;
 
 use super::blocks::Blocks;
+use super::catalog::Heights;
 use super::index::{self, BlockSummary, Index, Lookup, Progress, Receipt, ReceiptReader, Rows};
 use super::log::{LogFiles, Position};
 use super::recovery::open_table_if_formats_are_known;
@@ -78,21 +80,26 @@ fn verify_all(disk: &Arc<dyn Disk>, genesis: &Genesis, shard: ShardId) -> Result
 
 /// Each block's events must match its header, and each header the one before. Gives their count and the gaps.
 fn verify_receipts(files: &LogFiles) -> Result<(u64, Vec<(u64, u64)>), StoreError> {
-    let mut gaps = Vec::new();
-    let (mut count, mut reader, mut previous) = (0, ReceiptReader::default(), None::<Header>);
+    let (mut count, mut reader, mut heights) = (0, ReceiptReader::default(), Heights::default());
+    // A gap is filled from above, so either of two neighbours can come first. It leaves the lower one's hash here.
+    let mut loose_ends = BTreeMap::new();
     files.walk(Position::default(), u64::MAX, |record| {
         let Some(Receipt::Block(events)) = reader.read(&record)? else { return Ok(()) };
         let (height, BlockSummary { header, .. }) = (record.label.height, record.decode()?);
-        let expected = previous.as_ref().map_or(1, |previous| previous.height.saturating_add(1));
-        gaps.extend((expected < height).then(|| (expected, height - 1)));
-        let parent = previous.take().filter(|previous| previous.height + 1 == height);
-        let follows = parent.is_none_or(|parent| parent.hash() == header.parent);
-        if !follows || Tree::of(&events.unwrap_or_default().0).root() != header.events_root {
+        let links = [(height.saturating_sub(1), header.parent), (height, header.hash())];
+        let is_linked = links.into_iter().all(|(lower, hash)| match loose_ends.entry(lower) {
+            Entry::Vacant(end) => *end.insert(hash) == hash,
+            Entry::Occupied(end) => end.remove() == hash,
+        });
+        if !is_linked || Tree::of(&events.unwrap_or_default().0).root() != header.events_root {
             return Err(files.damaged(record.position.segment, format!("block {height} does not fit its header")));
         }
-        (count, previous) = (count + 1, Some(header));
+        heights.add(height..=height);
+        count += 1;
         Ok(())
     })?;
+    let mut gaps: Vec<_> = heights.gaps(heights.last()).map(|gap| gap.into_inner()).collect();
+    gaps.reverse();
     Ok((count, gaps))
 }
 
@@ -106,6 +113,10 @@ fn verify_index(index: &Index, progress: &Progress, files: &LogFiles) -> Result<
             // After a crash the log may hold a change twice, and the row may lead to either.
             Some(Receipt::SetChange(change)) => {
                 index.get::<Position>(&Lookup::SetChange(change.retiring_set().to_be_bytes()))?.is_some()
+            }
+            Some(Receipt::Certificate) => {
+                record.decode::<CertifiedHeader>()?;
+                index.get::<Position>(&Lookup::Certificate(height.to_be_bytes()))?.is_some()
             }
             Some(Receipt::Block(events)) => {
                 rows.block(height, record.position, events.as_ref().map(|(events, at)| (events.as_slice(), *at)));

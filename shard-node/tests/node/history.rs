@@ -1,13 +1,16 @@
 //! A node's answers about the past are whole or an error, and it proves them for good.
 
+mod gaps;
+
 use std::fs;
 use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
+use neurochain_node::gaps::Gap;
 use neurochain_node::outline::{ActionKind, ActionOutline, Outline};
 use neurochain_node::replica::{BlockWrite, Decided, Effects};
-use neurochain_node::store::{EventProof, Gap, Snapshot, Store, StoreError, verify};
+use neurochain_node::store::{EventProof, Snapshot, Store, StoreError, verify};
 use neurochain_shared::{
     Action, CertifiedBlock, Event, Hash, Header, LightClient, Parameters, Transaction, TransactionStatus, encode,
 };

@@ -4,7 +4,7 @@ use std::fs;
 
 use neurochain_files::write_key;
 use neurochain_shared::SecretKey;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{FORMATS, command, copy_of_format_1, start_home};
@@ -47,10 +47,15 @@ async fn a_home_of_format_1_begins_version_2_and_new_nodes_sync_across_the_bound
     for home in ["from-genesis", "from-snapshot"] {
         let observer = start_home(&dir, home).await;
         assert_eq!(block(&observer.http).await, block(&node.http).await);
+        get_when(&format!("{}/health", observer.http), |health| health["gaps"] == json!([])).await;
         observer.stop().await;
     }
     node.stop().await;
     for home in ["home", "from-genesis", "from-snapshot"] {
-        assert!(json(&format!("verify --home {home}")).await["height"].as_u64().unwrap() >= height);
+        let verified = json(&format!("verify --home {home}")).await;
+        assert!(
+            verified["height"].as_u64() >= Some(height) && verified["receipts"] == verified["height"],
+            "{verified}"
+        );
     }
 }

@@ -36,6 +36,11 @@ impl Network {
         reply.json
     }
 
+    pub async fn wait_until_whole(&self, name: &str) {
+        let is_whole = async || self.health(name).await["gaps"].as_array().is_some_and(Vec::is_empty);
+        wait_until(&format!("{name} to fill its gaps"), is_whole).await;
+    }
+
     pub async fn wait_for_blocks(&self, name: &str, blocks: u64) {
         self.wait_for_height(name, self.height(name).await + blocks).await;
     }

@@ -123,7 +123,7 @@ pub struct Block {
     prev_state_root: Hash,
     #[schema(value_type = String)]
     state_root: Hash,
-    /// The trust scores at this block.
+    /// The trust scores at this block. Empty if the node skipped it with a snapshot, and has it from a peer.
     oracle_decisions: Vec<Score>,
     /// Their ids. Left out of lists of blocks.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -190,7 +190,7 @@ pub async fn blocks(State(backend): Node, query: Result<Query<BlocksQuery>, Quer
 /// One block
 #[utoipa::path(get, path = "/api/v1/blocks/{height}", tag = "chain", params(("height" = u64, Path)), responses(
     (status = 200, description = "The block", body = Block),
-    (status = 404, description = "It is not decided yet, or older than this node's snapshot", body = HttpError),
+    (status = 404, description = "It is not decided yet, or in one of this node's gaps", body = HttpError),
 ))]
 pub async fn block(State(backend): Node, height: Result<Path<u64>, PathRejection>) -> Answer<Block> {
     let (Path(height), view) = (height?, backend.view());

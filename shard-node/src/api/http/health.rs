@@ -64,6 +64,15 @@ pub struct Health {
     checks: Vec<Check>,
     /// The shards with a delivery that waits for the check, this node's or other validators'.
     awaiting_check: Vec<u32>,
+    /// The blocks that a snapshot skipped and no peer has sent yet, oldest first. They do not change the status.
+    gaps: Vec<Gap>,
+}
+
+/// It includes both heights.
+#[derive(Serialize, ToSchema)]
+struct Gap {
+    first: u64,
+    last: u64,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -141,6 +150,7 @@ pub async fn health(State(backend): Node) -> (StatusCode, Json<Health>) {
         clock: health.clock,
         checks: health.checks.into_iter().map(Check::from).collect(),
         awaiting_check: health.awaiting_check.into_iter().collect(),
+        gaps: backend.gaps().iter().map(|gap| Gap { first: gap.first(), last: gap.last() }).collect(),
     };
     (status, Json(body))
 }

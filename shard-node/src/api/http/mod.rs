@@ -101,6 +101,7 @@ pub(super) fn routes(backend: Arc<Backend>) -> Router {
 /// Prometheus metrics
 #[utoipa::path(get, path = "/metrics", tag = "monitoring", responses((status = 200, description = "OpenMetrics text", body = String)))]
 async fn metrics(State(backend): Node) -> impl IntoResponse {
-    let text = backend.metrics.render(&backend.health(), &backend.view().state, backend.min_validators);
+    let text =
+        backend.metrics.render(&backend.health(), &backend.view().state, &backend.gaps(), backend.min_validators);
     ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
 }

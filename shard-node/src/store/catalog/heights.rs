@@ -29,6 +29,15 @@ impl Heights {
         self.stretches().find(|stretch| stretch.contains(&height))
     }
 
+    pub fn contains(&self, height: u64) -> bool {
+        self.stretch_of(height).is_some()
+    }
+
+    /// 0 if there is none.
+    pub fn last(&self) -> u64 {
+        self.0.last().map_or(0, |stretch| stretch.1)
+    }
+
     pub fn overlaps(&self, heights: &RangeInclusive<u64>) -> bool {
         self.stretches().any(|stretch| stretch.start() <= heights.end() && heights.start() <= stretch.end())
     }
@@ -39,6 +48,11 @@ impl Heights {
         let end = self.stretch_of(last).map_or(Some(last), |stretch| stretch.start().checked_sub(1))?;
         let start = self.0.iter().rfind(|stretch| stretch.1 < end).map_or(0, |stretch| stretch.1 + 1);
         (first <= end).then_some(start.max(first)..=end)
+    }
+
+    /// The stretches from 1 to `height` that the set lacks, newest first.
+    pub fn gaps(&self, height: u64) -> impl Iterator<Item = RangeInclusive<u64>> {
+        std::iter::successors(self.last_gap_in(1..=height), |gap| self.last_gap_in(1..=gap.start() - 1))
     }
 }
 
@@ -56,6 +70,7 @@ mod tests {
             gaps.map(|it| heights.last_gap_in(it)),
             [Some(6..=6), Some(3..=4), Some(4..=4), None, None, Some(10..=12), None]
         );
+        assert_eq!(heights.gaps(10).collect::<Vec<_>>(), [10..=10, 6..=6, 3..=4]);
         heights.add(3..=6);
         assert_eq!(heights.0, [(1, 9)]);
     }
