@@ -10,6 +10,8 @@ use super::DevnetError;
 
 /// Ends before the default ports of a node.
 const PORTS: Range<u16> = 10_000..26_700;
+/// Browsers, and Node's `fetch`, refuse to connect to it.
+const BARRED_PORT: u16 = 10_080;
 
 /// Two neighbouring port numbers, in TCP and UDP, for one process.
 pub(super) struct Ports {
@@ -37,7 +39,7 @@ pub(super) fn is_free(address: SocketAddr) -> bool {
 
 fn try_reserve(port: u16) -> Option<Ports> {
     let [http, next] = [port, port + 1].map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
-    let claim = claim(http)?;
+    let claim = claim(http).filter(|_| port != BARRED_PORT)?;
     let free = is_free(http) && is_free(next) && UdpSocket::bind(next).is_ok();
     free.then_some(Ports { http, grpc: next, quic: next, claim })
 }
@@ -52,5 +54,6 @@ mod tests {
             assert!(is_free(ports.http) && is_free(ports.grpc));
             assert!(try_reserve(ports.http.port()).is_none());
         }
+        assert!(try_reserve(BARRED_PORT).is_none());
     }
 }
