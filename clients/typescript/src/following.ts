@@ -3,7 +3,9 @@ import { hasCode, messageOf } from "./error.js";
 import { POLL_MS, type Patience, sleep, within } from "./time.js";
 import { type Status, hasEnded, progressOf } from "./verify/status.js";
 
-const RETRY_MS = 500;
+/** The pause grows to this while nothing happens, so that many waiting payments do not flood the nodes. */
+const LONGEST_PAUSE_MS = 1_000;
+const PAUSE_GROWTH = 1.2;
 
 export interface Following extends Patience {
   /** With `committed`, it returns once no output can be refunded any more, two deliveries sooner. */
@@ -27,7 +29,7 @@ export function poll<Result extends Status>(
   let failure = "";
   const explain = () => `${last ? `${last.id} is still ${last.state}` : "no node has taken it"}. ${advice()}${failure}`;
   return within(options, explain, async (signal) => {
-    for (;;) {
+    for (let pause = POLL_MS; ; pause = Math.min(pause * PAUSE_GROWTH, LONGEST_PAUSE_MS)) {
       let status: Status | undefined;
       try {
         [status, failure] = [await step(signal), ""];
@@ -36,10 +38,12 @@ export function poll<Result extends Status>(
         if (!last || !(isPassing(cause) || hasCode(cause, "false_proof"))) throw cause;
         failure = `\n${messageOf(cause)}`;
       }
-      if (status && (status.id !== last?.id || progressOf(status) > progressOf(last)))
-        options.onStep?.((last = status));
+      if (status && (status.id !== last?.id || progressOf(status) > progressOf(last))) {
+        [last, pause] = [status, POLL_MS];
+        options.onStep?.(status);
+      }
       if (status && suffices(status)) return status;
-      await sleep(failure ? RETRY_MS : POLL_MS, signal);
+      await sleep(pause, signal);
     }
   });
 }

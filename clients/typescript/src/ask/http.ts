@@ -33,11 +33,13 @@ export function checkUrl(text: string): string {
 /** A POST if it has a body. An answer in the nodes' form of an error is thrown as a {@link Refusal}. */
 export function request(url: string, body: object | undefined, patience: Patience): Promise<Json> {
   const { timeoutMs = ANSWER_MS } = patience;
-  const post = body && { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) };
+  const options: RequestInit = body
+    ? { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) }
+    : { cache: "no-store" };
   const exchange = async (signal: AbortSignal) => {
     let response: Response, text: string;
     try {
-      response = await fetch(url, { ...post, signal, redirect: "error", cache: "no-store" });
+      response = await fetch(url, { ...options, signal, redirect: "error" });
       text = await textOf(response);
     } catch (failure) {
       signal.throwIfAborted();
