@@ -2,69 +2,16 @@
 # The launch of docs/operating.md, on hosts that share only a bridge. .ci/namespaces runs it.
 #
 # Hosts a to d validate shard 0, e to h shard 1, and n joins later. The coordinator is on the bridge.
-set -euo pipefail
-cd "$1"
-((BASHPID == 1)) || { echo "run .ci/namespaces, which isolates this script" >&2 && exit 2; }
-unset "${!NEUROCHAIN_@}" RELAY_TIMEOUT_BLOCKS
-export NEUROCHAIN_PASSPHRASE="only a test" NEUROCHAIN_EMPTY_BLOCK_MS=500
-readonly PATIENCE_SECONDS=90
+# shellcheck source=tests/namespaces.sh
+source "$(dirname "$0")/namespaces.sh"
 declare -A SHARD_OF=([a]=0 [b]=0 [c]=0 [d]=0 [e]=1 [f]=1 [g]=1 [h]=1)
 
-fail() {
-    tail -n 8 ./*/node.log relayer.log wallet.log >&2 || true
-    echo "FAILED: $*. The files are kept in $PWD" >&2
-    exit 1
-}
-trap 'fail "line $LINENO"' ERR
-
-wait_until() {
-    local deadline=$((SECONDS + PATIENCE_SECONDS))
-    until "$@" >/dev/null 2>&1; do
-        ((SECONDS < deadline)) || fail "waited for: $*"
-        sleep 0.2
-    done
-}
-
-# on HOST COMMAND...: in that host's network and folder.
-on() { (cd "$1" && exec ip netns exec "$1" "${@:2}"); }
-get() { on "$1" curl --silent --noproxy '*' --max-time 5 "http://127.0.0.1:26702$2"; }
-health_is() { get "$1" /health | jq --exit-status --null-input "input | $2"; }
-height_of() { get "$1" /health | jq .height; }
-status_is() { { neurochain status --json || true; } | jq --exit-status --null-input "input | $1"; }
-start_node() { on "$1" neurochain node --home node >"$1/node.log" 2>&1 & }
-balance_is() { [[ $(neurochain wallet balance "$1" --json | jq -r .balance) == "$2" ]]; }
-
-# pay KEY ADDRESS NRO: prints how it ended.
-pay() { { neurochain wallet send --key "$1" --to "$2" --amount "$3" --json 2>>wallet.log || (($? == 3)); } | jq -r .state; }
-
 # move BRIDGE HOST...: hosts on different bridges cannot reach each other.
-move() { for host in "${@:2}"; do ip link set dev "to-$host" master "$1"; done; }
-
-assert_agreement() {
-    local height host
-    height=$(height_of "$1")
-    for host in "$@"; do
-        wait_until health_is "$host" ".status == \"ok\" and .height >= $height"
-        [[ $(get "$host" "/api/v1/blocks/$height") == "$(get "$1" "/api/v1/blocks/$height")" ]] || fail "$host forked"
-    done
-}
+move() { for host in "${@:2}"; do ip link set dev "eth0-$host" master "$1"; done; }
 
 echo "-- hosts"
-mount -t tmpfs none /run
-ip link set dev lo up
-for bridge in mainland island; do ip link add name "$bridge" up type bridge; done
-ip address add 192.0.2.1/24 dev mainland
-echo "127.0.0.1 localhost" >hosts
-number=10
-for host in "${!SHARD_OF[@]}" n; do
-    mkdir "$host"
-    ip netns add "$host"
-    ip link add name "to-$host" up master mainland type veth peer name eth0 netns "$host"
-    ip -netns "$host" address add "192.0.2.$((++number))/24" dev eth0
-    for device in lo eth0; do ip -netns "$host" link set dev "$device" up; done
-    echo "192.0.2.$number $host.example.org" >>hosts
-done
-mount --bind hosts /etc/hosts
+make_hosts "${!SHARD_OF[@]}" n
+ip link add name island up type bridge
 
 echo "-- ceremony"
 mkdir entries
