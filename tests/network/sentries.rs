@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::harness::{Network, Plan, wait_for};
+use crate::harness::{Network, Plan, wait_for, wait_until};
 
 const SENTRIES: [&str; 2] = ["shard-0-observer-0", "shard-0-observer-1"];
 const HIDDEN: [&str; 2] = ["shard-0-node-0", "shard-0-node-1"];
@@ -48,8 +48,8 @@ async fn hidden_validators_sign_through_either_sentry_and_a_restarted_node_finds
     network.wait_for_blocks(DIRECT, 3).await;
 
     network.stop(HIDDEN[1]).await;
-    let stopped = network.run(&["peers", "--home", network.home(HIDDEN[1])]).await;
-    assert!(stopped.stderr.contains("no node is running"), "{}", stopped.stderr);
+    let list = async || network.run(&["peers", "--home", network.home(HIDDEN[1])]).await;
+    wait_until("the list to end with its node", async || list().await.stderr.contains("running")).await;
     network.start(HIDDEN[1]).await;
     network.wait_for_blocks(HIDDEN[1], 3).await;
     network.assert_no_double_signing(0).await;

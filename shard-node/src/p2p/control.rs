@@ -49,23 +49,25 @@ pub async fn exchange(greeter: &Greeter, link: &Arc<Link>, session: &mut Session
 async fn tell(mesh: &Mesh, send: &mut SendStream) -> Result<(), End> {
     let (mut warrants, mut ticks) = (mesh.warrants.subscribe(), interval(DIRECTORY_INTERVAL));
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    if !warrants.borrow().is_empty() {
-        warrants.mark_changed();
-    }
+    warrants.mark_changed();
+    let mut told = Vec::new();
     loop {
-        let notice = tokio::select! {
-            biased;
-            Ok(()) = warrants.changed() => {
-                Notice::Warrants(warrants.borrow_and_update().iter().take(MAX_VALIDATORS).cloned().collect())
-            }
-            // A hidden node may know its sentries by private addresses.
-            _ = ticks.tick(), if !mesh.is_hidden() => {
-                Notice::Directory(mesh.directory().into_iter().take(MAX_HINTS).collect())
-            }
+        let is_tick = tokio::select! {
+            Ok(()) = warrants.changed() => false,
+            _ = ticks.tick() => true,
         };
-        frame::write(send, encode(&notice)).await?;
-        if matches!(notice, Notice::Warrants(_)) {
+        let shown: Vec<_> = warrants.borrow_and_update().iter().take(MAX_VALIDATORS).cloned().collect();
+        // A renewal can wait, or a validator could have its sentries send them all the time.
+        let has_other_issuers = shown.iter().map(Warrant::issuer).ne(told.iter().map(Warrant::issuer));
+        if shown != told && (is_tick || has_other_issuers || mesh.is_hidden()) {
+            frame::write(send, encode(&Notice::Warrants(shown.clone()))).await?;
+            told = shown;
             sleep(PAUSE_AFTER_WARRANTS).await;
+        }
+        // A hidden node may know its sentries by private addresses.
+        if is_tick && !mesh.is_hidden() {
+            let directory = mesh.directory().into_iter().take(MAX_HINTS).collect();
+            frame::write(send, encode(&Notice::Directory(directory))).await?;
         }
     }
 }

@@ -59,7 +59,8 @@ impl Inquest {
     pub fn answer(&mut self, cx: &mut Context, peer: PeerId, asker: Address, inquiry: &Inquiry, would_vote: bool) {
         let (state, now) = (cx.chain.state(), cx.now.elapsed);
         let Some((speaker, key)) = cx.guard.seat(state) else { return };
-        if inquiry.answered.contains(&speaker)
+        if state.set().member(&asker).is_none()
+            || inquiry.answered.contains(&speaker)
             || self.asked_at(inquiry.nonce).is_some()
             || self.signatures.is_spent(asker, now)
         {

@@ -149,7 +149,7 @@ fn a_validator_cannot_flood_a_ward_through_its_sentry_nor_drown_another_validato
     assert_eq!(receivers(&mut node, is_hearsay), [US]);
 }
 
-/// All that a validator sends in three heights to each of its peers, among which is an observer that has this tie.
+/// All that a validator sends up to its own proposal to each of its peers, among which is an observer that has this tie.
 fn sent_beside(tie: Option<Tie>) -> [Vec<Message>; 3] {
     let mut shard = Shard::repeatable(4);
     let mut node = Node::new(&shard, settings(&shard, US)).among(&shard, &[0, 1, STRANGER]);
