@@ -14,7 +14,8 @@ use serde::{Deserialize, Serialize};
 use crate::p2p::{AddressBook, Listing};
 
 const BOOK_FILE: &str = "addresses.json";
-const PEERS_FILE: &str = "peers.json";
+/// In `data/`, so that it does not change under a backup of the rest.
+const PEERS_FILE: &str = "data/peers.json";
 pub(crate) const LISTING_INTERVAL: Duration = Duration::from_secs(1);
 /// An older list is that of a node which was killed, or is frozen.
 const LISTING_LIFE: Duration = Duration::from_secs(10);

@@ -41,6 +41,8 @@ async fn hidden_validators_sign_through_either_sentry_and_a_restarted_node_finds
     peers_of(&network, DIRECT, &["sentry"; 2]).await;
 
     // On another port and with no peer in its settings, nobody can find it, and it must find them.
+    let file = |name, file| std::fs::read_to_string(network.node(name).home.join(file)).unwrap_or_default();
+    wait_until("the sentry to be noted", async || file(DIRECT, "addresses.json").contains(&address(SENTRIES[1]))).await;
     network.kill(SENTRIES[0]).await;
     network.kill(DIRECT).await;
     network.edit_config(DIRECT, |settings| settings.quic_listen = Some(([127, 0, 0, 1], 0).into()));
@@ -55,8 +57,7 @@ async fn hidden_validators_sign_through_either_sentry_and_a_restarted_node_finds
     network.assert_no_double_signing(0).await;
 
     for name in SENTRIES.into_iter().chain([DIRECT]) {
-        let file = |file| std::fs::read_to_string(network.node(name).home.join(file)).unwrap();
-        let written = network.log(name) + &file("addresses.json") + &file("peers.json");
+        let written = network.log(name) + &file(name, "addresses.json") + &file(name, "data/peers.json");
         assert!(HIDDEN.iter().all(|hidden| !written.contains(&address(hidden))), "{name} gives an address away");
     }
 }

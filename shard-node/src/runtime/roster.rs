@@ -21,8 +21,8 @@ pub(super) async fn keep(home: PathBuf, mut saved: AddressBook, transport: Trans
         if changed.is_some() || listings.is_some() {
             listed_at = listings.as_ref().map(|_| Instant::now()).or(listed_at);
             let write = move || -> Result<(), FileError> {
-                changed.map_or(Ok(()), |book| roster::write_book(&home, view.state.domain(), book))?;
-                listings.map_or(Ok(()), |listings| roster::write_peers(&home, &view.state, listings))
+                let listed = listings.map_or(Ok(()), |listings| roster::write_peers(&home, &view.state, listings));
+                changed.map_or(Ok(()), |book| roster::write_book(&home, view.state.domain(), book)).and(listed)
             };
             match tokio::task::spawn_blocking(write).await {
                 Ok(Ok(())) => saved = book,
