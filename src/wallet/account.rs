@@ -1,10 +1,9 @@
-//! `neurochain wallet balance` and `history`.
+//! `neurochain wallet balance`.
 
 use std::path::PathBuf;
 
-use neurochain_shared::{AccountKeys, Address, Amount};
+use neurochain_shared::{AccountKeys, Address};
 use neurochain_wallet::keys::KeyFile;
-use neurochain_wallet::{HistoryEntry, printable};
 use serde_json::json;
 
 use super::{connect, show};
@@ -26,16 +25,6 @@ pub struct Whose {
 pub struct Balance {
     #[command(flatten)]
     whose: Whose,
-}
-
-/// List an account's payments in and out, and every other change of its balance
-#[derive(clap::Args)]
-pub struct History {
-    #[command(flatten)]
-    whose: Whose,
-    /// Start after this entry's id, or after this height
-    #[arg(long, value_name = "CURSOR")]
-    after: Option<String>,
 }
 
 impl Whose {
@@ -87,29 +76,4 @@ impl Balance {
         context.print(&value, text)?;
         Ok(Outcome::Done)
     }
-}
-
-impl History {
-    pub async fn run(self, context: &Context) -> anyhow::Result<Outcome> {
-        let history = connect(context)?.history(self.whose.address()?, self.after.as_deref()).await?;
-        let rows: String = history.entries.iter().map(row).collect();
-        let checked = if history.sum_verified { "they add up to the verified balance" } else { "not verified" };
-        let heading =
-            format!("{:>8}  {:<8}  {:>20}  {:<12}  counterparty and memo", "height", "kind", "change", "transaction");
-        context.print(
-            &history,
-            format!("{heading}\n{rows}\nUp to height {}, on a node's word: {checked}.", history.height),
-        )?;
-        Ok(Outcome::Done)
-    }
-}
-
-fn row(entry: &HistoryEntry) -> String {
-    let change = format!("{}{}", if entry.change < 0 { '-' } else { '+' }, Amount(entry.change.unsigned_abs()));
-    let kind = format!("{:?}", entry.kind).to_lowercase();
-    let transaction = entry.transaction.map(|id| id.to_string()).unwrap_or_default();
-    let counterparty = entry.counterparty.map(|address| address.to_string()).unwrap_or_default();
-    let memo = printable(&entry.memo);
-    let row = format!("{:>8}  {kind:<8}  {change:>20}  {transaction:<12.12}  {counterparty}  {memo}", entry.height);
-    format!("{}\n", row.trim_end())
 }

@@ -7,7 +7,8 @@ mod cancel;
 pub mod delegation;
 mod derive;
 mod describe;
-pub mod keys;
+pub mod history;
+mod keys;
 mod limits;
 mod offline;
 mod options;
@@ -50,7 +51,7 @@ enum Command {
     Show(keys::Show),
     Derive(derive::Derive),
     Balance(account::Balance),
-    History(account::History),
+    History(history::History),
     Send(send::Send),
     Inspect(offline::Inspect),
     Sign(offline::Sign),

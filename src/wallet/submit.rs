@@ -1,9 +1,12 @@
 //! `neurochain wallet submit`.
 
+use std::time::Duration;
+
 use anyhow::anyhow;
 use neurochain_shared::{Total, Transaction, TransactionStatus, TransferState};
 use neurochain_wallet::{Bundle, Client, Error, RefusalCode};
 use serde_json::json;
+use tokio::time::timeout;
 
 use super::offline::Copies;
 use super::options::Patience;
@@ -11,6 +14,8 @@ use super::signing::warn_of_channels;
 use super::{connect, limits, show};
 use crate::restart::accept::if_late;
 use crate::{Context, Outcome, output};
+
+const RIVAL_SEARCH: Duration = Duration::from_secs(10);
 
 /// Send what was signed offline with --sign-to. Sending it twice is harmless
 #[derive(clap::Args)]
@@ -39,14 +44,18 @@ impl Submit {
         let outputs: Vec<_> = transactions.iter().flat_map(|it| it.action.outputs()).cloned().collect();
         warn_of_channels(client, bundle.sender(), &outputs).await;
         limits::warn_of_signed(client, bundle.sender(), &transactions).await;
-        let explain = |index, error| explain(error, index, transactions.len());
+        let explain = async |index: usize, error| {
+            let error = name_rival(client, &transactions[index], error).await;
+            explain(error, index, transactions.len())
+        };
         // One by one: were an earlier one refused, a later one could still pay, and leave a hole in the list.
         for (index, transaction) in transactions.iter().enumerate() {
-            match client.offer(transaction).await.map_err(|error| explain(index, error))? {
-                Ok(()) => {}
+            match client.offer(transaction).await {
+                Ok(Ok(())) => {}
                 // Waiting sends it again, and then the rest.
-                Err(refusal) if refusal.is_passing() && !self.no_wait => break,
-                Err(refusal) => return Err(explain(index, Error::Refused(refusal))),
+                Ok(Err(refusal)) if refusal.is_passing() && !self.no_wait => break,
+                Ok(Err(refusal)) => return Err(explain(index, Error::Refused(refusal)).await),
+                Err(error) => return Err(explain(index, error).await),
             }
         }
         let mut outcomes = Vec::new();
@@ -56,8 +65,10 @@ impl Submit {
                 neurochain_wallet::Outcome { status, verified: false }
             } else {
                 output::note(format_args!("{:<10} {}", "sent", transaction.id()));
-                let ended = client.wait(transaction, self.patience.duration(), show::step).await;
-                ended.map_err(|error| explain(index, error))?
+                match client.wait(transaction, self.patience.duration(), show::step).await {
+                    Ok(outcome) => outcome,
+                    Err(error) => return Err(explain(index, error).await),
+                }
             });
         }
         let texts: Vec<_> = outcomes.iter().map(|it| show::transaction(&it.status, it.verified)).collect();
@@ -92,6 +103,20 @@ async fn assemble(client: &Client, bundle: &Bundle) -> anyhow::Result<Vec<Transa
         return Err(Error::InsufficientBalance { address, needed, available }.into());
     }
     Ok(transactions)
+}
+
+/// Turns a node's word that the nonce is used into a final answer, if some node proves by which transaction.
+async fn name_rival(client: &Client, transaction: &Transaction, mut error: Error) -> Error {
+    if let Error::Refused(refusal) = &mut error
+        && refusal.is_nonce_used()
+        && let Ok(Ok(user)) = timeout(RIVAL_SEARCH, client.nonce_user(transaction.sender, transaction.nonce)).await
+        && user.status.id != transaction.id()
+    {
+        let (rival, nonce) = (user.status.id, user.nonce);
+        refusal.message +=
+            &format!("; it can never pay, since transaction {rival} is proven to have used nonce {nonce}");
+    }
+    error
 }
 
 fn explain(error: Error, index: usize, count: usize) -> anyhow::Error {

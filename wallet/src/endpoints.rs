@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use neurochain_proto::records_client::RecordsClient;
 use neurochain_proto::shard_client::ShardClient;
 use neurochain_proto::{self as pb, Channel};
 use neurochain_shared::{Domain, Failover, Hash, Network, ShardId};
@@ -58,6 +59,11 @@ pub(crate) async fn answer<T>(
 impl Node {
     pub fn grpc(&self) -> ShardClient<Channel> {
         self.grpc.clone()
+    }
+
+    /// A node of release 0.1.0 answers `Unimplemented`.
+    pub fn records(&self) -> RecordsClient<Channel> {
+        RecordsClient::new(self.connection())
     }
 
     /// For the node's other services.

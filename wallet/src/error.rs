@@ -65,6 +65,8 @@ pub(crate) enum Fault {
     UnlistedRestart(ProofError),
     #[error("its release knows no restarts, so it must be upgraded")]
     KnowsNoRestarts,
+    #[error("its release knows no dates, so it must be upgraded")]
+    KnowsNoDates,
     #[error("it does not prove its answer")]
     Unproven,
 }

@@ -1,16 +1,20 @@
-//! An account's changes of balance, from a node's event feed.
+//! An account's changes of balance, from a node's event feed or its records.
+
+use std::ops::RangeInclusive;
 
 use neurochain_proto as pb;
 use neurochain_shared::{Address, ChangeKind, DecodeError, Hash, wire};
 use serde::de::IntoDeserializer;
 use serde::de::value::Error as NameError;
 use serde::{Deserialize, Serialize, Serializer};
+use tonic::Code;
 
 use crate::endpoints::{Node, answer, in_time};
 use crate::error::Fault;
 use crate::{Client, Error, ProofError};
 
 const MAX_ENTRIES: usize = 2_000_000;
+const ENTRIES_PER_PAGE: u32 = 1_000;
 
 /// The entries are a node's word. Only their sum can be checked.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -28,6 +32,8 @@ pub struct HistoryEntry {
     /// Also a cursor.
     pub id: String,
     pub height: u64,
+    /// Of its block, in Unix milliseconds. 0 for the genesis, and from a node of release 0.1.0.
+    pub time_ms: u64,
     pub kind: ChangeKind,
     /// In uNRO, negative if it lowers the balance.
     #[serde(serialize_with = "as_text")]
@@ -54,6 +60,7 @@ impl TryFrom<pb::AccountEvent> for HistoryEntry {
             transaction: transaction.map(Hash::try_from).transpose()?,
             id: event.id,
             height: event.height,
+            time_ms: event.time_ms,
             change: event.change,
             memo: event.memo,
         })
@@ -73,6 +80,46 @@ impl Client {
             Ok(History { address, height: balance.height, sum_verified: after.is_none(), entries })
         };
         self.endpoints(balance.shard)?.ask(question).await
+    }
+
+    /// Oldest first, of the blocks whose time is within `times`, in Unix milliseconds. It is all a node's word.
+    pub async fn history_within(&self, address: Address, times: RangeInclusive<u64>) -> Result<History, Error> {
+        let (balance, times) = (&self.balance(address).await?, &times);
+        let question = |node| async move {
+            let entries = read_records(node, address, times, balance.height).await?;
+            Ok(History { address, height: balance.height, sum_verified: false, entries })
+        };
+        self.endpoints(balance.shard)?.ask(question).await
+    }
+}
+
+async fn read_records(
+    node: Node,
+    address: Address,
+    times: &RangeInclusive<u64>,
+    last_height: u64,
+) -> Result<Vec<HistoryEntry>, Fault> {
+    let (mut entries, mut before) = (Vec::new(), last_height.saturating_add(1).to_string());
+    loop {
+        let (from_ms, to_ms, limit) = (Some(*times.start()), Some(*times.end()), ENTRIES_PER_PAGE);
+        let request =
+            pb::GetHistoryRequest { address: address.to_string(), before: before.clone(), limit, from_ms, to_ms };
+        let page = match answer(node.records().get_history(request)).await {
+            Err(Fault::Rpc(status)) if status.code() == Code::Unimplemented => Err(Fault::KnowsNoDates),
+            page => page,
+        }?;
+        for event in page.events {
+            entries.push(event.try_into()?);
+        }
+        if !page.more {
+            entries.reverse();
+            return Ok(entries);
+        } else if Position::before(&page.cursor)? >= Position::before(&before)? {
+            return Err(DecodeError::new("its history does not advance").into());
+        } else if entries.len() > MAX_ENTRIES {
+            return Err(DecodeError(format!("it has over {MAX_ENTRIES} entries: ask for a shorter time")).into());
+        }
+        before = page.cursor;
     }
 }
 
@@ -122,6 +169,12 @@ impl Position {
             Some((height, index)) => Self { height: number(height)?, index: number(index)? },
             None => Self { height: number(cursor)?, index: Self::END },
         })
+    }
+
+    /// Going back, `HEIGHT` is the start of that block.
+    fn before(cursor: &str) -> Result<Self, DecodeError> {
+        Self::of(cursor)
+            .map(|position| if position.index == Self::END { Self { index: 0, ..position } } else { position })
     }
 
     fn covers(self, height: u64) -> bool {

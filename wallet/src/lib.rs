@@ -20,6 +20,7 @@ mod reports;
 mod restart;
 pub mod signed;
 pub mod signer;
+mod statement;
 mod text;
 mod tolerance;
 mod verify;
@@ -41,6 +42,7 @@ pub use reports::{
     AccountReport, ChannelReport, CommissionRise, Outcome, ShardReport, ValidatorReport, ValidatorsReport,
 };
 pub use restart::{Acceptance, RestartProgress};
+pub use statement::Period;
 pub use tolerance::ToleranceWarning;
 pub use verify::{Balance, ProofError, Receipt};
 pub use wait::Progress;

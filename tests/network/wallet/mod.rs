@@ -9,6 +9,7 @@ mod lists;
 mod pending;
 mod proofs;
 pub mod proxy;
+mod records;
 mod retries;
 mod sweeps;
 

@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use neurochain_shared::{Address, ChangeKind};
+use neurochain_proto as pb;
+use neurochain_shared::{Address, ChangeKind, DecodeError, Hash};
+use tonic::Code;
 
 use super::Part;
 use super::order::Checkpoint;
-use crate::endpoints::Node;
+use crate::endpoints::{Node, answer};
 use crate::error::Fault;
 use crate::history::read_feed;
 use crate::{Client, Error, IncludedTransaction};
@@ -16,6 +18,14 @@ pub(super) struct NonceUser {
     pub transaction: IncludedTransaction,
     /// Whether it is also proven that none of its outputs is left out.
     pub is_whole: bool,
+}
+
+impl Client {
+    /// The transaction that is proven to have used the sender's nonce. No other with that nonce can ever run.
+    pub async fn nonce_user(&self, sender: Address, nonce: u64) -> Result<IncludedTransaction, Error> {
+        let users = users_of(self, sender, nonce..nonce.saturating_add(1), Checkpoint::default(), None).await?;
+        Ok(users.into_iter().next().ok_or(DecodeError::new("no transaction can use the last nonce"))?.transaction)
+    }
 }
 
 /// The nonces from `first` on that no part holds.
@@ -44,17 +54,15 @@ pub(super) async fn users_of(
 ) -> Result<Vec<NonceUser>, Error> {
     let (shard, nonces) = (client.shard_of(sender), &nonces);
     let question = |node: Node| async move {
-        let height = match until {
-            Some(height) => height,
-            None => node.status().await?.height,
-        };
-        let entries = read_feed(node.clone(), sender, &after.height.to_string(), height).await?;
-        // Each nonce pays one fee. The feed only says where to look; the proof follows.
-        let fees: Vec<_> = entries.iter().filter(|entry| entry.kind == ChangeKind::Fee).collect();
         let mut users = Vec::new();
-        for nonce in nonces.clone() {
-            let fee = nonce.checked_sub(after.nonce).and_then(|earlier| fees.get(earlier as usize));
-            let id = fee.and_then(|fee| fee.transaction).ok_or(Fault::Unproven)?;
+        let ids = match ask_records(&node, sender, nonces.clone()).await {
+            Err(Fault::Rpc(status)) if status.code() == Code::Unimplemented => {
+                search_feed(&node, sender, nonces.clone(), after, until).await
+            }
+            ids => ids,
+        };
+        // The node only says where to look; the proof follows.
+        for (nonce, id) in nonces.clone().zip(ids?) {
             let finding = client.finding(node.clone(), shard, id, None).await?.ok_or(Fault::Unproven)?;
             let proven = finding.inclusion.filter(|proven| (proven.sender, proven.nonce) == (sender, nonce));
             users.push(NonceUser { transaction: proven.ok_or(Fault::Unproven)?, is_whole: finding.outcome.verified });
@@ -62,4 +70,31 @@ pub(super) async fn users_of(
         Ok(users)
     };
     client.endpoints(shard)?.ask(question).await
+}
+
+async fn ask_records(node: &Node, sender: Address, nonces: Range<u64>) -> Result<Vec<Hash>, Fault> {
+    let mut ids = Vec::new();
+    for nonce in nonces {
+        let user = answer(node.records().get_nonce(pb::GetNonceRequest { address: sender.to_string(), nonce })).await?;
+        ids.push(user.transaction_id.as_slice().try_into()?);
+    }
+    Ok(ids)
+}
+
+/// For a node of release 0.1.0. Each nonce pays one fee.
+async fn search_feed(
+    node: &Node,
+    sender: Address,
+    nonces: Range<u64>,
+    after: Checkpoint,
+    until: Option<u64>,
+) -> Result<Vec<Hash>, Fault> {
+    let height = match until {
+        Some(height) => height,
+        None => node.status().await?.height,
+    };
+    let entries = read_feed(node.clone(), sender, &after.height.to_string(), height).await?;
+    let fees: Vec<_> = entries.iter().filter(|entry| entry.kind == ChangeKind::Fee).collect();
+    let id = |nonce: u64| fees.get(nonce.checked_sub(after.nonce)? as usize)?.transaction;
+    nonces.map(id).collect::<Option<_>>().ok_or(Fault::Unproven)
 }
