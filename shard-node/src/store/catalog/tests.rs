@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use neurochain_shared::{Address, Amount, Domain, Event, Hash, Header, Transfer};
+use neurochain_shared::{Address, Amount, Domain, Event, Hash, Header, Transfer, encode};
 use neurochain_testkit::fixture::Fixture;
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
@@ -15,7 +16,7 @@ use tempfile::TempDir;
 use super::{CatalogWriter, FOLDER, verify};
 use crate::store::index::{BlockSummary, EVENTS, SUMMARY, receipts};
 use crate::store::log::{Label, Log, Position};
-use crate::store::{DataDir, Disk, StoreError};
+use crate::store::{DEFAULT_STATE_CACHE_MIB, DataDir, Disk, StoreError};
 
 const ACCOUNTS: u8 = 12;
 
@@ -63,13 +64,17 @@ impl Rig {
         Self { folder, disk, domain, header, log, writer, blocks: BTreeMap::new() }
     }
 
-    fn add(&mut self, (height, events): (u64, Vec<Event>)) {
-        let header = Header { height, parent: Hash::of(&neurochain_shared::encode(&events)), ..self.header.clone() };
+    fn write_receipts(&mut self, height: u64, events: &[Event]) -> Position {
+        let header = Header { height, parent: Hash::of(&encode(events)), ..self.header.clone() };
         let (state_root, transactions, trust_scores, actions) = Default::default();
         let summary = BlockSummary { header, state_root, transactions, trust_scores, actions };
         self.log.append(Label { kind: EVENTS, height }, &events).unwrap();
-        let at = self.log.append(Label { kind: SUMMARY, height }, &summary).unwrap();
-        self.writer.add(height, at, &events).unwrap();
+        self.log.append(Label { kind: SUMMARY, height }, &summary).unwrap()
+    }
+
+    fn add(&mut self, (height, events): (u64, Vec<Event>)) {
+        let summary = self.write_receipts(height, &events);
+        self.writer.add(height, summary, &events).unwrap();
         self.blocks.insert(height, events);
     }
 
@@ -168,4 +173,40 @@ fn the_runs_of_other_receipts_are_not_used() {
     fs::rename(theirs.folder.path().join(FOLDER), ours.folder.path().join(FOLDER)).unwrap();
     ours.reopen();
     ours.check().unwrap();
+}
+
+/// docs/performance.md has its figures. No account pays or is paid twice, which costs the most.
+#[test]
+#[ignore = "a benchmark"]
+fn the_cost_of_a_payment_and_of_a_search_as_the_chain_grows() {
+    let (mut rig, mut writing) = (Rig::new(DEFAULT_STATE_CACHE_MIB), Duration::ZERO);
+    let hash = |payment: u64, role: u8| Hash::of(&encode(&(payment, role)));
+    let address = |payment, role| Address::from_key_hash(hash(payment, role));
+    let payment = |number| {
+        let (transaction, from, to, amount) = (hash(number, 0), address(number, 1), address(number, 2), Amount(5));
+        let paid = Event::Paid(Transfer { transaction, output: 0, from, to, amount, memo: String::new() });
+        [Event::Included { transaction, sender: from, nonce: 0, fee: amount }, paid]
+    };
+    for height in 1..=4_000 {
+        let payments = height * 1_000;
+        let events: Vec<_> = (payments - 1_000..payments).flat_map(payment).collect();
+        let (summary, started) = (rig.write_receipts(height, &events), Instant::now());
+        rig.writer.add(height, summary, &events).unwrap();
+        writing += started.elapsed();
+        if ![40, 400, 4_000].contains(&height) {
+            continue;
+        }
+        let (catalog, started) = (&rig.writer.catalog, Instant::now());
+        for number in (0..payments).step_by(height as usize) {
+            assert_eq!(catalog.last_blocks(address(number, 2), 1..=height, 100).unwrap(), [number / 1_000 + 1].into());
+        }
+        let search = started.elapsed() / 1_000;
+        let (filter, started) = ((0..10_000).map(|number| address(number, 3)).collect(), Instant::now());
+        assert!(catalog.first_blocks(&filter, 1..=height, 1_000).unwrap().is_empty());
+        let filtering = started.elapsed();
+        let bytes = rig.runs().iter().map(|path| fs::metadata(path).unwrap().len()).sum::<u64>() / payments;
+        let (runs, each) = (rig.runs().len(), writing / payments as u32);
+        println!("{payments} payments: {each:?} and {bytes} bytes each, {runs} runs");
+        println!("  one address {search:?}, 10,000 addresses {filtering:?}");
+    }
 }
