@@ -154,7 +154,8 @@ impl Page {
     /// The same, but reads only the blocks that the catalog names.
     fn add_matching_blocks(&mut self, history: &History, view: &View) -> Result<(), StoreError> {
         let first = self.cursor.height;
-        let last = history.catalog.heights().stretch_of(first).map(|known| view.height().min(*known.end()));
+        let reach = history.catalog.reach(first, self.filter.0.len()).min(view.height());
+        let last = history.catalog.heights().stretch_of(first).map(|known| reach.min(*known.end()));
         let Some(last) = last.filter(|last| first <= *last && !self.is_full()) else { return Ok(()) };
         // The cursor's block may have no more to give, and the cursor may move up to the one after the page.
         let blocks = history.catalog.first_blocks(&self.filter.0, first..=last, self.limit + 2)?;

@@ -2,6 +2,7 @@
 
 use neurochain_node::ingress::{MAX_NONCES_AHEAD, MAX_SENDER_BYTES};
 use neurochain_node::mempool::MAX_POOL_BYTES;
+use neurochain_node::outline::Unincluded;
 use neurochain_shared::limits::{MAX_MEMO_BYTES, MAX_OUTPUTS};
 use neurochain_shared::merkle::Leaf;
 use neurochain_shared::{Action, Delivery, DeliveryError, Intent, Output, Transaction, TransferState};
@@ -135,7 +136,8 @@ fn what_waits_behind_a_gap_expires_or_is_dropped_in_the_end() {
     node.submit(&[with_nonce(&shard, 1), brief.clone()]);
     let mut shard = shard;
     node.hear(0, shard.decide(&shard.block(0), &OTHERS));
-    assert_eq!(node.replica.mempool().transactions.status(&brief.id()).unwrap().status.state, TransferState::Expired);
+    let Unincluded { status, outline } = node.replica.mempool().transactions.status(&brief.id()).unwrap();
+    assert_eq!((status.state, outline.sender, outline.nonce), (TransferState::Expired, brief.sender, brief.nonce));
     assert_eq!(waiting(&node), 1);
     node.wait(secs(601));
     node.hear(0, shard.decide(&shard.block(0), &OTHERS));

@@ -110,6 +110,11 @@ async fn a_home_of_format_1_opens_whole_and_goes_on() {
         let balance = changes.sum::<Result<i64, _>>().unwrap().to_string();
         assert_eq!([&history[0]["transaction_id"], &history[0]["time_ms"]], [&paid["id"], &paid["time_ms"]]);
         assert_eq!(get(&format!("accounts/{alice}?height={height}")).await["balance"], balance);
+        // That release noted no kinds, so this one comes from the block's body.
+        let events = get("events").await["events"].take();
+        let staked = events.as_array().unwrap().windows(2).find(|pair| pair[1]["kind"] == "stake").unwrap();
+        let stake = get(&format!("transactions/{}", staked[0]["transaction_id"].as_str().unwrap())).await;
+        assert_eq!([&stake["kind"], &stake["amount"]], ["stake", &staked[1]["change"].as_str().unwrap()[1..]]);
         let refunded = async || (get(&format!("transactions/{LOCKED}")).await["state"] == "refunded").then_some(());
         wait_for("the open lock to be refunded", refunded).await;
 

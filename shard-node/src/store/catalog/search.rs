@@ -2,15 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use neurochain_shared::{Address, Hash};
 
 use super::Catalog;
 use super::entry::{Entry, Key, Subject};
-use super::run::Reader;
+use super::run::{Reader, Run};
 use crate::store::StoreError;
 
 const ALL_HEIGHTS: RangeInclusive<u64> = 0..=u64::MAX;
+/// How often one search may look for an address in a run.
+const MAX_PROBES: usize = 10_000;
 
 /// The recent entries, or a run.
 trait Part {
@@ -94,6 +97,17 @@ impl Catalog {
             }
         }
         Ok(())
+    }
+
+    /// The last height that a search from `first` on can reach, if it is for so many addresses.
+    pub fn reach(&self, first: u64, addresses: usize) -> u64 {
+        let start = |run: &Arc<Run>| {
+            let stretch = run.coverage.heights.stretches().find(|stretch| first <= *stretch.end())?;
+            Some(first.max(*stretch.start()))
+        };
+        let starts: BTreeSet<_> = self.parts().runs.iter().filter_map(start).collect();
+        let runs = MAX_PROBES.div_ceil(addresses.max(1));
+        starts.into_iter().nth(runs).map_or(u64::MAX, |start| start - 1)
     }
 
     /// The first `limit` of these blocks that change the balance of any of the addresses.

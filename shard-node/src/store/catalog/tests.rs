@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use neurochain_shared::{Address, Amount, Domain, Event, Hash, Header, Transfer, encode};
 use neurochain_testkit::fixture::Fixture;
@@ -135,6 +135,9 @@ fn blocks_in_any_order_and_restarts_within_merges_give_the_same_answers() {
     rig.check().unwrap();
     verify(&rig.disk, rig.domain).unwrap();
     assert!(rig.writer.catalog.parts().runs[0].span.count >= 64);
+    let catalog = &rig.writer.catalog;
+    assert!(catalog.reach(1, 10_000) < 220 && catalog.reach(1, 100) == u64::MAX);
+    assert!((1..=220).all(|first| catalog.reach(first, 10_000) >= first), "a page must advance");
     rig.reopen();
     rig.check().unwrap();
 }
@@ -175,6 +178,12 @@ fn the_runs_of_other_receipts_are_not_used() {
     ours.check().unwrap();
 }
 
+/// Of this thread, on Linux. It moves in steps of milliseconds, which even out over many readings.
+fn cpu_time() -> Duration {
+    let counts = fs::read_to_string("/proc/thread-self/schedstat").unwrap();
+    Duration::from_nanos(counts.split(' ').next().unwrap().parse().unwrap())
+}
+
 /// docs/performance.md has its figures. No account pays or is paid twice, which costs the most.
 #[test]
 #[ignore = "a benchmark"]
@@ -190,20 +199,20 @@ fn the_cost_of_a_payment_and_of_a_search_as_the_chain_grows() {
     for height in 1..=4_000 {
         let payments = height * 1_000;
         let events: Vec<_> = (payments - 1_000..payments).flat_map(payment).collect();
-        let (summary, started) = (rig.write_receipts(height, &events), Instant::now());
+        let (summary, started) = (rig.write_receipts(height, &events), cpu_time());
         rig.writer.add(height, summary, &events).unwrap();
-        writing += started.elapsed();
+        writing += cpu_time() - started;
         if ![40, 400, 4_000].contains(&height) {
             continue;
         }
-        let (catalog, started) = (&rig.writer.catalog, Instant::now());
-        for number in (0..payments).step_by(height as usize) {
+        let (catalog, started) = (&rig.writer.catalog, cpu_time());
+        for number in (0..payments).step_by(height as usize / 10) {
             assert_eq!(catalog.last_blocks(address(number, 2), 1..=height, 100).unwrap(), [number / 1_000 + 1].into());
         }
-        let search = started.elapsed() / 1_000;
-        let (filter, started) = ((0..10_000).map(|number| address(number, 3)).collect(), Instant::now());
-        assert!(catalog.first_blocks(&filter, 1..=height, 1_000).unwrap().is_empty());
-        let filtering = started.elapsed();
+        let search = (cpu_time() - started) / 10_000;
+        let (filter, started) = ((0..10_000).map(|number| address(number, 3)).collect(), cpu_time());
+        assert!(catalog.first_blocks(&filter, 1..=catalog.reach(1, 10_000), 1_000).unwrap().is_empty());
+        let filtering = cpu_time() - started;
         let bytes = rig.runs().iter().map(|path| fs::metadata(path).unwrap().len()).sum::<u64>() / payments;
         let (runs, each) = (rig.runs().len(), writing / payments as u32);
         println!("{payments} payments: {each:?} and {bytes} bytes each, {runs} runs");
