@@ -54,6 +54,17 @@ async fn a_node_catches_up_within_the_history_and_past_it_fetches_a_snapshot_and
         let path = format!("/api/v1/events?after={}", before_gap["cursor"].as_str().unwrap());
         network.try_get(name, &path).await.unwrap().refused(410, "earliest cursor");
         assert_eq!(network.health(name).await["gaps"].as_array().unwrap().len(), 1);
+
+        // A history stops at the gap, and says how to go on below it.
+        let history = |before: &str| format!("/api/v1/accounts/{bob}/history?before={before}");
+        let after_gap = network.get(name, &history("")).await;
+        assert!(after_gap["more"] == true && after_gap["events"][0].is_null(), "{after_gap}");
+        let gone = network.try_get(name, &history(after_gap["cursor"].as_str().unwrap())).await.unwrap();
+        gone.refused(410, "before=");
+        let (_, below) = gone.json["error"]["message"].as_str().unwrap().split_once("before=").unwrap();
+        assert_eq!(network.get(name, &history(below)).await["events"][0]["transaction_id"], early.id().to_string());
+        let nonce = format!("/api/v1/accounts/{}/nonces/{}", skipped.sender, skipped.nonce);
+        network.try_get(name, &nonce).await.unwrap().refused(410, "is used");
     }
 
     // Each fills its gap, the first while the other still has the same one.
