@@ -5,7 +5,7 @@ use std::net::UdpSocket;
 use std::path::Path;
 
 use neurochain_files::{FileError, NetworkFile, ShardEndpoints, write_genesis, write_key};
-use neurochain_node::config::{Check, KEYS_DIR, Settings};
+use neurochain_node::config::{self, Check, KEYS_DIR, Settings};
 use neurochain_shared::limits::MAX_SHARDS;
 use neurochain_shared::{
     Address, Amount, Genesis, GenesisAccount, GenesisError, GenesisProtocol, GenesisSpec, GenesisValidator, Parameters,
@@ -130,6 +130,9 @@ impl Plan {
             peers: layout.nodes_of(id).map(|node| node.quic.to_string()).collect(),
         });
         NetworkFile::write(&layout.network, GENESIS_FILE.as_ref(), endpoints.collect())?;
+        for copy in layout.nodes.iter().map(|node| node.home.join(config::NETWORK_FILE)) {
+            fs::copy(&layout.network, &copy).map_err(|cause| FileError::new(&copy, cause))?;
+        }
         layout.write()?;
         Ok((layout, nodes.into_iter().map(|node| node.ports.claim).chain([relayer.claim]).collect()))
     }

@@ -76,6 +76,14 @@ impl NetworkFile {
         }
     }
 
+    /// For one who has the genesis already, and knows that it has `count` shards.
+    pub fn read_endpoints(path: &Path, count: u32) -> Result<Vec<ShardEndpoints>, FileError> {
+        let Written { mut shards, .. } = read_toml(path)?;
+        shards.sort_by_key(|shard| shard.id);
+        check(&shards, count).map_err(|problem| FileError::new(path, problem))?;
+        Ok(shards)
+    }
+
     /// `genesis` is the genesis file's path as seen from the new file.
     pub fn write(path: &Path, genesis: &Path, shards: Vec<ShardEndpoints>) -> Result<(), FileError> {
         let text = toml::to_string_pretty(&Written { genesis: genesis.into(), restarts: None, stepped: false, shards });

@@ -208,7 +208,7 @@ async fn both_apis_describe_themselves() {
 
     let description = network.get(name, "/openapi.json").await;
     let paths = description["paths"].as_object().unwrap();
-    assert_eq!(paths.len(), 24);
+    assert_eq!(paths.len(), 25);
     for (path, operation) in paths.iter().filter_map(|(path, methods)| Some((path, methods.get("get")?))) {
         let filled = (path.replace("{height}", "1").replace("{id}", &payment.id().to_string()))
             .replace("{nonce}", "0")
@@ -226,6 +226,9 @@ async fn both_apis_describe_themselves() {
         let properties = &description.pointer(&schema[1..]).unwrap()["properties"];
         assert!(body.as_object().unwrap().keys().all(|field| properties.get(field).is_some()), "{path}: {body}");
     }
+    network.try_get(name, "/api/v1/blocks/1/transfers?limit=1001").await.unwrap().refused(400, "at most 1000");
+    network.try_get(name, "/api/v1/blocks/999999/transfers").await.unwrap().refused(404, "no block 999999");
+    network.try_get(name, "/api/v1/validators?height=1").await.unwrap().refused(400, "takes no query");
     for (query, status, cause) in [
         (format!("height={height}&indexes=0,99"), 404, "has only"),
         (format!("height={}&indexes=0", u64::MAX), 404, "cannot prove"),

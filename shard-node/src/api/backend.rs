@@ -7,6 +7,7 @@ use neurochain_ledger::State;
 use neurochain_shared::limits::DELEGATIONS_PER_PAGE;
 use neurochain_shared::{Address, DelegationReport, Genesis, Refusal, RefusalCode};
 
+use super::explorer::Directory;
 use super::metrics::Metrics;
 use crate::config::Config;
 use crate::gaps::Gap;
@@ -16,6 +17,7 @@ use crate::handle::{NodeHandle, Unavailable};
 pub(crate) struct Backend {
     pub node: NodeHandle,
     pub metrics: Arc<Metrics>,
+    pub directory: Directory,
     pub genesis: Genesis,
     pub min_validators: usize,
     /// Its shard makes blocks only when a test says so, and can be reverted.
@@ -96,6 +98,7 @@ impl Backend {
         Self {
             node,
             metrics,
+            directory: Directory::read(config),
             genesis: config.genesis.clone(),
             min_validators: config.min_validators,
             is_stepped: false,

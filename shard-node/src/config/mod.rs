@@ -21,6 +21,8 @@ pub use settings::{Check, Settings, TlsFiles};
 pub use tls::Tls;
 
 pub const CONFIG_FILE: &str = "config.toml";
+/// Optional. The explorer finds the other shards in it.
+pub const NETWORK_FILE: &str = "network.toml";
 pub const KEYS_DIR: &str = "keys";
 pub const RESTARTS_DIR: &str = "restarts";
 pub const DATA_DIR: &str = "data";

@@ -7,7 +7,7 @@ use neurochain_shared::{Address, Amount, Event, Hash};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::answer::{Answer, HttpError, Node};
+use super::answer::{Answer, HttpError, NoQuery, Node};
 use crate::api::backend::{ApiError, validator_messages};
 use crate::store::{BlockSummary, History, View};
 
@@ -42,6 +42,10 @@ struct Validator {
     commission_rise: Option<CommissionRise>,
     /// Whether it is in the set.
     active: bool,
+    /// Whether it is in the set, and one of the last three blocks recorded its precommit.
+    voting: bool,
+    /// The latest blocks in a row that lack its precommit, up to 100. 0 outside the set.
+    blocks_missed: u32,
     #[schema(value_type = String)]
     voting_power: Amount,
     #[schema(value_type = String)]
@@ -72,10 +76,13 @@ struct CommissionRise {
 
 /// Every registered validator
 #[utoipa::path(get, path = "/api/v1/validators", tag = "chain", responses((status = 200, description = "By address", body = Validators)))]
-pub async fn validators(State(backend): Node) -> Answer<Validators> {
+pub async fn validators(State(backend): Node, _: NoQuery) -> Answer<Validators> {
     let view = backend.view();
     let messages = backend.read(&view, |_, view| Ok(validator_messages(&view.state))).await?;
-    let validators = messages.into_iter().map(|message| Validator {
+    let not_voting = view.state.margin().not_voting;
+    let validators = view.state.validators().zip(messages).map(|((address, _), message)| Validator {
+        voting: message.active && !not_voting.contains(&address),
+        blocks_missed: if message.active { view.state.participation_of(&address).missed_in_a_row() } else { 0 },
         address: message.address,
         name: message.name,
         stake: Amount(message.stake),
@@ -117,6 +124,8 @@ pub struct Block {
     /// Unix milliseconds.
     time_ms: u64,
     tx_count: u32,
+    /// All that it did, as proofs count it. 0 for an empty block.
+    event_count: u32,
     #[schema(value_type = String)]
     tx_root: Hash,
     #[schema(value_type = String)]
@@ -148,6 +157,7 @@ impl From<BlockSummary> for Block {
             proposer: header.proposer,
             time_ms: header.time_ms,
             tx_count: transactions,
+            event_count: header.events_root.leaves,
             tx_root: header.tx_root.hash,
             prev_state_root: header.prev_state_root,
             state_root,
@@ -192,16 +202,19 @@ pub async fn blocks(State(backend): Node, query: Result<Query<BlocksQuery>, Quer
     (status = 200, description = "The block", body = Block),
     (status = 404, description = "It is not decided yet, or in one of this node's gaps", body = HttpError),
 ))]
-pub async fn block(State(backend): Node, height: Result<Path<u64>, PathRejection>) -> Answer<Block> {
+pub async fn block(State(backend): Node, _: NoQuery, height: Result<Path<u64>, PathRejection>) -> Answer<Block> {
     let (Path(height), view) = (height?, backend.view());
     let find = move |history: &History, view: &View| Ok(history.summary(view, height)?.zip(history.events(height)?));
-    let unknown = || ApiError::Unknown(format!("this node has no block {height}; its last is {}", view.height()));
-    let (summary, block) = backend.read(&view, find).await?.ok_or_else(unknown)?;
+    let (summary, block) = backend.read(&view, find).await?.ok_or_else(|| no_block(&view, height))?;
     let ids = block.events.iter().filter_map(|event| match event {
         Event::Included { transaction, .. } => Some(*transaction),
         _ => None,
     });
     Ok(Json(Block { transactions: Some(ids.collect()), ..summary.into() }))
+}
+
+pub(super) fn no_block(view: &View, height: u64) -> ApiError {
+    ApiError::Unknown(format!("this node has no block {height}; its last is {}", view.height()))
 }
 
 #[derive(Serialize, ToSchema)]

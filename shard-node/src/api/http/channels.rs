@@ -6,7 +6,7 @@ use neurochain_shared::{Amount, ChannelState, Total};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::answer::Node;
+use super::answer::{NoQuery, Node};
 
 #[derive(Serialize, ToSchema)]
 pub struct Channels {
@@ -18,6 +18,12 @@ struct Channel {
     peer: u32,
     /// Sent, and not yet acknowledged.
     outstanding_packets: u64,
+    /// The sequence of the last packet to the peer.
+    sent: u64,
+    /// The sequence of the last packet from the peer.
+    received: u64,
+    /// How many of the last packets received are not acknowledged, because they are above the limit.
+    withheld: u64,
     #[schema(value_type = String)]
     locked: Amount,
     oldest_lock_height: Option<u64>,
@@ -44,12 +50,20 @@ struct Channel {
     incoming_limit: Option<Amount>,
     #[schema(value_type = Option<String>)]
     incoming_available: Option<Amount>,
+    /// The lifetime total that the peer may lock for this shard.
+    #[schema(value_type = String)]
+    grant: Total,
+    /// The peer's highest grant that has arrived.
+    #[schema(value_type = String)]
+    granted: Total,
     /// The block that paused or froze it.
     stopped_height: Option<u64>,
     /// The peer's lie, if it is frozen.
     freeze_cause: Option<String>,
     /// It rises each time that this end realigns.
     generation: u64,
+    /// This end has realigned, and the peer has yet to say where its packets go on.
+    awaits_restatement: bool,
     votes: ChannelVotes,
 }
 
@@ -69,15 +83,20 @@ struct ChannelVotes {
 
 /// The channel to each other shard
 #[utoipa::path(get, path = "/api/v1/channels", tag = "chain", responses((status = 200, description = "By peer", body = Channels)))]
-pub async fn channels(State(backend): Node) -> Json<Channels> {
+pub async fn channels(State(backend): Node, _: NoQuery) -> Json<Channels> {
     let state = &backend.view().state;
     let channels = state.channel_summaries().map(|channel| {
         let peer = channel.counterparty;
         let (outgoing, incoming) = (state.outgoing_allowance(peer), state.incoming_allowance(peer));
         let (stop, votes) = (state.stop(peer), state.channel_votes(peer));
+        let position = state.position(peer).unwrap_or_default();
+        let flow = position.flow.unwrap_or_default();
         Channel {
             peer,
             outstanding_packets: channel.outstanding_packets,
+            sent: position.acknowledged + channel.outstanding_packets,
+            received: position.received,
+            withheld: if flow.awaits_restatement { 0 } else { flow.withheld },
             locked: channel.locked,
             oldest_lock_height: channel.oldest_lock_height,
             committed_total: channel.committed_total,
@@ -88,9 +107,12 @@ pub async fn channels(State(backend): Node) -> Json<Channels> {
             available: outgoing.map(|allowance| allowance.available),
             incoming_limit: incoming.map(|allowance| allowance.limit),
             incoming_available: incoming.map(|allowance| allowance.available),
+            grant: state.grant_for(peer).map_or(Total(0), |grant| grant.total),
+            granted: flow.granted,
             stopped_height: stop.and_then(|stop| stop.since),
             freeze_cause: stop.and_then(|stop| stop.lie).map(|lie| lie.to_string()),
-            generation: state.position(peer).map_or(0, |position| position.generation()),
+            generation: flow.generation,
+            awaits_restatement: flow.awaits_restatement,
             votes: ChannelVotes {
                 pause: Amount(votes.pause),
                 pause_needed: Amount(state.set().honest_power()),

@@ -10,6 +10,7 @@ mod genesis;
 mod health;
 mod proofs;
 mod transactions;
+mod transfers;
 
 use std::sync::Arc;
 
@@ -38,6 +39,7 @@ const MAX_BODY_BYTES: usize = 1 << 20;
         chain::validators,
         chain::blocks,
         chain::block,
+        transfers::transfers,
         chain::slashes,
         channels::channels,
         accounts::account,
@@ -69,6 +71,7 @@ pub(super) fn routes(backend: Arc<Backend>) -> Router {
         .route("/api/v1/validators", get(chain::validators))
         .route("/api/v1/blocks", get(chain::blocks))
         .route("/api/v1/blocks/{height}", get(chain::block))
+        .route("/api/v1/blocks/{height}/transfers", get(transfers::transfers))
         .route("/api/v1/slashing/history", get(chain::slashes))
         .route("/api/v1/channels", get(channels::channels))
         .route("/api/v1/accounts/{address}", get(accounts::account))
@@ -89,7 +92,7 @@ pub(super) fn routes(backend: Arc<Backend>) -> Router {
         .route("/api/v1/proofs/set-changes", get(proofs::set_changes))
         .route("/metrics", get(metrics))
         .route("/openapi.json", get(async || Json(Description::openapi())))
-        .merge(super::explorer::routes())
+        .merge(super::explorer::routes(&backend.directory))
         .fallback(async || HttpError::new(StatusCode::NOT_FOUND, "not_found", "no such path; /openapi.json lists them"))
         .method_not_allowed_fallback(async || {
             HttpError::new(StatusCode::METHOD_NOT_ALLOWED, "wrong_method", "this path takes another method")
