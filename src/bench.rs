@@ -63,6 +63,9 @@ pub struct Args {
     /// Also count empty blocks with both waits at 0
     #[arg(long)]
     empty_blocks: bool,
+    /// Then count them again, with a remote signer for each validator
+    #[arg(long, requires = "empty_blocks")]
+    signers: bool,
     /// Also open this many accounts by payments, of which a tenth send. Then measure the top rate, memory, a restart and an export
     #[arg(long, value_name = "ACCOUNTS", value_parser = value_parser!(u32).range(10_000..=50_000_000))]
     grow: Option<u32>,
@@ -84,6 +87,7 @@ impl Args {
             outage: self.outage,
             faults: self.faults,
             empty_blocks: self.empty_blocks,
+            signers: self.signers,
             growth: self.grow.map(|accounts| accounts as usize),
         };
         if cfg!(debug_assertions) {
@@ -160,6 +164,13 @@ fn rows(report: &Report) -> Vec<(&'static str, String)> {
         ("Single faults", format!("at worst {killed} for a kill, and {frozen} for a freeze"))
     }));
     rows.extend(report.empty_blocks_per_s.map(|rate| ("Empty blocks", format!("{rate:.0} a second"))));
+    rows.extend(report.empty_blocks_with_signers_per_s.zip(report.empty_blocks_per_s).map(|(remote, local)| {
+        let (ratio, added_ms) = (local / remote, 1e3 / remote - 1e3 / local);
+        (
+            "With signers",
+            format!("{remote:.0} a second: a block takes {ratio:.2} times as long, or {added_ms:.1} ms more"),
+        )
+    }));
     if let Some(large) = report.large_state {
         let (rate, mib) = (large.tx_per_s, |figure| known(figure, 0) + " MiB");
         rows.extend([

@@ -107,6 +107,7 @@ impl Home {
             handshake_rate_limit: self.handshake_rate_limit,
             genesis: None,
             tls: None,
+            signer: None,
             check: None,
         };
         Config::load(&self.home, flags, &Environment::of_process())

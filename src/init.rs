@@ -5,17 +5,17 @@ use std::path::{self, PathBuf};
 
 use anyhow::ensure;
 use neurochain_ceremony::{Entry, GrpcUrl};
-use neurochain_files::check_host_port;
-use neurochain_node::config::{KEYS_DIR, Settings, TlsFiles, check_sentries};
+use neurochain_files::{check_host_port, read_key};
+use neurochain_node::config::{CONFIG_FILE, KEYS_DIR, Settings, SignerEndpoint, TlsFiles, check_sentries};
 use neurochain_node::home::{Joined, NewHome, choose_shard, listen_address};
 use neurochain_shared::limits::MAX_SHARDS;
-use neurochain_shared::{Amount, Parameters, SecretKey, ShardId};
-use serde_json::json;
+use neurochain_shared::{Address, Amount, Parameters, SecretKey, ShardId};
+use serde_json::{Value, json};
 
 use crate::outcome::Usage;
 use crate::wallet::keys::Protection;
 use crate::wallet::prompt;
-use crate::{Context, Outcome, output};
+use crate::{Context, Outcome, key_proof, output};
 
 const EXAMPLES: &str = "\
 It can be run again: it never replaces a key, a genesis or a line of config.toml.
@@ -27,7 +27,9 @@ Examples:
   Check the coordinator's genesis against that entry, and adopt it:
     neurochain init --home node --network pilot/network.toml
   Join a running network:
-    neurochain init --home node --network pilot/network.toml --shard 1";
+    neurochain init --home node --network pilot/network.toml --shard 1
+  Write the consensus key's public file, for an owner key on another host:
+    neurochain init --home node --validator nro1....node";
 
 /// Set up a node's home: make an entry for a new network, or join one from its network file
 #[derive(clap::Args)]
@@ -42,6 +44,15 @@ pub struct Args {
     /// Follow the chain without ever signing
     #[arg(long, conflicts_with = "name")]
     observer: bool,
+    /// Write each consensus key's public file for this validator, which `init`, `register` and `replace-key` take
+    #[arg(long, value_name = "ADDRESS", conflicts_with_all = ["name", "signer"])]
+    validator: Option<Address>,
+    /// Hold no consensus key, and ask the `neurochain signer` there
+    #[arg(long, value_name = "HOST:PORT", value_parser = host_port, requires = "signer_key", conflicts_with = "name")]
+    signer: Option<String>,
+    /// The signer's key, as `neurochain signer init` prints it
+    #[arg(long, value_name = "KEY", requires = "signer")]
+    signer_key: Option<Address>,
     #[command(flatten)]
     offer: Offer,
     #[command(flatten)]
@@ -64,6 +75,9 @@ struct Offer {
     /// The key that controls the stake; made if there is none. The node never reads it
     #[arg(long, value_name = "KEY", requires = "name")]
     owner_key: Option<PathBuf>,
+    /// A public file from `--validator`, for a consensus key on another host. Without it, the home gets a key
+    #[arg(long, value_name = "FILE", requires = "name")]
+    consensus_key: Option<PathBuf>,
     #[command(flatten)]
     protection: Protection,
 }
@@ -139,13 +153,24 @@ impl Endpoints {
 
 impl Args {
     pub fn run(self, context: &Context) -> anyhow::Result<Outcome> {
-        let settings =
-            Settings { shard_id: self.shard, observer: self.observer.then_some(true), ..self.endpoints.settings()? };
+        let settings = Settings {
+            shard_id: self.shard,
+            observer: self.observer.then_some(true),
+            signer: self.signer.zip(self.signer_key).map(|(address, key)| SignerEndpoint { address, key }),
+            ..self.endpoints.settings()?
+        };
         let home = NewHome(self.home);
         if self.offer.name.is_some() {
             self.offer.enter(context, &home, settings, self.endpoints.grpc)?;
         } else if context.network.is_some() {
-            join(context, &home, settings)?;
+            join(context, &home, settings, self.validator)?;
+        } else if self.validator.is_some() || settings.signer.is_some() {
+            // A home whose first key has retired needs no new one.
+            if settings != Settings::default() || home.consensus_key_paths()?.is_empty() {
+                home.set_up(&settings)?;
+            }
+            let dir = home.0.display().to_string();
+            print_with_keys(context, &home, self.validator, json!({ "home": dir }), format!("Set up {dir}"))?;
         } else {
             return Err(Usage("pass --network FILE to join a network, or --name to enter a new one".into()).into());
         }
@@ -155,7 +180,14 @@ impl Args {
 
 impl Offer {
     fn enter(self, context: &Context, home: &NewHome, settings: Settings, grpc: Option<GrpcUrl>) -> anyhow::Result<()> {
-        let Self { name: Some(network), shards, stake: Some(stake), owner_key: Some(key_path), protection } = self
+        let Self {
+            name: Some(network),
+            shards,
+            stake: Some(stake),
+            owner_key: Some(key_path),
+            consensus_key: proof,
+            protection,
+        } = self
         else {
             unreachable!("--name requires the others")
         };
@@ -165,6 +197,15 @@ impl Offer {
         ensure!(!among_node_keys, Usage("the node reads its keys folder, so keep the owner key elsewhere".into()));
 
         let is_new = !key_path.exists();
+        ensure!(
+            !is_new || proof.is_none(),
+            "{}: there is no such key, and a proof names its validator's",
+            key_path.display()
+        );
+        ensure!(
+            proof.is_some() || home.node_key_path()?.is_none(),
+            Usage("this home has a signer: pass its --consensus-key".into())
+        );
         let owner = if is_new {
             let shard = choose_shard(settings.shard_id, shards)?;
             SecretKey::generate_where(|address| address.validator().shard(shards) == shard)
@@ -182,10 +223,18 @@ impl Offer {
         if is_new {
             protection.save(&key_path, &owner)?;
         }
-        let consensus = home.prepare(&Settings { shard_id: Some(shard), ..settings })?;
-        let (owner_key, consensus_key) = (owner.public_key().clone(), consensus.public_key().clone());
-        let entry = Entry { network, shards, address, stake, peer, sentries, grpc, owner_key, consensus_key };
-        let signed = entry.sign(&owner, &consensus);
+        let proven = proof.map(|path| key_proof::proven(&path, address, None)).transpose()?;
+        home.prepare(&Settings { shard_id: Some(shard), ..settings })?;
+        let owner_key = owner.public_key().clone();
+        let entry =
+            |consensus_key| Entry { network, shards, address, stake, peer, sentries, grpc, owner_key, consensus_key };
+        let signed = match &proven {
+            Some(proven) => entry(proven.public_key.clone()).sign_proven(&owner, proven),
+            None => {
+                let consensus = home.set_up(&Settings::default())?;
+                entry(consensus.public_key().clone()).sign(&owner, &consensus)
+            }
+        };
         signed.clone().verify()?;
         home.keep_entry(&signed)?;
 
@@ -194,10 +243,15 @@ impl Offer {
             output::note(format!("warning: the stake is below {usual}, so the coordinator must lower min_stake"));
         }
         let (entry_path, key_path) = (home.entry_path().display().to_string(), key_path.display().to_string());
+        let rest = match proven {
+            Some(_) => format!("Copy it and {} into the node's home.", home.0.join(CONFIG_FILE).display()),
+            None => format!(
+                "{key_path} controls the stake. Back it up and keep it off this host: the node does not need it."
+            ),
+        };
         let text = format!(
             "Validator {address} of shard {shard}, with a stake of {stake}\n\
-             Send {entry_path} to the coordinator. It holds no secret.\n\
-             {key_path} controls the stake. Back it up and keep it off this host: the node does not need it."
+             Send {entry_path} to the coordinator. It holds no secret.\n{rest}"
         );
         let value =
             json!({ "address": address, "shard": shard, "stake": stake, "entry": entry_path, "owner_key": key_path });
@@ -205,8 +259,9 @@ impl Offer {
     }
 }
 
-fn join(context: &Context, home: &NewHome, settings: Settings) -> anyhow::Result<()> {
+fn join(context: &Context, home: &NewHome, mut settings: Settings, validator: Option<Address>) -> anyhow::Result<()> {
     let network = context.network_file()?;
+    settings.shard_id = settings.shard_id.or(validator.map(|it| it.validator().shard(network.genesis.spec().shards)));
     let Joined { shard, entry, unadopted } = home.join(&network, settings)?;
     for hash in unadopted {
         output::note(format_args!(
@@ -225,7 +280,37 @@ fn join(context: &Context, home: &NewHome, settings: Settings) -> anyhow::Result
     );
     let value = json!({
         "home": dir, "shard": shard, "genesis_hash": hash, "validator": entry.map(|entry| entry.address),
-        "consensus_key": home.consensus_key_path().to_string_lossy(),
+        "consensus_key": home.node_key_path()?.is_none().then(|| home.consensus_key_path().display().to_string()),
     });
+    print_with_keys(context, home, validator, value, text)
+}
+
+/// Adds what other hosts need: the node's key for its signer, or the proofs for `validator`.
+fn print_with_keys(
+    context: &Context,
+    home: &NewHome,
+    validator: Option<Address>,
+    mut value: Value,
+    mut text: String,
+) -> anyhow::Result<()> {
+    let paths = home.consensus_key_paths()?;
+    if let Some(path) = home.node_key_path()? {
+        ensure!(
+            validator.is_none(),
+            Usage("this home's signer has the keys: run `signer init --validator` there".into())
+        );
+        let key = read_key(&path)?.address();
+        text += &format!("\nThe node's key, for the signer's nodes: {key}");
+        value["node_key"] = json!(key);
+        for path in paths {
+            output::note(format_args!("warning: the node will not start until {} is gone", path.display()));
+        }
+    } else if let Some(validator) = validator {
+        let keys =
+            paths.into_iter().map(|path| read_key(&path).map(|key| (path, key))).collect::<Result<Vec<_>, _>>()?;
+        let proofs = key_proof::write_all(&home.0, &keys, validator, home.chain()?.as_ref())?;
+        text += &key_proof::advice(&proofs);
+        value["proofs"] = proofs.iter().map(|path| path.to_string_lossy()).collect();
+    }
     context.print(&value, text)
 }

@@ -10,6 +10,7 @@ mod devnet;
 mod environment;
 mod genesis;
 mod init;
+mod key_proof;
 mod logging;
 mod node;
 mod outcome;
@@ -20,6 +21,7 @@ mod relayer;
 mod restart;
 mod resume_signing;
 mod shutdown;
+mod signer;
 mod simulate;
 mod snapshot;
 mod status;
@@ -63,6 +65,7 @@ enum Command {
     Demo(demo::Args),
     Devnet(devnet::Args),
     Node(node::Args),
+    Signer(signer::Args),
     Init(init::Args),
     Genesis(genesis::Args),
     Relayer(relayer::Args),
@@ -87,6 +90,7 @@ impl Command {
             Self::Demo(args) => args.run(context).await,
             Self::Devnet(args) => args.run(context).await,
             Self::Node(args) => args.run().await,
+            Self::Signer(args) => args.run(context).await,
             Self::Init(args) => args.run(context),
             Self::Genesis(args) => args.run(context),
             Self::Relayer(args) => args.run(context).await,

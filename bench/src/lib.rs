@@ -3,6 +3,7 @@
 mod large;
 mod load;
 mod report;
+mod signers;
 mod supply;
 mod trials;
 mod usage;
@@ -41,6 +42,8 @@ pub struct Options {
     pub outage: bool,
     pub faults: bool,
     pub empty_blocks: bool,
+    /// Counts empty blocks again, with remote signers.
+    pub signers: bool,
     /// The accounts that payments open before the state is measured again.
     pub growth: Option<usize>,
 }
@@ -65,6 +68,8 @@ pub enum BenchError {
     NothingCredited,
     #[error("the export of a snapshot failed")]
     Export,
+    #[error("a signer could not be set up: {0}")]
+    Signer(String),
 }
 
 const SOAK_HISTORY_BLOCKS: u64 = 200;
@@ -120,6 +125,7 @@ pub async fn run(options: &Options, program: Program, progress: &dyn Fn(&str)) -
     let (top, cpu_us_per_tx) = bench.top_rate(limit_tx_per_s).await?;
     let tx_per_s = top.per_second;
     let (half, blocks_per_s) = bench.half_rate(tx_per_s).await?;
+    let _signers;
     Ok(Report {
         cores: cores(),
         verification_us: verification * 1e6,
@@ -136,6 +142,13 @@ pub async fn run(options: &Options, program: Program, progress: &dyn Fn(&str)) -
         outage: if options.outage { Some(bench.outage(tx_per_s, blocks_per_s).await?) } else { None },
         faults: if options.faults { Some(bench.faults(tx_per_s).await?) } else { None },
         empty_blocks_per_s: if options.empty_blocks { Some(bench.empty_blocks().await?) } else { None },
+        empty_blocks_with_signers_per_s: if options.signers {
+            let rate;
+            (rate, _signers) = bench.with_signers(&program).await?;
+            Some(rate)
+        } else {
+            None
+        },
         large_state: match options.growth {
             Some(growth) => Some(bench.large_state(growth, (tx_per_s, limit_tx_per_s), &program).await?),
             None => None,

@@ -27,6 +27,7 @@ pub struct Report {
     pub faults: Option<Faults>,
     /// With both waits at 0.
     pub empty_blocks_per_s: Option<f64>,
+    pub empty_blocks_with_signers_per_s: Option<f64>,
     pub large_state: Option<LargeState>,
     pub audit: Audit,
 }

@@ -9,9 +9,12 @@ use serde::{Deserialize, Serialize};
 use neurochain_files::check_host_port;
 use neurochain_shared::limits::MAX_SHARDS;
 use neurochain_shared::{
-    Address, Amount, DecodeError, GenesisValidator, MlDsa65, PublicKey, Scheme, SecretKey, ShardId, Signature,
+    Address, Amount, ConsensusKey, DecodeError, GenesisValidator, MlDsa65, PublicKey, Scheme, SecretKey, ShardId,
+    Signature,
 };
 use neurochain_shared::{encode, serde_as_text, tagged};
+
+use crate::key_proof::CEREMONY;
 
 /// An offer to validate from the first block. There is no genesis hash yet, so it names the network.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, Serialize, Deserialize)]
@@ -34,7 +37,8 @@ pub struct Entry {
     pub consensus_key: PublicKey,
 }
 
-/// Both keys sign the whole entry, so nobody can enter another's key as their own.
+/// The owner key signs the whole entry. The consensus key signs that too, or gives its proof for the entry's validator.
+/// So nobody can enter another's key as their own.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SignedEntry {
@@ -80,6 +84,12 @@ impl Entry {
         SignedEntry { owner_signature: sign(owner), consensus_signature: sign(consensus), entry: self }
     }
 
+    /// With a proof for a ceremony in place of the consensus key's secret.
+    pub fn sign_proven(self, owner: &SecretKey, consensus: &ConsensusKey) -> SignedEntry {
+        let owner_signature = MlDsa65.sign(owner, &self.signing_bytes()).to_bytes().into();
+        SignedEntry { owner_signature, consensus_signature: consensus.proof.to_bytes().into(), entry: self }
+    }
+
     fn signing_bytes(&self) -> Vec<u8> {
         let sentries = if self.sentries.is_empty() { Vec::new() } else { encode(&self.sentries) };
         [tagged("neuro-genesis-entry|", self), sentries].concat()
@@ -90,12 +100,15 @@ impl SignedEntry {
     pub fn verify(self) -> Result<Entry, EntryError> {
         let Self { entry, owner_signature, consensus_signature } = self;
         let message = entry.signing_bytes();
-        let signers =
-            [("owner", &entry.owner_key, owner_signature), ("consensus", &entry.consensus_key, consensus_signature)];
-        for (role, key, signature) in signers {
-            if !Signature::try_from(&*signature).is_ok_and(|signature| MlDsa65.verify(key, &message, &signature)) {
-                return Err(EntryError::Signature(role));
-            }
+        if !Signature::try_from(&*owner_signature).is_ok_and(|by| MlDsa65.verify(&entry.owner_key, &message, &by)) {
+            return Err(EntryError::Signature("owner"));
+        }
+        let consents = |proof: Signature| {
+            let key = ConsensusKey { public_key: entry.consensus_key.clone(), proof };
+            MlDsa65.verify(&key.public_key, &message, &key.proof) || key.is_proven(CEREMONY, entry.address, &MlDsa65)
+        };
+        if !Signature::try_from(&*consensus_signature).is_ok_and(consents) {
+            return Err(EntryError::Signature("consensus"));
         }
         if entry.address != entry.owner_key.address().validator() {
             return Err(EntryError::Address(entry.address));
@@ -174,6 +187,10 @@ mod tests {
         assert_eq!(honest.clone().sign(&owner, &consensus).verify(), Ok(honest.clone()));
         assert_eq!(honest.clone().sign(&thief, &consensus).verify(), Err(EntryError::Signature("owner")));
         assert_eq!(entry(&thief, &consensus).sign(&thief, &thief).verify(), Err(EntryError::Signature("consensus")));
+        let proof = ConsensusKey::prove(&consensus, CEREMONY, honest.address, &MlDsa65);
+        assert_eq!(honest.clone().sign_proven(&owner, &proof).verify(), Ok(honest.clone()));
+        let replayed = entry(&thief, &consensus).sign_proven(&thief, &proof);
+        assert_eq!(replayed.verify(), Err(EntryError::Signature("consensus")));
         let borrowed = Entry { address: honest.address, ..entry(&thief, &consensus) };
         assert_eq!(borrowed.sign(&thief, &consensus).verify(), Err(EntryError::Address(honest.address)));
         assert_eq!(entry(&owner, &owner).sign(&owner, &owner).verify(), Err(EntryError::OneKey));

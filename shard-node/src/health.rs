@@ -30,6 +30,8 @@ pub struct Health {
     pub not_signing: Option<String>,
     /// It has signed a block since its start, and still signs.
     pub is_signing: bool,
+    /// `None` without a remote signer.
+    pub signer: Option<SignerHealth>,
     /// What is amiss with the time, also if that does no harm.
     pub clock: Option<String>,
     /// How far its clock is ahead of the other validators', if it hears any.
@@ -41,6 +43,13 @@ pub struct Health {
     pub mempool_transactions: usize,
     pub mempool_bytes: usize,
     pub crowding: Crowding,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SignerHealth {
+    pub connected: bool,
+    /// Why it gives no signatures, or late ones.
+    pub reason: Option<String>,
 }
 
 /// Each but `Ok` carries its reason.
@@ -72,6 +81,12 @@ impl Health {
             self.condition = Condition::Syncing(format!("at height {archived} of {}", self.height));
         }
         self
+    }
+}
+
+impl SignerHealth {
+    pub(crate) fn starting() -> Self {
+        Self { connected: false, reason: Some("it has not reached its signer yet".into()) }
     }
 }
 
@@ -117,6 +132,7 @@ mod tests {
             validator: None,
             not_signing: None,
             is_signing: true,
+            signer: None,
             clock: None,
             clock_offset_ms: None,
             checks: Vec::new(),

@@ -8,15 +8,16 @@ use std::path::{Path, PathBuf};
 use neurochain_ceremony::{Entry, SignedEntry, read_entry, write_entry};
 use neurochain_files::{
     FileError, NetworkFile, keep_restart, read_genesis, read_key, read_restarts, read_text, read_toml, write_genesis,
-    write_key,
+    write_key, write_whole,
 };
 use neurochain_shared::{Genesis, Hash, SecretKey, ShardId};
+use serde::Serialize;
 
-use crate::config::{CONFIG_FILE, DATA_DIR, KEYS_DIR, RESTARTS_DIR, Settings};
+use crate::config::{CONFIG_FILE, DATA_DIR, KEYS_DIR, NODE_KEY_FILE, RESTARTS_DIR, Settings, key_paths};
 
-const CONSENSUS_KEY_FILE: &str = "consensus.key";
+pub const CONSENSUS_KEY_FILE: &str = "consensus.key";
 const ENTRY_FILE: &str = "entry.json";
-const GENESIS_FILE: &str = "genesis.json";
+pub(crate) const GENESIS_FILE: &str = "genesis.json";
 
 /// A folder that is, or is to become, a node's home.
 pub struct NewHome(pub PathBuf);
@@ -72,13 +73,37 @@ impl NewHome {
         self.0.join(ENTRY_FILE)
     }
 
-    /// Readies the home for a ceremony, and returns its consensus key.
-    pub fn prepare(&self, settings: &Settings) -> Result<SecretKey, FileError> {
+    /// The key by which its signer knows the node. `None` if it has no signer.
+    pub fn node_key_path(&self) -> Result<Option<PathBuf>, FileError> {
+        Ok(self.settings()?.signer.map(|_| self.0.join(KEYS_DIR).join(NODE_KEY_FILE)))
+    }
+
+    pub fn consensus_key_paths(&self) -> Result<Vec<PathBuf>, FileError> {
+        let (folder, node_key) = (self.0.join(KEYS_DIR), self.node_key_path()?);
+        let paths = if folder.exists() { key_paths(&folder)? } else { Vec::new() };
+        Ok(paths.into_iter().filter(|path| Some(path) != node_key.as_ref()).collect())
+    }
+
+    /// The genesis and the shard. `None` until it has joined a network.
+    pub fn chain(&self) -> Result<Option<(Genesis, ShardId)>, HomeError> {
+        let path = self.genesis_path()?;
+        let Some(genesis) = path.exists().then(|| read_genesis(&path)).transpose()? else { return Ok(None) };
+        let shard = choose_shard(self.settings()?.shard_id, genesis.spec().shards)?;
+        Ok(Some((genesis, shard)))
+    }
+
+    /// Adds settings, and returns the key that the home has or gets.
+    pub fn set_up(&self, settings: &Settings) -> Result<SecretKey, FileError> {
+        self.add_settings(settings)?;
+        self.make_key()
+    }
+
+    /// Readies the home for a ceremony.
+    pub fn prepare(&self, settings: &Settings) -> Result<(), FileError> {
         if self.genesis_path()?.exists() {
             return Err(FileError::new(&self.0, "it has already joined a network: use another folder for a new one"));
         }
-        self.add_settings(settings)?;
-        self.consensus_key()
+        self.add_settings(settings)
     }
 
     pub fn keep_entry(&self, entry: &SignedEntry) -> Result<(), FileError> {
@@ -88,12 +113,13 @@ impl NewHome {
     /// Gives the home the network's genesis, its shard's peers and restarts, and a key if it has none.
     pub fn join(&self, network: &NetworkFile, mut settings: Settings) -> Result<Joined, HomeError> {
         let (genesis, genesis_path, present) = (&network.genesis, self.genesis_path()?, self.settings()?);
-        let held = genesis_path.exists().then(|| read_genesis(&genesis_path)).transpose()?.map(|held| held.hash());
-        if let Some(held) = held.filter(|held| *held != genesis.hash()) {
-            let problem = format!("it is of another network (genesis {held:.12}, not {:.12})", genesis.hash());
-            return Err(FileError::new(&genesis_path, problem).into());
-        }
+        holds_genesis(&genesis_path, genesis)?;
         let entry = self.entry_within(genesis)?;
+        let has_signer = settings.signer.is_some() || present.signer.is_some();
+        if entry.is_some() && !has_signer && self.consensus_key_paths()?.is_empty() {
+            let advice = "put it beside the keys/ folder that holds its consensus key, or pass --signer";
+            return Err(FileError::new(&self.entry_path(), format!("this home has no key for it: {advice}")).into());
+        }
         let shard = choose_shard(settings.shard_id.or(present.shard_id), genesis.spec().shards)?;
         settings.shard_id = Some(shard);
         let is_hidden = [&settings, &present].iter().any(|layer| layer.sentries.iter().flatten().next().is_some());
@@ -106,11 +132,8 @@ impl NewHome {
             peers.retain(|peer| Some(peer) != own);
             settings.peers = Some(peers);
         }
-        self.add_settings(&settings)?;
-        self.consensus_key()?;
-        if held.is_none() {
-            write_genesis(&genesis_path, genesis)?;
-        }
+        self.set_up(&settings)?;
+        keep_genesis(&genesis_path, genesis)?;
         Ok(Joined { shard, entry, unadopted: self.take_restarts(genesis, shard)? })
     }
 
@@ -155,45 +178,66 @@ impl NewHome {
         Ok(self.0.join(self.settings()?.genesis.unwrap_or(GENESIS_FILE.into())))
     }
 
-    /// Puts new settings above the file's text, which keeps its comments and stays clear of its tables.
     fn add_settings(&self, settings: &Settings) -> Result<(), FileError> {
-        let path = self.0.join(CONFIG_FILE);
-        let (present, text) = match path.exists() {
-            true => (read_toml::<toml::Table>(&path)?, read_text(&path)?),
-            false => Default::default(),
-        };
-        let mut added = String::new();
-        for (name, wanted) in toml::Table::try_from(settings).map_err(|cause| FileError::new(&path, cause))? {
-            match present.get(&name) {
-                None => added += &format!("{name} = {wanted}\n"),
-                Some(value) if *value == wanted => {}
-                Some(value) => {
-                    let problem = format!("it has {name} = {value}, not {wanted}: change or remove that line first");
-                    return Err(FileError::new(&path, problem));
-                }
-            }
-        }
-        if added.is_empty() {
-            return Ok(());
-        }
-        create_private(&self.0)?;
-        // By way of a rename, so that a full disk cannot cost the operator's text.
-        let draft = path.with_extension("new");
-        let written = fs::write(&draft, added + &text).and_then(|()| fs::rename(&draft, &path));
-        written.map_err(|cause| FileError::new(&path, cause))
+        add_settings(&self.0.join(CONFIG_FILE), settings)
     }
 
-    fn consensus_key(&self) -> Result<SecretKey, FileError> {
-        let path = self.consensus_key_path();
-        if !path.exists() {
-            create_private(&self.0.join(KEYS_DIR))?;
-            write_key(&path, &SecretKey::generate())?;
-        }
-        read_key(&path)
+    /// Makes the key that the home needs, unless it has it: a consensus key, or with a signer the node's own.
+    fn make_key(&self) -> Result<SecretKey, FileError> {
+        create_private(&self.0.join(KEYS_DIR))?;
+        key_at(&self.node_key_path()?.unwrap_or_else(|| self.consensus_key_path()))
     }
 }
 
-fn create_private(dir: &Path) -> Result<(), FileError> {
+/// Puts new settings above the file's text, which keeps its comments and stays clear of its tables.
+pub(crate) fn add_settings(path: &Path, settings: &impl Serialize) -> Result<(), FileError> {
+    let (present, text) = match path.exists() {
+        true => (read_toml::<toml::Table>(path)?, read_text(path)?),
+        false => Default::default(),
+    };
+    let mut added = String::new();
+    for (name, wanted) in toml::Table::try_from(settings).map_err(|cause| FileError::new(path, cause))? {
+        match present.get(&name) {
+            None => added += &format!("{name} = {wanted}\n"),
+            Some(value) if *value == wanted => {}
+            Some(value) => {
+                let problem = format!("it has {name} = {value}, not {wanted}: change or remove that line first");
+                return Err(FileError::new(path, problem));
+            }
+        }
+    }
+    if added.is_empty() {
+        return Ok(());
+    }
+    path.parent().map_or(Ok(()), create_private)?;
+    write_whole(path, added + &text)
+}
+
+/// Whether the file is there. One of another network is an error.
+fn holds_genesis(path: &Path, genesis: &Genesis) -> Result<bool, FileError> {
+    let held = path.exists().then(|| read_genesis(path)).transpose()?.map(|held| held.hash());
+    match held.filter(|held| *held != genesis.hash()) {
+        Some(other) => Err(FileError::new(
+            path,
+            format!("it is of another network (genesis {other:.12}, not {:.12})", genesis.hash()),
+        )),
+        None => Ok(held.is_some()),
+    }
+}
+
+pub(crate) fn keep_genesis(path: &Path, genesis: &Genesis) -> Result<(), FileError> {
+    if holds_genesis(path, genesis)? { Ok(()) } else { write_genesis(path, genesis) }
+}
+
+/// Made if there is none.
+pub(crate) fn key_at(path: &Path) -> Result<SecretKey, FileError> {
+    if !path.exists() {
+        write_key(path, &SecretKey::generate())?;
+    }
+    read_key(path)
+}
+
+pub(crate) fn create_private(dir: &Path) -> Result<(), FileError> {
     let parents = dir.parent().map_or(Ok(()), fs::create_dir_all);
     let created = parents.and_then(|()| DirBuilder::new().recursive(true).mode(0o700).create(dir));
     created.map_err(|cause| FileError::new(dir, cause))

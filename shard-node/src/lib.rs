@@ -25,6 +25,8 @@ pub mod replica;
 pub mod restart;
 pub mod roster;
 mod runtime;
+pub mod signer;
+pub mod signer_host;
 pub mod snapshot;
 pub mod stepped;
 pub mod store;

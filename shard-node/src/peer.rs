@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use neurochain_ledger::State;
-use neurochain_shared::{Hash, SecretKey};
+use neurochain_shared::{Hash, PublicKey, SecretKey};
 
 /// For one validator.
 pub const MAX_SENTRIES: usize = 8;
@@ -53,9 +53,19 @@ pub enum Lane {
 /// Changing it makes every connection anew. So a node changes to a new key well before that signs, but a
 /// block after it is registered, when a quorum of its peers knows it too.
 pub fn identity<'a>(keys: &'a [SecretKey], state: &State, parent: Option<&State>) -> Option<&'a SecretKey> {
-    let held = keys.iter().filter_map(|key| Some((key, state.key_holder(&key.public_key().hash())?)));
+    identity_among(keys, SecretKey::public_key, state, parent)
+}
+
+/// As [`identity`], among anything that has a `public` key.
+pub(crate) fn identity_among<'a, Key>(
+    keys: &'a [Key],
+    public: impl Fn(&Key) -> &PublicKey,
+    state: &State,
+    parent: Option<&State>,
+) -> Option<&'a Key> {
+    let held = keys.iter().filter_map(|key| Some((key, state.key_holder(&public(key).hash())?)));
     let best = held.min_by_key(|(key, holder)| {
-        let is_next = |state: &State| state.next_key(holder) == Some(key.public_key());
+        let is_next = |state: &State| state.next_key(holder) == Some(public(key));
         let is_due = is_next(state) && parent.is_none_or(is_next);
         (state.set().member(holder).is_none(), !is_due, is_next(state))
     });

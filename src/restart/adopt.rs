@@ -34,7 +34,11 @@ impl Adopt {
         let mut members = restart.block.body.restart.iter().flat_map(|set| set.members());
         let seat = members.find(|member| config.keys.iter().any(|key| *key.public_key() == member.key));
         let validator = seat.filter(|_| !config.observer).map(|member| member.address);
-        let role = validator.map_or_else(|| "with no seat in the new set".into(), |it| format!("as validator {it}"));
+        let role = match validator {
+            Some(validator) => format!("as validator {validator}"),
+            None if config.signer.is_some() => "and signs once its signer has this file in its restarts/ folder".into(),
+            None => "with no seat in the new set".into(),
+        };
         if let Some(halt) = config.halt_height.filter(|halt| *halt <= restart.height()) {
             output::note(format_args!("warning: remove its halt_height of {halt}, or the node stops there"));
         }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
-use neurochain_files::{RestartSummary, read_key, read_public_key, write_public_key, write_restart};
+use neurochain_files::{RestartSummary, read_public_key, write_public_key, write_restart};
 use neurochain_node::restart::{Listed, Made, make};
 use neurochain_shared::{Address, Restart};
 use serde_json::json;
@@ -11,12 +11,12 @@ use serde_json::json;
 use super::{connect_with, is_running, show};
 use crate::config::Home;
 use crate::outcome::Usage;
-use crate::{Context, Outcome, output};
+use crate::{Context, Outcome, key_proof, output};
 
 /// Write the public half of a new consensus key, for a survivor that has lost its old one
 #[derive(clap::Args)]
 pub struct Key {
-    /// The key, from the new node's keys/ folder
+    /// The key, from the new node's keys/ folder, or its public file from `signer init --validator`
     #[arg(long, value_name = "FILE")]
     consensus_key: PathBuf,
     /// The new file. It holds no secret
@@ -47,8 +47,8 @@ fn survivor(text: &str) -> anyhow::Result<(Address, Option<PathBuf>)> {
 
 impl Key {
     pub fn run(self, context: &Context) -> anyhow::Result<Outcome> {
-        let (key, file) = (read_key(&self.consensus_key)?, self.out.display().to_string());
-        write_public_key(&self.out, key.public_key())?;
+        let (key, file) = (key_proof::public_key(&self.consensus_key)?, self.out.display().to_string());
+        write_public_key(&self.out, &key)?;
         let text = format!("Wrote consensus key {} to {file}. Send it to whoever makes the restart.", key.address());
         context.print(&json!({ "consensus_key": key.address(), "file": file }), text)?;
         Ok(Outcome::Done)

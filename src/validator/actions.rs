@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, ensure};
-use neurochain_files::read_key;
 use neurochain_shared::{AccountKeys, Action, Address, Amount, ConsensusKey, DelegationAction, Governed, Output};
 use neurochain_wallet::keys::KeyFile;
 use neurochain_wallet::{Client, signed};
@@ -13,7 +12,7 @@ use crate::outcome::Usage;
 use crate::wallet::delegation::percent;
 use crate::wallet::signing::Signing;
 use crate::wallet::{amount, connect};
-use crate::{Context, Outcome};
+use crate::{Context, Outcome, key_proof};
 
 /// `withdraw` leaves this, or as many fees if that is more, so that the validator can pay for its next transactions.
 const FEE_RESERVE: Amount = Amount::from_nro(1);
@@ -23,7 +22,7 @@ const RESERVED_FEES: u64 = 3;
 pub enum Command {
     /// Register a consensus key and bond a stake. The validator joins with the next epoch, if its node runs
     Register {
-        /// The node's key, from its keys/ folder
+        /// The key's public file from `init --validator` or `signer init --validator`, or the key itself
         #[arg(long, value_name = "FILE")]
         consensus_key: PathBuf,
         /// At least min_stake, from the balance of the key's ".node" account
@@ -75,9 +74,9 @@ pub enum Command {
         #[command(flatten)]
         signing: Signing,
     },
-    /// Vote with another consensus key from the next epoch. The node must hold both until then
+    /// Vote with another consensus key from the next epoch. The node or its signer must hold both until then
     ReplaceKey {
-        /// The new key, from the node's keys/ folder
+        /// The new key's public file from `init --validator` or `signer init --validator`, or the key itself
         #[arg(long, value_name = "FILE")]
         consensus_key: PathBuf,
         #[command(flatten)]
@@ -195,12 +194,13 @@ async fn spare(client: &Client, validator: Address, fee: Amount) -> anyhow::Resu
 }
 
 fn prove(client: &Client, validator: Address, path: &Path, signing: &Signing) -> anyhow::Result<ConsensusKey> {
-    let (key, network) = (read_key(path)?, client.genesis().network());
+    let key = key_proof::proven(path, validator, Some(client.genesis()))?;
     ensure!(
-        !validator.belongs_to(key.public_key()) && key.address() != KeyFile::read(&signing.spender.key)?.address(),
+        !validator.belongs_to(&key.public_key)
+            && key.public_key.address() != KeyFile::read(&signing.spender.key)?.address(),
         "the consensus key must not be the owner key, which holds the stake"
     );
-    Ok(ConsensusKey::prove(&key, network.domain(client.shard_of(validator)), validator, network.scheme))
+    Ok(key)
 }
 
 /// Whichever of the key's two accounts is on the offender's shard. If both are, the plain one unless it is empty.

@@ -197,3 +197,33 @@ async fn the_owner_key_is_encrypted_and_kept_from_the_node() {
     assert!(desk.read("owner.key").contains("encrypted_seed"));
     with("sesame", "--shard 0 --owner-key owner.key").await.refused("belongs to shard 1, not 0");
 }
+
+#[tokio::test]
+async fn an_owner_key_enters_a_consensus_key_by_its_public_file_alone() {
+    let desk = Desk::with_two_entries().await;
+    let owner = desk.run("wallet new --out c.key --validator --shard 0 --shards 2 --no-passphrase --json").await;
+    let validator = owner.ok().json()["address"].as_str().unwrap().to_owned();
+    desk.run(&format!("init --home host --validator {validator}")).await.ok();
+    let (flags, proof) = ("--stake 10000 --consensus-key", desk.read("host/consensus.proof.json"));
+    desk.enter("a", &format!("{flags} host/consensus.proof.json")).await.refused("a proof for validator");
+    desk.write("changed.json", &proof.replace("\"proof\": \"", "\"proof\": \"00"));
+    desk.enter("c", &format!("{flags} changed.json")).await.refused("changed or damaged");
+    desk.write("mailed.json", &format!("\u{feff}{}", proof.replace('\n', "\r\n")));
+    desk.enter("c", &format!("{flags} mailed.json")).await.ok();
+    assert!(!desk.has("c/keys"));
+
+    desk.genesis("c/entry.json --out pilot").await.ok();
+    desk.run("init --home c --network pilot/network.toml").await.refused("this home has no key for it");
+    for file in ["entry.json", "config.toml"] {
+        desk.write(&format!("host/{file}"), &desk.read(&format!("c/{file}")));
+    }
+    let joined = desk.run("init --home host --network pilot/network.toml --json").await.ok().json();
+    assert_eq!(joined["validator"], *validator);
+
+    // On a chain, only a proof for its genesis counts.
+    let register = "validator register --network pilot/network.toml --key c.key --stake 10000 --nonce 0 \
+                    --sign-to signed.json --consensus-key host/consensus.proof.json";
+    desk.run(register).await.refused("a proof for a ceremony");
+    desk.run(&format!("init --home host --validator {validator}")).await.ok();
+    desk.run(register).await.ok();
+}

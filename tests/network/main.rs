@@ -31,6 +31,7 @@ mod sentries;
 mod set_changes;
 mod shapes;
 mod signals;
+mod signer;
 mod simulate;
 mod slashing;
 mod snapshots;

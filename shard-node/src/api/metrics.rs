@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::atomic::AtomicU64;
+use std::time::Duration;
 
 use neurochain_ledger::{Committed, State};
 use neurochain_shared::{Address, Allowance, ChannelState, Event, NodeStatus, ShardId, Standing};
@@ -28,6 +29,7 @@ pub(crate) struct Metrics {
     block_seconds: Histogram,
     blocks_left: Histogram,
     pub usage: watch::Sender<Usage>,
+    signer_seconds: Histogram,
 }
 
 fn refund_labels(counterparty: ShardId, reason: &str) -> Labels {
@@ -43,7 +45,12 @@ impl Metrics {
             block_seconds: Histogram::new(exponential_buckets(0.05, 2.0, 10)),
             blocks_left: Histogram::new([0.0, 1.0, 2.0, 3.0, 5.0, 7.0, 9.0, 30.0, 100.0]),
             usage: watch::Sender::default(),
+            signer_seconds: Histogram::new(exponential_buckets(0.001, 2.0, 12)),
         }
+    }
+
+    pub fn time_signer(&self, took: Duration) {
+        self.signer_seconds.observe(took.as_secs_f64());
     }
 
     pub fn count_block(&self, committed: &Committed, round: u32) {
@@ -91,6 +98,13 @@ impl Metrics {
         registry.register("block_interval_seconds", "Time between blocks", self.block_seconds.clone());
         let help = "Blocks left until the refund when the oldest lock of a channel committed";
         registry.register("delivery_blocks_left", help, self.blocks_left.clone());
+        if let Some(signer) = &health.signer {
+            let connected = Gauge::<u64, AtomicU64>::default();
+            connected.set(signer.connected.into());
+            registry.register("signer_connected", "1 while the remote signer is connected", connected);
+            let help = "Time from a request to the remote signer until its signature is here";
+            registry.register("signer_request_seconds", help, self.signer_seconds.clone());
+        }
         node_gauges(&mut registry, health, state, min_validators);
         let help = "Blocks that a snapshot skipped, and that no peer has sent yet";
         gauge(&mut registry, "history_missing_blocks", help, gaps.iter().map(Gap::blocks).sum());

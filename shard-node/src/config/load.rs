@@ -8,13 +8,14 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
-use neurochain_files::{FileError, check_host_port, line_at, read_genesis, read_key, read_restarts, read_text};
+use neurochain_files::{FileError, check_host_port, line_at, read_genesis, read_restarts, read_text};
 use neurochain_server::Origins;
-use neurochain_shared::{SecretKey, ShardId};
+use neurochain_shared::ShardId;
 use serde::de::IgnoredAny;
 use serde::{Serialize, Serializer};
 use toml::Spanned;
 
+use super::keys::{read_keys, with_node_key};
 use super::{CONFIG_FILE, ChainRules, Check, Config, ConfigError, Environment, KEYS_DIR, RESTARTS_DIR, Settings, Tls};
 use crate::peer::MAX_SENTRIES;
 use crate::store::DEFAULT_STATE_CACHE_MIB;
@@ -66,6 +67,9 @@ impl Config {
         let shards = genesis.spec().shards;
         let shard = shard_within(shard_id, shards)?;
         let milliseconds = |wait: u32| Duration::from_millis(wait.into());
+        let signer = (layers.pick("signer", flags.signer, file.signer))
+            .checked(|signer| check_host_port(&signer.address).map_err(|problem| format!("address {problem}")))?
+            .optional();
         let config = Self {
             home: home.into(),
             shard,
@@ -111,7 +115,8 @@ impl Config {
             checks: (layers.pick("check", flags.check, file.check))
                 .checked(|checks| of_other_shards(checks, shard, shards))?
                 .or(Vec::new()),
-            keys: read_keys(&home.join(KEYS_DIR))?,
+            keys: if signer.is_some() { Vec::new() } else { read_keys(&home.join(KEYS_DIR))? },
+            signer: signer.map(|signer| with_node_key(signer, &home.join(KEYS_DIR))).transpose()?,
         };
         layers.check_apart(config.grpc_listen, config.http_listen)?;
         Ok((config, layers.in_force))
@@ -152,17 +157,6 @@ pub fn check_sentries(sentries: &[String]) -> Result<(), String> {
 
 fn at_least_one(count: &u64) -> Result<(), String> {
     if *count == 0 { Err("must be at least 1".into()) } else { Ok(()) }
-}
-
-fn read_keys(dir: &Path) -> Result<Vec<SecretKey>, FileError> {
-    let listing = dir.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut paths: Vec<PathBuf> = listing.map_err(|cause| FileError::new(dir, cause))?;
-    paths.retain(|path| path.extension().is_some_and(|extension| extension == "key"));
-    paths.sort();
-    if paths.is_empty() {
-        return Err(FileError::new(dir, "it holds no *.key file, and every node needs a key to meet its peers"));
-    }
-    paths.iter().map(|path| read_key(path)).collect()
 }
 
 /// Chooses among the layers, and records each choice.

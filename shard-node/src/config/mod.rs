@@ -1,6 +1,7 @@
 //! One node's settings. None of them can change a state root.
 
 mod environment;
+mod keys;
 mod load;
 mod settings;
 #[cfg(test)]
@@ -13,17 +14,19 @@ use std::time::Duration;
 
 use neurochain_files::FileError;
 use neurochain_server::Origins;
-use neurochain_shared::{Genesis, SecretKey, ShardId};
+use neurochain_shared::{Address, Genesis, SecretKey, ShardId};
 
 pub use environment::{ChainRules, Environment};
+pub use keys::key_paths;
 pub use load::{InForce, Origin, check_sentries};
-pub use settings::{Check, Settings, TlsFiles};
+pub use settings::{Check, Settings, SignerEndpoint, TlsFiles};
 pub use tls::Tls;
 
 pub const CONFIG_FILE: &str = "config.toml";
 /// Optional. The explorer finds the other shards in it.
 pub const NETWORK_FILE: &str = "network.toml";
 pub const KEYS_DIR: &str = "keys";
+pub const NODE_KEY_FILE: &str = "node.key";
 pub const RESTARTS_DIR: &str = "restarts";
 pub const DATA_DIR: &str = "data";
 
@@ -35,8 +38,9 @@ pub struct Config {
     /// It has adopted every `restarts/*.json`.
     pub genesis: Genesis,
     pub shard: ShardId,
-    /// Every `keys/*.key`, never none. The node signs with whichever the validator set names.
+    /// Every `keys/*.key`, or none if it has a `signer`. The node signs with whichever the validator set names.
     pub keys: Vec<SecretKey>,
+    pub signer: Option<RemoteSigner>,
     /// Follow the chain without signing, even if a key is in the set.
     pub observer: bool,
     /// The least wait before proposing a block with work in it.
@@ -71,6 +75,16 @@ pub struct Config {
     pub tls: Option<Tls>,
     /// At most one for each other shard.
     pub checks: Vec<Check>,
+}
+
+#[derive(Clone, Debug)]
+pub struct RemoteSigner {
+    /// `host:port`.
+    pub address: String,
+    /// The key that it must prove.
+    pub key: Address,
+    /// By which it knows this node.
+    pub node_key: SecretKey,
 }
 
 #[derive(Debug, thiserror::Error)]

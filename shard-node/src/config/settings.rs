@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use neurochain_files::{FileError, read_toml};
-use neurochain_shared::ShardId;
+use neurochain_shared::{Address, ShardId};
 use serde::{Deserialize, Serialize};
 
 use super::CONFIG_FILE;
@@ -34,7 +34,18 @@ pub struct Settings {
     pub api_rate_limit: Option<u32>,
     pub handshake_rate_limit: Option<u32>,
     pub tls: Option<TlsFiles>,
+    pub signer: Option<SignerEndpoint>,
     pub check: Option<Vec<Check>>,
+}
+
+/// The process that holds this node's consensus keys.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SignerEndpoint {
+    /// `host:port`.
+    pub address: String,
+    /// The key that it must prove.
+    pub key: Address,
 }
 
 /// The operator's own node of another shard, against which that shard's deliveries are checked.

@@ -15,7 +15,7 @@ mod votes;
 pub use journal::{Input, JournalEntry, Record, Step};
 pub(crate) use malachite::{Core, Output};
 pub(crate) use proposals::{ProposalBook, Verdict};
-pub(crate) use signer::{Signer, SigningRecord};
+pub(crate) use signer::{Key, Signer, SigningRecord};
 pub(crate) use timers::{Pace, Timer, Timers, Work};
 pub(crate) use twins::TwinWatch;
 pub(crate) use votes::{Addition, VoteBook};

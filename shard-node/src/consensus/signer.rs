@@ -1,8 +1,9 @@
-//! The only place that signs for consensus. It never signs two things in one step of one round.
+//! The only place that signs for consensus, or lets a remote signer be asked. It never does either for two things in
+//! one step of one round.
 
 use std::collections::BTreeMap;
 
-use neurochain_shared::{Hash, Scheme, SecretKey, Signature, Vote};
+use neurochain_shared::{Hash, PublicKey, Scheme, SecretKey, Signature, Vote};
 
 use super::reclaimed::{Reclaimed, place};
 use super::{JournalEntry, Record, Step, VoteBook};
@@ -65,6 +66,10 @@ impl SigningRecord {
         self.span
     }
 
+    pub fn extend_span(&mut self, height: u64) {
+        self.span = Some(self.span.map_or((height, height), |(first, last)| (first, last.max(height))));
+    }
+
     /// The last height at which something was, or may have been, signed.
     pub fn last_height(&self) -> u64 {
         self.signed.last_key_value().map_or(self.forgotten, |(last, _)| last.0)
@@ -86,8 +91,28 @@ impl SigningRecord {
     }
 }
 
+#[derive(Clone)]
+pub(crate) enum Key {
+    Local(SecretKey),
+    /// A remote signer holds it.
+    Remote(PublicKey),
+}
+
+impl Key {
+    pub fn public_key(&self) -> &PublicKey {
+        match self {
+            Self::Local(key) => key.public_key(),
+            Self::Remote(key) => key,
+        }
+    }
+
+    pub fn is_remote(&self) -> bool {
+        matches!(self, Self::Remote(_))
+    }
+}
+
 pub(crate) struct Signer<'a> {
-    pub key: &'a SecretKey,
+    pub key: &'a Key,
     pub scheme: &'a dyn Scheme,
     pub record: &'a mut SigningRecord,
     /// Must be synced before any signature made here leaves the process.
@@ -104,21 +129,29 @@ pub(crate) struct WouldDoubleSign {
 
 impl Signer<'_> {
     /// Signs `wanted`, or the vote that reclaimed ones bind us to in its step.
-    pub fn sign_vote(&mut self, wanted: Vote) -> Result<(Vote, Signature), WouldDoubleSign> {
+    pub fn sign_vote(&mut self, wanted: Vote) -> Result<(Vote, Option<Signature>), WouldDoubleSign> {
         let vote = self.record.reclaimed.instead_of(wanted);
         Ok((vote, self.sign(vote.height, vote.round, vote.kind.into(), &vote.signing_bytes())?))
     }
 
-    pub fn sign(&mut self, height: u64, round: u32, step: Step, message: &[u8]) -> Result<Signature, WouldDoubleSign> {
+    /// `None` if the remote signer is to be asked.
+    pub fn sign(
+        &mut self,
+        height: u64,
+        round: u32,
+        step: Step,
+        message: &[u8],
+    ) -> Result<Option<Signature>, WouldDoubleSign> {
         let content = Hash::of(message);
         let is_repeat = self.record.signed.get(&(height, round, step)) == Some(&content);
         if !self.record.may_sign_at(height) || !(is_repeat || self.record.is_unsigned(height, round, step)) {
             return Err(WouldDoubleSign { height, round, step });
         }
         self.record.signed.insert((height, round, step), content);
-        self.record.span = Some((self.record.span.map_or(height, |(first, _)| first), height));
         self.journal.push(JournalEntry { height, record: Record::Signed { round, step, content } });
-        Ok(self.scheme.sign_quickly(self.key, message))
+        let Key::Local(key) = self.key else { return Ok(None) };
+        self.record.extend_span(height);
+        Ok(Some(self.scheme.sign_quickly(key, message)))
     }
 }
 
@@ -129,7 +162,7 @@ mod tests {
     use super::*;
 
     fn sign(record: &mut SigningRecord, journal: &mut Vec<JournalEntry>, at: (u64, u32, Step), message: &[u8]) -> bool {
-        let key = SecretKey::from_seed(&[1; 32]);
+        let key = Key::Local(SecretKey::from_seed(&[1; 32]));
         Signer { key: &key, scheme: &MlDsa65, record, journal }.sign(at.0, at.1, at.2, message).is_ok()
     }
 

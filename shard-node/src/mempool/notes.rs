@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use neurochain_ledger::{BlockBuilder, State};
 use neurochain_shared::merkle::Hashed;
-use neurochain_shared::{Hash, ProtocolVersion, ReadyNote, SecretKey, SignedNote};
+use neurochain_shared::{Hash, ProtocolVersion, ReadyNote, SignedNote};
 
 #[derive(Clone, Default)]
 pub struct NotePool(BTreeMap<Hash, Hashed<SignedNote>>);
@@ -28,20 +28,13 @@ impl NotePool {
         is_kept
     }
 
-    /// Signs and pools the notes of our own keys that the next block could hold, and returns them for the peers.
-    pub fn sign_due<'a>(
-        &mut self,
-        state: &State,
-        keys: impl Iterator<Item = &'a SecretKey>,
-        version: ProtocolVersion,
-    ) -> Vec<Hashed<SignedNote>> {
-        let sign = |key: &SecretKey| {
-            let note = state.note_for(key.public_key().hash(), version).filter(|note| self.lacks(note))?;
-            Some(Hashed::new(note.sign(key, state.network().scheme)))
-        };
-        let signed: Vec<_> = keys.filter_map(sign).collect();
-        self.0.extend(signed.iter().map(|signed| (signed.note.key_hash, signed.clone())));
-        signed
+    /// The note of one of our keys that the next block could hold, and that the pool lacks.
+    pub fn due(&self, state: &State, key_hash: Hash, version: ProtocolVersion) -> Option<ReadyNote> {
+        state.note_for(key_hash, version).filter(|note| self.lacks(note))
+    }
+
+    pub fn add_own(&mut self, signed: Hashed<SignedNote>) {
+        self.0.insert(signed.note.key_hash, signed);
     }
 
     /// The keys that the chain heard from longest ago go first, in case the room runs out.

@@ -14,6 +14,7 @@ use quinn::{
 use quinn_proto::RandomConnectionIdGenerator;
 
 use super::discreet::{Confidants, DiscreetSocket};
+use super::endorsement::Endorsement;
 use super::tls;
 
 /// How long a closing endpoint stays to tell its peers.
@@ -42,6 +43,8 @@ const CONNECTION_ID_BYTES: usize = 8;
 /// A key as handshakes show it.
 pub struct Credentials {
     pub key: SecretKey,
+    pub endorsement: Option<Endorsement>,
+    /// Of the key that peers take it for.
     pub key_hash: Hash,
     /// Dials under the key.
     pub endpoint: Endpoint,
@@ -49,8 +52,8 @@ pub struct Credentials {
 }
 
 impl Credentials {
-    pub fn new(key: &SecretKey, mut endpoint: Endpoint) -> Self {
-        let (client_tls, server_tls) = tls::configs(key);
+    pub fn new(key: &SecretKey, endorsement: Option<&Endorsement>, mut endpoint: Endpoint) -> Self {
+        let (client_tls, server_tls) = tls::configs(key, endorsement);
         let mut server = ServerConfig::with_crypto(Arc::new(server_tls));
         server
             .transport_config(transport(1))
@@ -60,7 +63,8 @@ impl Credentials {
         let mut client = ClientConfig::new(Arc::new(client_tls));
         client.transport_config(transport(0));
         endpoint.set_default_client_config(client);
-        Self { key: key.clone(), key_hash: key.public_key().hash(), endpoint, server: Arc::new(server) }
+        let key_hash = endorsement.map_or(key.public_key(), |by| &by.key).hash();
+        Self { key: key.clone(), endorsement: endorsement.cloned(), key_hash, endpoint, server: Arc::new(server) }
     }
 }
 
@@ -98,7 +102,7 @@ fn bind(key: &SecretKey, address: SocketAddr, confidants: Option<Arc<Confidants>
         Some(confidants) => Arc::new(DiscreetSocket { inner, confidants }),
         None => inner,
     };
-    Ok(Credentials::new(key, Endpoint::new_with_abstract_socket(config, None, socket, Arc::new(TokioRuntime))?))
+    Ok(Credentials::new(key, None, Endpoint::new_with_abstract_socket(config, None, socket, Arc::new(TokioRuntime))?))
 }
 
 /// Only the dialler opens a control stream. Lanes are granted on admission.

@@ -17,8 +17,8 @@ use super::warrant::Warrant;
 pub const PROTOCOL_VERSION: u32 = 2;
 /// For the TLS handshake and the greeting together.
 pub const GREETING_TIMEOUT: Duration = Duration::from_secs(5);
-/// A key, a signature and a full list of sentries.
-pub const MAX_WARRANT_BYTES: usize = 6 << 10;
+/// A key, a signature, an endorsement and a full list of sentries.
+pub const MAX_WARRANT_BYTES: usize = 11 << 10;
 const MAX_HELLO_BYTES: usize = 1_024 + MAX_WARRANT_BYTES;
 
 /// One process. A restarted node, or a twin, has the same key and another instance.

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use neurochain_server::{Host, RateLimit};
-use quinn::Incoming;
+use quinn::{Endpoint, Incoming};
 use tokio::time::timeout;
 
 use super::admit::Greeter;
@@ -19,15 +19,31 @@ const MAX_GREETINGS: usize = 256;
 const MAX_GREETINGS_PER_HOST: usize = 16;
 
 /// The greetings under way, and how often each host starts one.
-struct Greetings {
+pub struct Greetings {
     /// Each greeting's task holds the other reference to its entry.
     places: Vec<Arc<IpAddr>>,
     rate: RateLimit,
 }
 
 impl Greetings {
-    fn new(rate: u32) -> Self {
+    pub fn new(rate: u32) -> Self {
         Self { places: Vec::new(), rate: RateLimit::per_second(rate) }
+    }
+
+    /// The next dialler for which there is room, with the place that its greeting must hold.
+    pub async fn next(&mut self, endpoint: &Endpoint) -> Option<(Incoming, Arc<IpAddr>)> {
+        loop {
+            tokio::task::yield_now().await;
+            let incoming = endpoint.accept().await?;
+            // A dialler first proves its address, or forged packets could use up a validator's places and rate.
+            if !incoming.remote_address_validated() {
+                let _ = incoming.retry();
+            } else if let Some(place) = self.place_for(incoming.remote_address().ip().to_canonical()) {
+                return Some((incoming, place));
+            } else {
+                incoming.refuse();
+            }
+        }
     }
 
     fn place_for(&mut self, ip: IpAddr) -> Option<Arc<IpAddr>> {
@@ -42,16 +58,8 @@ impl Greetings {
 
 pub async fn accept(greeter: Greeter, handler: Arc<impl Handler>) {
     let mut greetings = Greetings::new(greeter.mesh.options.handshake_rate_limit);
-    while let Some(incoming) = greeter.mesh.endpoint.accept().await {
-        // A dialler first proves its address, or forged packets could use up a validator's places and rate.
-        if !incoming.remote_address_validated() {
-            let _ = incoming.retry();
-        } else if let Some(place) = greetings.place_for(incoming.remote_address().ip().to_canonical()) {
-            greeter.mesh.spawn(serve(greeter.clone(), handler.clone(), incoming, place));
-        } else {
-            incoming.refuse();
-        }
-        tokio::task::yield_now().await;
+    while let Some((incoming, place)) = greetings.next(&greeter.mesh.endpoint).await {
+        greeter.mesh.spawn(serve(greeter.clone(), handler.clone(), incoming, place));
     }
 }
 

@@ -20,8 +20,8 @@ pub async fn issue_warrants(mesh: Arc<Mesh>) {
             let now_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
             issued_ms = now_ms.max(issued_ms + 1);
             let terms = Terms { domain: mesh.options.domain, issued_ms, sentries: sentries.into_iter().collect() };
-            let key = mesh.credentials.borrow().key.clone();
-            mesh.warrants.send_replace(vec![terms.sign(&key)]);
+            let credentials = mesh.credentials.borrow().clone();
+            mesh.warrants.send_replace(vec![terms.sign(&credentials.key, credentials.endorsement.clone())]);
         }
         let _ = timeout(RENEWAL_INTERVAL, changes.changed()).await;
     }

@@ -1,11 +1,12 @@
 //! Mutual TLS 1.3 with raw ML-DSA-65 keys and X25519MLKEM768, and nothing weaker.
 //!
-//! Any key may connect. The handshake proves which key it is, and the mesh decides what it gets.
+//! Any key may connect. The handshake proves which key it is, and the mesh decides what it gets. A key that is
+//! followed by an endorsement counts as the key that endorsed it.
 
 use std::sync::Arc;
 
 use aws_lc_rs::signature::{ML_DSA_65_SIGNING, PqdsaKeyPair};
-use neurochain_shared::{Hash, PUBLIC_KEY_BYTES, SecretKey};
+use neurochain_shared::{Hash, PUBLIC_KEY_BYTES, SecretKey, decode, encode};
 use quinn::crypto::rustls::{QuicClientConfig, QuicServerConfig};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{AlwaysResolvesClientRawPublicKeys, Resumption};
@@ -17,11 +18,13 @@ use rustls::sign::{CertifiedKey, public_key_to_spki};
 use rustls::version::TLS13;
 use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, Error, PeerIncompatible, SignatureScheme};
 
+use super::endorsement::Endorsement;
+
 /// It never changes: the hello carries the version, so that a mismatch can be named.
 const ALPN: &[u8] = b"neurochain";
 const SUPPORTED: &str = "aws-lc-rs supports TLS 1.3 with ML-DSA-65 over QUIC";
 
-pub fn configs(key: &SecretKey) -> (QuicClientConfig, QuicServerConfig) {
+pub fn configs(key: &SecretKey, endorsement: Option<&Endorsement>) -> (QuicClientConfig, QuicServerConfig) {
     let kx_groups = vec![provider::kx_group::X25519MLKEM768];
     let provider = Arc::new(CryptoProvider { kx_groups, ..provider::default_provider() });
     let verifier = Arc::new(AnyMlDsaKey(provider.signature_verification_algorithms));
@@ -31,7 +34,8 @@ pub fn configs(key: &SecretKey) -> (QuicClientConfig, QuicServerConfig) {
     let private = PrivatePkcs8KeyDer::from(document.as_ref().to_vec());
     let signer = provider.key_provider.load_private_key(private.into()).expect(SUPPORTED);
     let public = public_key_to_spki(&alg_id::ML_DSA_65, key.public_key().as_bytes());
-    let identity = Arc::new(CertifiedKey::new(vec![public.to_vec().into()], signer));
+    let chain = [public.to_vec()].into_iter().chain(endorsement.map(encode));
+    let identity = Arc::new(CertifiedKey::new(chain.map(Into::into).collect(), signer));
 
     let mut client = rustls::ClientConfig::builder_with_provider(provider.clone())
         .with_protocol_versions(&[&TLS13])
@@ -55,10 +59,12 @@ pub fn configs(key: &SecretKey) -> (QuicClientConfig, QuicServerConfig) {
     (client.try_into().expect(SUPPORTED), server.try_into().expect(SUPPORTED))
 }
 
-/// The hash of the key that the other side proved.
+/// The hash of the key that the other side proved, or of the key that endorsed that one.
 pub fn peer_key(connection: &quinn::Connection) -> Option<Hash> {
     let chain = connection.peer_identity()?.downcast::<Vec<CertificateDer>>().ok()?;
-    key_hash(chain.first()?).ok()
+    let proved = key_hash(chain.first()?).ok()?;
+    let Some(endorsement) = chain.get(1) else { return Some(proved) };
+    decode::<Endorsement>(endorsement).ok().filter(|by| by.is_for(proved)).map(|by| by.key.hash())
 }
 
 /// Takes only the one encoding of an ML-DSA-65 key, so the key that signed is the key that is hashed.

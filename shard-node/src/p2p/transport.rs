@@ -9,6 +9,7 @@ use neurochain_shared::SecretKey;
 
 use super::admit::Greeter;
 use super::book::AddressBook;
+use super::endorsement::Endorsement;
 use super::endpoint::{Credentials, FAREWELL};
 use super::error::P2pError;
 use super::handler::Handler;
@@ -61,10 +62,11 @@ impl Transport {
     }
 
     /// If this is another key than the one in use, every link ends, and is made again under it.
-    pub fn use_key(&self, key: &SecretKey) {
-        if key.public_key().hash() != self.0.identity().key {
-            tracing::info!("meeting peers under the consensus key {}", key.address());
-            self.0.credentials.send_replace(Arc::new(Credentials::new(key, self.0.endpoint.clone())));
+    pub fn use_key(&self, key: &SecretKey, endorsement: Option<&Endorsement>) {
+        let shown = endorsement.map_or(key.public_key(), |by| &by.key);
+        if shown.hash() != self.0.identity().key {
+            tracing::info!("meeting peers under the consensus key {}", shown.address());
+            self.0.credentials.send_replace(Arc::new(Credentials::new(key, endorsement, self.0.endpoint.clone())));
         }
     }
 

@@ -10,6 +10,7 @@ use std::time::Duration;
 use borsh::{BorshDeserialize, BorshSerialize};
 use neurochain_shared::{Domain, Hash, MlDsa65, PublicKey, Scheme, SecretKey, Signature, tagged};
 
+use super::endorsement::Endorsement;
 use crate::peer::{MAX_SENTRIES, PeerId};
 
 pub const RENEWAL_INTERVAL: Duration = Duration::from_secs(600);
@@ -28,6 +29,8 @@ pub struct Terms {
 pub struct Warrant {
     terms: Terms,
     key: PublicKey,
+    /// If `key` is a node's own, and the validator's is with a signer.
+    endorsement: Option<Endorsement>,
     signature: Signature,
     /// Found out only once the key is a validator's.
     #[borsh(skip)]
@@ -39,22 +42,22 @@ impl Terms {
         tagged("neuro-warrant|", self)
     }
 
-    pub fn sign(self, key: &SecretKey) -> Warrant {
+    pub fn sign(self, key: &SecretKey, endorsement: Option<Endorsement>) -> Warrant {
         let signature = MlDsa65.sign_quickly(key, &self.signing_bytes());
-        Warrant { terms: self, key: key.public_key().clone(), signature, is_genuine: OnceLock::new() }
+        Warrant { terms: self, key: key.public_key().clone(), signature, endorsement, is_genuine: OnceLock::new() }
     }
 }
 
 impl PartialEq for Warrant {
     fn eq(&self, other: &Self) -> bool {
-        (&self.terms, &self.key) == (&other.terms, &other.key)
+        (&self.terms, self.issuer()) == (&other.terms, other.issuer())
     }
 }
 
 impl Warrant {
     /// The hash of the validator's key.
     pub fn issuer(&self) -> Hash {
-        self.key.hash()
+        self.endorsement.as_ref().map_or(&self.key, |by| &by.key).hash()
     }
 
     pub fn issued_ms(&self) -> u64 {
@@ -67,7 +70,10 @@ impl Warrant {
     }
 
     pub fn is_genuine(&self) -> bool {
-        *self.is_genuine.get_or_init(|| MlDsa65.verify(&self.key, &self.terms.signing_bytes(), &self.signature))
+        *self.is_genuine.get_or_init(|| {
+            MlDsa65.verify(&self.key, &self.terms.signing_bytes(), &self.signature)
+                && self.endorsement.as_ref().is_none_or(|by| by.is_for(self.key.hash()))
+        })
     }
 }
 
@@ -92,6 +98,17 @@ pub fn appoint(claims: impl Iterator<Item = Claim>) -> BTreeMap<PeerId, BTreeSet
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_nodes_warrant_is_a_validators_only_with_an_endorsement_of_that_node() {
+        let [validator, node, thief] = [1, 2, 3].map(|byte| SecretKey::from_seed(&[byte; 32]));
+        let domain = Domain { genesis_hash: Hash::default(), shard: 0 };
+        let terms = Terms { domain, issued_ms: 0, sentries: vec![Hash::default(); MAX_SENTRIES] };
+        let endorsement = Endorsement::new(&validator, node.public_key().hash());
+        let [own, stolen] = [node, thief].map(|key| terms.clone().sign(&key, Some(endorsement.clone())));
+        assert_eq!((own.issuer(), own.is_genuine(), stolen.is_genuine()), (validator.public_key().hash(), true, false));
+        assert!(neurochain_shared::encoded_len(&own) <= crate::p2p::hello::MAX_WARRANT_BYTES);
+    }
 
     #[test]
     fn the_newest_warrants_take_a_validators_few_places_and_a_much_older_one_is_void() {

@@ -11,7 +11,7 @@ use super::guard::SigningGuard;
 use super::peers::Peers;
 use super::votes::Votes;
 use crate::clock::Now;
-use crate::health::{Condition, Health, NORMAL_LAG};
+use crate::health::{Condition, Health, NORMAL_LAG, SignerHealth};
 use crate::mempool::Mempool;
 use crate::peer::PeerId;
 use crate::sync::BlockSync;
@@ -27,6 +27,7 @@ pub(super) struct Diagnosis<'a> {
     pub votes: &'a Votes,
     pub driver: &'a HeightDriver,
     pub guard: &'a SigningGuard,
+    pub signer: Option<&'a SignerHealth>,
     pub sync: &'a BlockSync,
     pub mempool: &'a Mempool,
 }
@@ -43,7 +44,8 @@ impl Diagnosis<'_> {
             sync_target: self.sync_target(),
             validator: self.guard.seat(state).map(|(address, _)| address),
             not_signing: self.not_signing().map(Into::into),
-            is_signing: self.guard.is_signing(state),
+            is_signing: self.guard.is_signing(state) && self.not_signing().is_none(),
+            signer: self.signer.cloned(),
             clock: self.skew().or_else(|| self.future_tip()),
             clock_offset_ms: self.clocks.offset(state.set(), self.now),
             checks: self.checks.health(self.now.elapsed),
@@ -59,7 +61,13 @@ impl Diagnosis<'_> {
     }
 
     fn not_signing(&self) -> Option<&str> {
-        self.guard.seat(self.chain.state()).and(self.guard.objection(self.chain.next_height()))
+        let trouble = self.signer.and_then(|signer| signer.reason.as_deref());
+        // Until the signer has named its keys, any of the set's may be ours.
+        if !self.guard.has_keys() {
+            return trouble;
+        }
+        let objection = self.guard.objection(self.chain.next_height());
+        self.guard.seat(self.chain.state()).and(trouble.or(objection))
     }
 
     fn condition(&self) -> Condition {

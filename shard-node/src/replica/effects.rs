@@ -9,6 +9,7 @@ use crate::check::Question;
 use crate::consensus::JournalEntry;
 use crate::message::Message;
 use crate::peer::PeerId;
+use crate::signer::Request;
 
 /// A block that is final.
 pub struct Decided {
@@ -29,12 +30,14 @@ pub enum BlockWrite {
 }
 
 /// What to do. For each height: sync its bodies, then its `journal` entries if they record a
-/// signature, then its decision. Only after all that, send `messages`.
+/// signature, then its decision. Only after all that, send `messages` and `requests`.
 #[derive(Default)]
 pub struct Effects {
     pub blocks: Vec<BlockWrite>,
     pub journal: Vec<JournalEntry>,
     pub messages: Vec<(Vec<PeerId>, Message)>,
+    /// For the remote signer.
+    pub requests: Vec<Request>,
     /// For the checking nodes. They wait for no write.
     pub questions: Vec<Question>,
     /// Whatever the signing record had lost can no longer count.
@@ -46,6 +49,7 @@ impl Effects {
         self.blocks.is_empty()
             && self.journal.is_empty()
             && self.messages.is_empty()
+            && self.requests.is_empty()
             && self.questions.is_empty()
             && !self.record_is_whole
     }
@@ -55,6 +59,7 @@ impl Effects {
         self.blocks.extend(later.blocks);
         self.journal.extend(later.journal);
         self.messages.extend(later.messages);
+        self.requests.extend(later.requests);
         self.questions.extend(later.questions);
         self.record_is_whole |= later.record_is_whole;
     }

@@ -1,19 +1,21 @@
 //! The signing guard: holds the keys and the signing record, and says whether this node may sign.
 //!
-//! It feeds the watch for twins, by asking peers for our key's last votes.
+//! It feeds the watch for twins, by asking peers for our key's last votes. A remote signer keeps that
+//! watch itself, since only it can tell a twin's votes from those of its other nodes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use neurochain_ledger::State;
-use neurochain_shared::{Address, Hash, Scheme, SecretKey, SignedVote, Vote};
+use neurochain_shared::{Address, Hash, PublicKey, Scheme, SignedVote, Vote};
 
 use super::peers::Peers;
 use super::votes::{PAST_HEIGHTS, Votes};
 use super::{Effects, Settings};
-use crate::consensus::{JournalEntry, Record, Signer, SigningRecord, Step, TwinWatch, VoteBook};
+use crate::consensus::{JournalEntry, Key, Record, Signer, SigningRecord, Step, TwinWatch, VoteBook};
 use crate::message::{Message, Testimony};
 use crate::peer::PeerId;
+use crate::signer::Request;
 
 /// A node has its current key and perhaps a few that it replaced or will change to.
 const MAX_KEYS_ASKED: usize = 16;
@@ -23,7 +25,9 @@ const SIGNING_HEIGHTS: u64 = 8;
 const MAX_VOTES_TOLD: usize = 5;
 
 pub(super) struct SigningGuard {
-    keys: Vec<SecretKey>,
+    keys: Vec<Key>,
+    /// Votes under a remote key that we did not ask for, until they go to the signer.
+    unasked: Vec<SignedVote>,
     record: SigningRecord,
     watch: TwinWatch,
     /// As in [`Settings::lost_record`], until we may sign again.
@@ -49,7 +53,8 @@ struct Contact {
 impl SigningGuard {
     pub fn new(settings: &Settings, journal: &[JournalEntry], now: Duration) -> Self {
         Self {
-            keys: settings.keys.clone(),
+            keys: settings.keys.iter().cloned().map(Key::Local).collect(),
+            unasked: Vec::new(),
             record: SigningRecord::from_journal(journal),
             watch: TwinWatch::new(),
             lost_record: settings.lost_record,
@@ -61,8 +66,28 @@ impl SigningGuard {
         }
     }
 
+    pub fn use_remote_keys(&mut self, keys: Vec<PublicKey>) {
+        self.keys = keys.into_iter().map(Key::Remote).collect();
+    }
+
+    pub fn has_keys(&self) -> bool {
+        !self.keys.is_empty()
+    }
+
+    fn signs_remotely(&self) -> bool {
+        self.keys.iter().any(Key::is_remote)
+    }
+
+    /// The signer may answer with a vote that another node had asked for. A restart must know of that one too.
+    pub fn on_signed_remotely(&mut self, vote: &Vote, effects: &mut Effects) {
+        self.record.extend_span(vote.height);
+        if self.record.disowns(vote) {
+            effects.journal.push(JournalEntry { height: vote.height, record: Record::Reclaimed(vec![*vote]) });
+        }
+    }
+
     /// Our place in the set that decides the next block.
-    pub fn seat(&self, state: &State) -> Option<(Address, &SecretKey)> {
+    pub fn seat(&self, state: &State) -> Option<(Address, &Key)> {
         self.keys.iter().find_map(|key| {
             let member = state.set().member(&state.key_owner(&key.public_key().hash())?)?;
             (member.key == *key.public_key()).then_some((member.address, key))
@@ -70,10 +95,10 @@ impl SigningGuard {
     }
 
     /// The keys that would sign if they had a seat. A ready note promises that.
-    pub fn ready_keys(&self, state: &State, peers: &Peers) -> impl Iterator<Item = &SecretKey> {
+    pub fn ready_keys(&self, state: &State, peers: &Peers) -> impl Iterator<Item = &Key> {
         let is_free = self.watch.stopped().is_none() && self.hold.is_none();
         // With too few peers it could not rule out a twin, and would sit on its seat in silence.
-        let reaches_quorum = move |key: &SecretKey| {
+        let reaches_quorum = move |key: &Key| {
             let Some(me) = state.key_owner(&key.public_key().hash()) else { return false };
             let (set, linked) = (state.set(), peers.reached(state));
             let others = set.power_of(|member| member.address != me);
@@ -96,7 +121,7 @@ impl SigningGuard {
 
     pub fn signer<'a>(
         &'a mut self,
-        key: &'a SecretKey,
+        key: &'a Key,
         scheme: &'a dyn Scheme,
         journal: &'a mut Vec<JournalEntry>,
     ) -> Signer<'a> {
@@ -116,7 +141,8 @@ impl SigningGuard {
     }
 
     pub fn on_connected(&mut self, peer: PeerId, key_hash: Hash, now: Duration, effects: &mut Effects) {
-        let is_twin = self.key_hashes().any(|ours| ours == key_hash) && self.watch.stopped().is_none();
+        let is_twin =
+            self.key_hashes().any(|ours| ours == key_hash) && self.watch.stopped().is_none() && !self.signs_remotely();
         let told_running_ms = is_twin.then(|| (now - self.started).as_millis() as u64);
         if let Some(running_ms) = told_running_ms {
             effects.send(peer, Message::SameKey { running_ms });
@@ -188,9 +214,9 @@ impl SigningGuard {
 
     fn meet_reported(&mut self, state: &State, votes: &[SignedVote]) {
         for signed in votes {
-            let is_ours = |key: &SecretKey| signed.verify_with(key.public_key(), state.network().scheme).is_ok();
+            let is_ours = |key: &Key| signed.verify_with(key.public_key(), state.network().scheme).is_ok();
             if signed.vote.domain == state.domain() && self.keys.iter().any(is_ours) {
-                self.met_own_key(&signed.vote);
+                self.met_own_key(signed);
             }
         }
     }
@@ -206,14 +232,16 @@ impl SigningGuard {
     pub fn on_vote(&mut self, votes: &Votes, signed: &SignedVote) {
         let key_hash = votes.at(signed.vote.height).and_then(|book| book.key_hash_of(&signed.signer));
         if self.key_hashes().any(|ours| Some(ours) == key_hash) {
-            self.met_own_key(&signed.vote);
+            self.met_own_key(signed);
         }
     }
 
-    fn met_own_key(&mut self, vote: &Vote) {
-        self.record.meet(vote);
-        if self.record.disowns(vote) {
-            self.watch.met_foreign_vote(*vote);
+    fn met_own_key(&mut self, signed: &SignedVote) {
+        self.record.meet(&signed.vote);
+        match self.record.disowns(&signed.vote) {
+            true if self.signs_remotely() => self.unasked.push(signed.clone()),
+            true => self.watch.met_foreign_vote(signed.vote),
+            false => {}
         }
     }
 
@@ -222,6 +250,7 @@ impl SigningGuard {
         for (contact, _) in self.witnesses.values_mut().filter(|(_, until)| *until <= now) {
             contact.told_votes_at = None;
         }
+        effects.requests.extend(self.unasked.drain(..).map(Request::Seen));
         // A peer that has restarted no longer knows old votes, so its answer counts only from its height on.
         let has_answered = |contact: &Contact| contact.answered_at.is_some_and(|theirs| theirs < height);
         if self.watch.is_asking() && self.makes_quorum(state, peers, has_answered) {
@@ -316,7 +345,7 @@ pub(super) fn last_votes_answer(state: &State, votes: &Votes, key_hashes: &[Hash
 
 #[cfg(test)]
 mod tests {
-    use neurochain_shared::VoteKind;
+    use neurochain_shared::{SecretKey, VoteKind};
 
     use super::*;
     use crate::replica::testing::{Parts, US};

@@ -8,8 +8,10 @@ use neurochain_shared::{Address, Hash};
 use super::allowances::Allowances;
 use super::context::Context;
 use crate::clock::Now;
+use crate::consensus::Key;
 use crate::message::{Inquiry, Message, Process, SignedTestimony, Testimony, Word};
 use crate::peer::PeerId;
+use crate::signer::Request;
 
 /// Just under a heartbeat.
 const INTERVAL: Duration = Duration::from_millis(900);
@@ -59,8 +61,10 @@ impl Inquest {
     pub fn answer(&mut self, cx: &mut Context, peer: PeerId, asker: Address, inquiry: &Inquiry, would_vote: bool) {
         let (state, now) = (cx.chain.state(), cx.now.elapsed);
         let Some((speaker, key)) = cx.guard.seat(state) else { return };
+        // A signer's nodes are no twins of each other.
         if state.set().member(&asker).is_none()
             || inquiry.answered.contains(&speaker)
+            || (asker == speaker && key.is_remote())
             || self.asked_at(inquiry.nonce).is_some()
             || self.signatures.is_spent(asker, now)
         {
@@ -79,6 +83,7 @@ impl Inquest {
             waits,
             process: Some(self.process).filter(|_| !cx.guard.has_stopped()),
         };
+        let Key::Local(key) = key else { return cx.effects.requests.push(Request::Testimony(Box::new(testimony))) };
         let word = Word::Testimony(Box::new(testimony.sign(key, state.network().scheme)));
         cx.effects.send(peer, Message::Hearsay { speaker, word });
     }

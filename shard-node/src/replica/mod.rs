@@ -18,6 +18,7 @@ mod inquest;
 mod peers;
 mod pulses;
 mod relay;
+mod remote;
 mod start;
 #[cfg(test)]
 mod testing;
@@ -47,12 +48,14 @@ use self::inquest::Inquest;
 use self::peers::Peers;
 use self::pulses::Pulses;
 use self::relay::Relay;
+use self::remote::RemoteSigner;
+pub use self::remote::SignerNews;
 use self::start::Unreplayed;
 pub use self::start::{Recovered, Settings};
 use self::votes::Votes;
 use crate::check::{Answer, Fault};
 use crate::clock::Now;
-use crate::consensus::{self, Addition, ProposalBook};
+use crate::consensus::{self, Addition, Key, ProposalBook};
 use crate::flow::Flow;
 use crate::health::Health;
 use crate::ingress::{AdmissionError, Ingress, VerifiedVote};
@@ -75,6 +78,7 @@ pub enum Input {
     Delivery(VerifiedDelivery),
     /// From the checking node of that source, to one of the effects' questions.
     Checked(ShardId, Result<Answer, Fault>),
+    Signer(SignerNews),
     /// For tests only: gives the replica a state that its shard does not have.
     #[cfg(feature = "fault-injection")]
     CorruptState,
@@ -95,6 +99,7 @@ pub struct Replica {
     pulses: Pulses,
     votes: Votes,
     guard: SigningGuard,
+    remote: RemoteSigner,
     mempool: Mempool,
     checks: Checks,
     flow: Flow,
@@ -124,6 +129,7 @@ impl Replica {
             pulses: Pulses::default(),
             votes: Votes::new(&state),
             guard: SigningGuard::new(&settings, &journal, now.elapsed),
+            remote: RemoteSigner::default(),
             mempool: Mempool::default(),
             checks: Checks::new(&settings.checked),
             flow: Flow::new(&state),
@@ -168,6 +174,7 @@ impl Replica {
             votes,
             driver,
             guard,
+            signer: self.remote.health.as_ref(),
             sync,
             mempool,
             checks,
@@ -194,6 +201,7 @@ impl Replica {
             Input::Transactions(transactions) => return self.on_client_transactions(&transactions),
             Input::Delivery(delivery) => return vec![self.on_client_delivery(&delivery)],
             Input::Checked(source, answer) => self.on_answer(source, answer),
+            Input::Signer(news) => self.on_signer(news),
             #[cfg(feature = "fault-injection")]
             Input::CorruptState => self.chain.corrupt(),
         }
@@ -565,8 +573,16 @@ impl Replica {
 
     fn announce_readiness(&mut self) {
         let (state, version) = (self.chain.state(), self.settings.newest_version);
-        for note in self.mempool.notes.sign_due(state, self.guard.ready_keys(state, &self.peers), version) {
-            self.broadcast(Message::Note(note));
+        for key in self.guard.ready_keys(state, &self.peers) {
+            match (key, self.mempool.notes.due(state, key.public_key().hash(), version)) {
+                (Key::Local(key), Some(note)) => {
+                    let signed = Hashed::new(note.sign(key, state.network().scheme));
+                    self.mempool.notes.add_own(signed.clone());
+                    self.effects.send_to(self.peers.ids(), Message::Note(signed));
+                }
+                (Key::Remote(_), Some(note)) => self.effects.requests.extend(self.remote.note_request(note)),
+                (_, None) => {}
+            }
         }
     }
 

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use neurochain_shared::encode;
 use tokio::sync::{oneshot, watch};
 
+use super::signer::Outbox;
 use crate::api::Metrics;
 use crate::gaps::FilledBlock;
 use crate::mark::SigningMark;
@@ -31,6 +32,7 @@ pub(super) fn write(
     mut mark: SigningMark,
     queue: &Receiver<Effects>,
     transport: &Transport,
+    signer: Option<&Outbox>,
     archive: &SyncSender<Archiving>,
 ) -> Result<(), StoreError> {
     while let Ok(mut effects) = queue.recv() {
@@ -39,8 +41,12 @@ pub(super) fn write(
         if effects.record_is_whole {
             mark.note_whole();
         }
+        let requests = std::mem::take(&mut effects.requests);
         let (messages, decisions) = writer.persist(effects)?;
         signed_at.into_iter().for_each(|height| mark.note_signed(height));
+        if let Some(outbox) = signer.filter(|_| !(requests.is_empty() && decisions.is_empty())) {
+            outbox.add(&decisions, requests);
+        }
         for (peers, message) in messages.into_iter().filter(|(peers, _)| !peers.is_empty()) {
             let bytes = Bytes::from(encode(&message));
             peers.into_iter().for_each(|peer| transport.send(peer, message.lane(), bytes.clone()));

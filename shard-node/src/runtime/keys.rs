@@ -7,8 +7,8 @@ use neurochain_ledger::State;
 use neurochain_shared::{Hash, SecretKey};
 use tokio::sync::watch;
 
-use crate::p2p::Transport;
-use crate::peer::identity;
+use crate::p2p::{Endorsement, Transport};
+use crate::peer::{identity, identity_among};
 use crate::store::View;
 
 /// An observer has no `keys`, since it must not take a validator's place among peers.
@@ -29,7 +29,22 @@ pub(super) async fn follow(
             validator_keys.send_replace(current);
         }
         if let Some(key) = identity(&keys, &view.state, view.parent.as_ref()) {
-            transport.use_key(key);
+            transport.use_key(key, None);
+        }
+    }
+}
+
+/// For a node whose consensus keys are with a signer.
+pub(super) async fn follow_endorsed(
+    mut views: watch::Receiver<Arc<View>>,
+    node_key: SecretKey,
+    mut endorsements: watch::Receiver<Vec<Endorsement>>,
+    transport: Transport,
+) {
+    while tokio::select! { changed = views.changed() => changed, changed = endorsements.changed() => changed }.is_ok() {
+        let (view, held) = (views.borrow_and_update().clone(), endorsements.borrow_and_update().clone());
+        if let Some(endorsement) = identity_among(&held, |by| &by.key, &view.state, view.parent.as_ref()) {
+            transport.use_key(&node_key, Some(endorsement));
         }
     }
 }

@@ -15,6 +15,7 @@ mod keys;
 mod offers;
 mod peers;
 mod roster;
+mod signer;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -29,13 +30,15 @@ use tokio::task::JoinSet;
 use self::checking::CheckingNodes;
 use self::consensus::Clock;
 use self::peers::PeerHandler;
+use self::signer::{Outbox, SignerClient};
 use crate::api::{self, Backend, Metrics};
 use crate::config::Config;
 use crate::handle::{Inbox, NodeHandle, Wiring};
+use crate::health::SignerHealth;
 use crate::ingress::Ingress;
 use crate::mark::SigningMark;
 use crate::p2p::{self, P2pError, Transport};
-use crate::replica::{Replica, Settings};
+use crate::replica::{Input, Replica, Settings, SignerNews};
 use crate::restart::{self, RestartRefusal};
 use crate::store::{DataDir, Disk, Store, StoreError};
 use crate::workers::Workers;
@@ -74,10 +77,12 @@ pub async fn run(
     let mut mark = SigningMark::read(&config)?;
     let settings = replica_settings(&config, mark.lost_record(&recovered.journal));
     let own_keys = settings.keys.clone();
+    let signer = config.signer.as_ref().filter(|_| !config.observer);
+    let outbox = signer.map(|_| Arc::new(Outbox::starting_at(recovered.tip.clone())));
     let (validator_keys_sender, validator_keys) = watch::channel(recovered.state.validator_keys());
     let remembered = crate::roster::read_book(&config.home, recovered.state.domain());
     let transport = Transport::bind(p2p::Options {
-        key: keys::first_identity(&own_keys, &recovered.state),
+        key: signer.map_or_else(|| keys::first_identity(&own_keys, &recovered.state), |signer| signer.node_key.clone()),
         domain: recovered.state.domain(),
         listen: config.quic_listen,
         advertise: config.quic_advertise.clone(),
@@ -90,7 +95,10 @@ pub async fn run(
     })?;
 
     let (clock, ingress) = (Clock::start(), Ingress::default());
-    let replica = Replica::new(settings, recovered, ingress.clone(), clock.now());
+    let mut replica = Replica::new(settings, recovered, ingress.clone(), clock.now());
+    if signer.is_some() {
+        replica.handle(Input::Signer(SignerNews::Health(SignerHealth::starting())), clock.now());
+    }
     let (inbox, queues) = Inbox::new();
     let checking = CheckingNodes::connect(&config, inbox.clone())?;
     let (view_sender, view) = watch::channel(archive.view());
@@ -127,6 +135,23 @@ pub async fn run(
             (gaps::Filler::new(&config, &node, &transport, exchange, &decided_sender), handler.clone());
         tasks.spawn(filler.run(move || handler.linked()));
     }
+    if let Some((signer, outbox)) = signer.zip(outbox.clone()) {
+        let (endorsements, endorsed) = watch::channel(Vec::new());
+        tasks.spawn(keys::follow_endorsed(backend.views(), signer.node_key.clone(), endorsed, transport.clone()));
+        let client = SignerClient {
+            signer: signer.clone(),
+            domain: replica.state().domain(),
+            outbox,
+            inbox: inbox.clone(),
+            views: backend.views(),
+            history: history.clone(),
+            metrics: metrics.clone(),
+            endorsements,
+            health: SignerHealth::starting(),
+            is_slow: false,
+        };
+        tasks.spawn(client.run());
+    }
     tasks.spawn(handler.offers.clone().expire());
     #[cfg(feature = "fault-injection")]
     let handler = faults::Filter::wrap(handler, node, inbox, &config.home, &mut tasks);
@@ -147,7 +172,7 @@ pub async fn run(
         Ok(())
     });
     let sender = transport.clone();
-    threads.spawn_blocking(move || disk::write(writer, mark, &effects, &sender, &decided_sender));
+    threads.spawn_blocking(move || disk::write(writer, mark, &effects, &sender, outbox.as_deref(), &decided_sender));
     let archiver = disk::Archiver { archive, snapshots, history, metrics, min_validators, view: view_sender };
     threads.spawn_blocking(move || archiver.run(&decided));
 
@@ -197,7 +222,11 @@ fn replica_settings(config: &Config, lost_record: Option<u64>) -> Settings {
 
 fn announce(config: &Config, replica: &Replica, quic: SocketAddr, listeners: &api::Listeners) {
     let (state, role) = (replica.state(), replica.health().validator);
-    let role = role.map_or_else(|| "an observer".into(), |address| format!("validator {address}"));
+    let role = match (role, &config.signer) {
+        (Some(address), _) => format!("validator {address}"),
+        (None, Some(signer)) if !config.observer => format!("a node of the signer at {}", signer.address),
+        (None, _) => "an observer".into(),
+    };
     tracing::info!(
         %quic,
         grpc = %listeners.grpc_address,

@@ -126,6 +126,7 @@ impl Desk {
             validator: seat.map(|member| member.address),
             not_signing: None,
             is_signing: seat.is_some(),
+            signer: None,
             clock: None,
             clock_offset_ms: None,
             checks: Vec::new(),

@@ -19,6 +19,7 @@ mod rounds;
 mod schedules;
 mod sentries;
 mod sharding;
+mod signer;
 mod snapshots;
 mod stored_state;
 mod sync;

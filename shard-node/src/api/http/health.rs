@@ -57,6 +57,9 @@ pub struct Health {
     not_signing: Option<String>,
     /// Whether it has signed a block since its start, and still signs.
     signing: bool,
+    /// Only with a `[signer]` in its settings. It does not change the status.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    signer: Option<Signer>,
     /// What is amiss with the time, also if that does no harm.
     #[serde(skip_serializing_if = "Option::is_none")]
     clock: Option<String>,
@@ -73,6 +76,14 @@ pub struct Health {
 struct Gap {
     first: u64,
     last: u64,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Signer {
+    connected: bool,
+    /// Why it gives no signatures, or late ones.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -147,6 +158,7 @@ pub async fn health(State(backend): Node) -> (StatusCode, Json<Health>) {
         validator: health.validator,
         not_signing: health.not_signing,
         signing: health.is_signing,
+        signer: health.signer.map(|signer| Signer { connected: signer.connected, reason: signer.reason }),
         clock: health.clock,
         checks: health.checks.into_iter().map(Check::from).collect(),
         awaiting_check: health.awaiting_check.into_iter().collect(),

@@ -2,6 +2,9 @@
 //!
 //! Every input must already be authenticated and be for this height: Malachite's requests to verify
 //! are all answered with yes. Effects nest, so they are collected and handed over once an input is done.
+//!
+//! Malachite wants each signature at once. For a remote signer's, it gets a blank for [`NO_HEIGHT`], which it
+//! drops. The signed message comes in later, as a peer's would.
 
 mod convert;
 mod types;
@@ -13,13 +16,18 @@ use malachite_consensus::{
     State, ThresholdParams, ValuePayload, process,
 };
 use malachite_types::{LinearTimeouts, SignedMessage, Timeout, VoteExtensionPolicy};
-use neurochain_shared::{Address, Certificate, CommitSig, Domain, Hash, SignedProposal, SignedVote, ValidatorSet};
+use neurochain_shared::{
+    Address, Certificate, CommitSig, Domain, Hash, Proposal, SIGNATURE_BYTES, Signature, SignedProposal, SignedVote,
+    ValidatorSet, Vote, VoteKind,
+};
 
 use self::convert::{Translator, bft_vote, number, timer};
 use self::types::{Context, Height, Name, Value};
 use super::signer::WouldDoubleSign;
 use super::{Input, JournalEntry, Record, Signer, Step, Timer};
 use crate::message::VoteProof;
+
+const NO_HEIGHT: u64 = 0;
 
 pub(crate) struct Core {
     state: State<Context>,
@@ -29,6 +37,11 @@ pub(crate) struct Core {
 pub(crate) enum Output {
     Vote(SignedVote),
     Proposal(SignedProposal),
+    /// For the remote signer.
+    UnsignedVote(Vote),
+    UnsignedProposal(Proposal),
+    /// Our vote in this round should go out, if the remote signer has given it.
+    Resend(u32, VoteKind),
     Proof(VoteProof),
     StartTimer(Timer, Duration),
     CancelTimer(Timer),
@@ -62,7 +75,8 @@ impl Core {
         let start = BftInput::StartHeight(Height(height), set.into(), false, None, VoteExtensionPolicy::Disabled);
         let mut outputs = core.run(start, signer);
         let logged: Vec<_> = logged.into_iter().map(|input| core.translator.input(input)).collect();
-        core.state.index_wal_entries(&logged);
+        // A remote signer's votes must count where the log has them, which is later than they were asked for.
+        core.state.index_wal_entries(logged.iter().filter(|_| !signer.key.is_remote()));
         for input in logged {
             outputs.extend(core.run(input, signer));
         }
@@ -126,12 +140,22 @@ impl Host<'_, '_> {
             Effect::SignVote(vote, resume) => {
                 // Malachite counts and publishes the vote that comes back, also if it is not the one asked for.
                 let (cast, signature) = self.signer.sign_vote(translate.vote(&vote))?;
+                let (cast, signature) = signature.map(|signature| (cast, signature)).unwrap_or_else(|| {
+                    self.outputs.push(Output::UnsignedVote(cast));
+                    (Vote { height: NO_HEIGHT, ..cast }, blank())
+                });
                 return Ok(resume.resume_with(bft_vote(SignedVote { vote: cast, signer: vote.signer.0, signature })));
             }
-            Effect::SignProposal(proposal, resume) => {
+            Effect::SignProposal(mut proposal, resume) => {
                 let ours = translate.proposal(&proposal);
                 let signature = self.signer.sign(height, ours.round, Step::Propose, &ours.signing_bytes())?;
-                return Ok(resume.resume_with(SignedMessage::new(proposal, signature)));
+                if signature.is_none() {
+                    // A proposer runs no timer, and the signature may never come.
+                    self.outputs.extend(start_timer(Timeout::propose(proposal.round)));
+                    self.outputs.push(Output::UnsignedProposal(ours));
+                    proposal.height = Height(NO_HEIGHT);
+                }
+                return Ok(resume.resume_with(SignedMessage::new(proposal, signature.unwrap_or_else(blank))));
             }
             Effect::VerifySignature(.., resume) => return Ok(resume.resume_with(true)),
             Effect::VerifyCommitCertificate(.., resume)
@@ -148,9 +172,12 @@ impl Host<'_, '_> {
             }
             Effect::PublishConsensusMsg(SignedConsensusMsg::Vote(vote), _)
             | Effect::PublishLivenessMsg(LivenessMsg::Vote(vote), _)
-            | Effect::RepublishVote(vote, _) => Some(Output::Vote(translate.signed_vote(vote))),
+            | Effect::RepublishVote(vote, _) => match translate.signed_vote(vote) {
+                SignedVote { vote, .. } if vote.height == NO_HEIGHT => Some(Output::Resend(vote.round, vote.kind)),
+                signed => Some(Output::Vote(signed)),
+            },
             Effect::PublishConsensusMsg(SignedConsensusMsg::Proposal(proposal), _) => {
-                Some(Output::Proposal(translate.signed_proposal(proposal)))
+                (proposal.height.0 != NO_HEIGHT).then(|| Output::Proposal(translate.signed_proposal(proposal)))
             }
             Effect::PublishLivenessMsg(LivenessMsg::PolkaCertificate(certificate), _) => {
                 Some(Output::Proof(translate.polka(&certificate)))
@@ -159,9 +186,7 @@ impl Host<'_, '_> {
             | Effect::RepublishRoundCertificate(certificate, _) => {
                 Some(Output::Proof(translate.round_proof(&certificate)))
             }
-            Effect::ScheduleTimeout(timeout, _) => {
-                timer(timeout).map(|timer| Output::StartTimer(timer, LinearTimeouts::default().duration_for(timeout)))
-            }
+            Effect::ScheduleTimeout(timeout, _) => start_timer(timeout),
             Effect::CancelTimeout(timeout, _) => timer(timeout).map(Output::CancelTimer),
             Effect::CancelAllTimeouts(_) => Some(Output::CancelAllTimers),
             Effect::GetValue(_, round, ..) => Some(Output::WantsBlock(number(round))),
@@ -184,4 +209,12 @@ impl Host<'_, '_> {
         self.outputs.extend(output);
         Ok(Resume::Continue)
     }
+}
+
+fn start_timer(timeout: Timeout) -> Option<Output> {
+    timer(timeout).map(|timer| Output::StartTimer(timer, LinearTimeouts::default().duration_for(timeout)))
+}
+
+fn blank() -> Signature {
+    Signature::try_from(&[0; SIGNATURE_BYTES][..]).expect("it has a signature's length")
 }

@@ -96,8 +96,9 @@ async fn only_a_validators_own_warrant_for_that_very_key_gets_a_sentry_past_the_
     for number in 0..mesh::MAX_STRANGERS as u8 {
         held.push(join(&node, VALIDATORS + number, 0).await.unwrap());
     }
-    let warrant =
-        |issuer, domain, sentry| Terms { domain, issued_ms: 1, sentries: vec![key_hash(sentry)] }.sign(&key(issuer));
+    let warrant = |issuer, domain, sentry| {
+        Terms { domain, issued_ms: 1, sentries: vec![key_hash(sentry)] }.sign(&key(issuer), None)
+    };
     let show = async |warrant| enter(knock_showing(&node, 200, PROTOCOL_VERSION, DOMAIN, 0, Some(warrant)).await).await;
     let mut forged = encode(&warrant(1, DOMAIN, 200));
     *forged.last_mut().unwrap() ^= 1;

@@ -1,6 +1,8 @@
 //! Who ends up connected to whom.
 
 use super::*;
+use crate::p2p::hello::Session;
+use crate::p2p::{Endorsement, dial};
 
 #[tokio::test]
 async fn validators_and_an_observer_find_a_full_mesh_from_one_seed() {
@@ -60,13 +62,36 @@ async fn a_node_that_changes_its_key_is_known_by_the_new_one_and_the_old_is_not_
     let seed = Peer::start(0, &[]);
     let (changing, other) = (Peer::start(1, &[&seed]), Peer::start(2, &[&seed]));
     tokio::join!(changing.until_peers(2), other.until_peers(2));
-    changing.transport.use_key(&key(3));
+    changing.transport.use_key(&key(3), None);
     for (peer, expected) in [(&seed, [2, 3]), (&other, [0, 3]), (&changing, [0, 2])] {
         peer.until(|heard| heard.live.values().copied().collect::<BTreeSet<_>>() == expected.map(key_hash).into())
             .await;
         eventually(|| peer.transport.0.dialling().is_empty().then_some(())).await;
     }
     Peer::start(4, &[&changing]).until(|heard| heard.live.values().any(|key| *key == key_hash(3))).await;
+}
+
+#[tokio::test]
+async fn an_endorsed_node_is_known_by_the_validators_key_and_the_endorsement_serves_no_other() {
+    let (seed, endorsement) = (Peer::start(0, &[]), Endorsement::new(&key(1), key_hash(100)));
+    let endorsed = |number| {
+        let transport = Transport::bind(options(number, &[&seed])).unwrap();
+        transport.use_key(&key(number), Some(&endorsement));
+        transport
+    };
+    let thief = endorsed(101);
+    let credentials = thief.0.credentials.borrow().clone();
+    let connection = dial::connect(&credentials.endpoint, vec![seed.transport.local_addr()]).await.unwrap();
+    let mut session = Session::open(connection).await.unwrap();
+    let greeting = async {
+        session.say_hello(thief.0.options.domain, thief.0.introduction()).await?;
+        session.hear_hello(thief.0.options.domain).await
+    };
+    assert!(in_time(greeting).await.is_err());
+
+    let _node = Peer::run(endorsed(100));
+    seed.until(|heard| heard.live.values().eq([&key_hash(1)])).await;
+    assert_eq!(seed.heard().connections, 1);
 }
 
 /// A node on a runtime of its own, which can vanish without a word, as under `kill -9`.

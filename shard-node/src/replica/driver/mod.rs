@@ -7,7 +7,7 @@ mod voter;
 use std::time::Duration;
 
 use neurochain_ledger::{BlockError, Executed};
-use neurochain_shared::{Certificate, Hash};
+use neurochain_shared::{Certificate, Hash, SignedProposal};
 
 use self::voter::Voter;
 use super::Settings;
@@ -93,6 +93,12 @@ impl HeightDriver {
     pub fn feed(&mut self, cx: &mut Context, input: Input) {
         if let Some(voter) = &mut self.voter {
             voter.feed(cx, input);
+        }
+    }
+
+    pub fn take_own_proposal(&mut self, cx: &mut Context, signed: SignedProposal) {
+        if let Some(voter) = &mut self.voter {
+            voter.take_own_proposal(cx, signed);
         }
     }
 

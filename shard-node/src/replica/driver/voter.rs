@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use neurochain_shared::{Address, Certificate, Delivery, Hash, Proposal, SecretKey, SignedProposal, SignedVote};
+use neurochain_shared::{Address, Certificate, Delivery, Hash, Proposal, SignedProposal, SignedVote};
 
 use super::{blocks, locks};
-use crate::consensus::{Core, Input, Output, Pace, ProposalBook, Signer, Step, Timer, Timers, VoteBook};
+use crate::consensus::{Core, Input, Key, Output, Pace, ProposalBook, Signer, Step, Timer, Timers, VoteBook};
 use crate::ingress::VerifiedVote;
 use crate::message::{Message, ProofKind, VoteProof};
 use crate::replica::context::Context;
+use crate::replica::remote;
 
 /// A proposer with no vote at this height or the two before gets the short propose timeout.
 const SILENT_HEIGHTS: u64 = 2;
@@ -20,7 +21,7 @@ const CHECK_PATIENCE: Duration = Duration::from_millis(500);
 pub(super) struct Voter {
     core: Core,
     address: Address,
-    key: SecretKey,
+    key: Key,
     timers: Timers,
     wants_block: Option<u32>,
     /// When to show the lock of a round that is about to time out.
@@ -62,10 +63,10 @@ impl Voter {
         };
         voter.carry_out(cx, outputs);
         for vote in cx.guard.reclaimed_at(height) {
-            voter.drive(cx, |_, signer| {
-                let signed =
-                    signer.sign_vote(vote).map(|(vote, signature)| SignedVote { vote, signer: address, signature });
-                signed.into_iter().map(Output::Vote).collect()
+            voter.drive(cx, |_, signer| match signer.sign_vote(vote) {
+                Ok((vote, Some(signature))) => vec![Output::Vote(SignedVote { vote, signer: address, signature })],
+                Ok((vote, None)) => vec![Output::UnsignedVote(vote)],
+                Err(_) => Vec::new(),
             });
         }
         // A replay sends our votes again, and not our proposal.
@@ -228,10 +229,21 @@ impl Voter {
         let proposal = Proposal { domain, height, round, pol_round: Some(polka.round), block };
         self.feed(cx, Input::Proof(polka.clone()));
         self.drive(cx, |_, signer| match signer.sign(height, round, Step::Propose, &proposal.signing_bytes()) {
-            Ok(signature) => vec![Output::Proof(polka), Output::Proposal(SignedProposal { proposal, signature })],
+            Ok(Some(signature)) => vec![Output::Proof(polka), Output::Proposal(SignedProposal { proposal, signature })],
+            Ok(None) => vec![Output::Proof(polka), Output::UnsignedProposal(proposal)],
             Err(_) => Vec::new(),
         });
         blocks::log_body(cx, &block);
+    }
+
+    /// Our proposal, as the remote signer has signed it.
+    pub fn take_own_proposal(&mut self, cx: &mut Context, signed: SignedProposal) {
+        let Proposal { round, block, .. } = signed.proposal;
+        self.carry_out(cx, vec![Output::Proposal(signed.clone())]);
+        // Otherwise it has yet to be judged, as a peer's would.
+        if self.judged.contains(&(round, block)) {
+            self.feed(cx, Input::Proposal(signed));
+        }
     }
 
     pub fn feed(&mut self, cx: &mut Context, input: Input) {
@@ -261,6 +273,14 @@ impl Voter {
                 Output::Vote(signed) => {
                     cx.votes.add(&VerifiedVote::from_own_records(cx.chain.state(), signed.clone()));
                     cx.broadcast(Message::Vote(signed));
+                }
+                Output::UnsignedVote(vote) => cx.effects.requests.push(remote::vote_request(cx.votes.current(), vote)),
+                Output::UnsignedProposal(proposal) => {
+                    cx.effects.requests.push(remote::proposal_request(cx.votes.current(), proposal))
+                }
+                Output::Resend(round, kind) => {
+                    let cast = cx.votes.current().cast_by(self.address, round, kind).first().cloned();
+                    cast.into_iter().for_each(|signed| cx.broadcast(Message::Vote(signed)));
                 }
                 Output::Proof(proof) => {
                     let kept = if proof.kind == ProofKind::Polka { &mut self.polka } else { &mut self.round_proof };

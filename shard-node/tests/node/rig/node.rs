@@ -12,7 +12,8 @@ use neurochain_node::consensus::{JournalEntry, Record, Step};
 use neurochain_node::ingress::{AdmissionError, Crowding, Ingress};
 use neurochain_node::message::{Message, ProposalMessage};
 use neurochain_node::peer::{PeerId, Tie};
-use neurochain_node::replica::{BlockWrite, Decided, Effects, Input, Recovered, Replica, Settings};
+use neurochain_node::replica::{BlockWrite, Decided, Effects, Input, Recovered, Replica, Settings, SignerNews};
+use neurochain_node::signer::RequestQueue;
 use neurochain_node::store::{Snapshot, Store, StoreError};
 use neurochain_shared::merkle::Hashed;
 use neurochain_shared::{
@@ -30,6 +31,7 @@ pub struct Node {
     pub elapsed: Duration,
     pub sent: Vec<(Vec<PeerId>, Message)>,
     pub questions: Vec<Question>,
+    pub requests: RequestQueue,
     pub journal: Vec<JournalEntry>,
     pub decided: Vec<Arc<Decided>>,
     /// Each vote and proposal that left it, also before a restart.
@@ -88,8 +90,21 @@ impl Node {
         log::record();
         let ingress = Ingress::default();
         let replica = Replica::new(settings.clone(), recovered, ingress.clone(), at(elapsed));
-        let (failure, sent, questions, journal, decided, values) = Default::default();
-        Self { replica, ingress, store, failure, elapsed, sent, questions, journal, decided, values, settings }
+        let (failure, sent, questions, requests, journal, decided, values) = Default::default();
+        Self {
+            replica,
+            ingress,
+            store,
+            failure,
+            elapsed,
+            sent,
+            questions,
+            requests,
+            journal,
+            decided,
+            values,
+            settings,
+        }
     }
 
     /// Closes the store, lets `meanwhile` at the folder, and starts again with no peers.
@@ -134,6 +149,11 @@ impl Node {
 
     pub fn hear(&mut self, peer: usize, message: Message) {
         self.replica.handle(Input::Message(PeerId(peer as u64), message), at(self.elapsed));
+        self.wait(Duration::ZERO);
+    }
+
+    pub fn hear_signer(&mut self, news: SignerNews) {
+        self.replica.handle(Input::Signer(news), at(self.elapsed));
         self.wait(Duration::ZERO);
     }
 
@@ -199,6 +219,7 @@ impl Node {
     pub fn carry_out(&mut self, effects: Effects) -> Result<(), StoreError> {
         self.journal.extend(effects.journal.clone());
         self.questions.extend(effects.questions.clone());
+        let requests = effects.requests.clone();
         let (messages, decided) = match &mut self.store {
             Some(store) => store.writer.persist(effects)?,
             None => {
@@ -208,6 +229,7 @@ impl Node {
         };
         messages.iter().for_each(|(_, message)| self.check_signature_is_single(message));
         self.sent.extend(messages);
+        self.requests.add(decided.iter().map(|decided| decided.certified_header()), requests);
         self.decided.extend(decided.clone());
         assert!(self.decided.is_sorted_by(|last, next| next.committed.parent.root() == last.committed.state.root()));
         self.store.as_mut().filter(|_| !decided.is_empty()).map_or(Ok(()), |store| store.archive.append(&decided))
@@ -215,7 +237,11 @@ impl Node {
 
     fn check_signature_is_single(&mut self, message: &Message) {
         let state = self.replica.state();
-        let is_us = |address| self.settings.keys.iter().any(|key| state.key_owner(&key.public_key().hash()) == address);
+        let is_owner =
+            |address| self.settings.keys.iter().any(|key| state.key_owner(&key.public_key().hash()) == address);
+        let is_us = |address| {
+            is_owner(address) || (self.settings.keys.is_empty() && self.replica.health().validator == address)
+        };
         let (place, value) = match message {
             Message::Vote(SignedVote { vote, signer, .. }) if is_us(Some(*signer)) => {
                 ((vote.height, vote.round, vote.kind.into()), vote.block)
