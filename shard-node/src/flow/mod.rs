@@ -30,14 +30,14 @@ pub(crate) enum Lateness {
     Most,
 }
 
-pub(crate) struct Flow {
+pub(crate) struct FlowControl {
     decisions: Decisions,
     channels: BTreeMap<ShardId, ChannelFlow>,
     /// Some channel has lately answered.
     is_relayed: bool,
 }
 
-impl Flow {
+impl FlowControl {
     pub fn new(state: &State) -> Self {
         let channels = state.counterparties().map(|counterparty| (counterparty, ChannelFlow::default()));
         Self { decisions: Decisions::default(), channels: channels.collect(), is_relayed: false }

@@ -85,7 +85,7 @@ mod tests {
     use neurochain_testkit::fixture::{Fixture, double_sign};
 
     use super::*;
-    use crate::flow::Flow;
+    use crate::flow::FlowControl;
     use crate::ingress::Ingress;
 
     #[test]
@@ -107,7 +107,7 @@ mod tests {
         assert!(mempool.add_evidence(&state, Hashed::new(double_sign(state.network(), &state.set().members()[0], 1))));
 
         let mut builder = chain.begin();
-        mempool.fill(&state, &mut builder, |state| Flow::new(state).ration(state, 0, Duration::ZERO));
+        mempool.fill(&state, &mut builder, |state| FlowControl::new(state).ration(state, 0, Duration::ZERO));
         let body = chain.commit(builder).block.body;
         assert_eq!((body.deliveries.len(), body.evidence.len(), body.transactions.len()), (1, 1, 1));
         mempool.after_commit(&state, chain.state(), Duration::ZERO);

@@ -12,7 +12,7 @@ use super::pulses::Pulses;
 use super::votes::Votes;
 use crate::clock::Now;
 use crate::consensus::{ProposalBook, Work};
-use crate::flow::{Flow, Lateness};
+use crate::flow::{FlowControl, Lateness};
 use crate::ingress::Ingress;
 use crate::mempool::Mempool;
 use crate::message::Message;
@@ -22,7 +22,7 @@ pub(super) struct Context<'a> {
     pub chain: &'a Chain,
     pub peers: &'a Peers,
     pub pulses: &'a Pulses,
-    pub flow: &'a Flow,
+    pub flow: &'a FlowControl,
     pub ingress: &'a Ingress,
     pub votes: &'a mut Votes,
     pub proposals: &'a mut ProposalBook,

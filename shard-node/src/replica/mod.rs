@@ -56,7 +56,7 @@ use self::votes::Votes;
 use crate::check::{Answer, Fault};
 use crate::clock::Now;
 use crate::consensus::{self, Addition, Key, ProposalBook};
-use crate::flow::Flow;
+use crate::flow::FlowControl;
 use crate::health::Health;
 use crate::ingress::{AdmissionError, Ingress, VerifiedVote};
 use crate::mempool::Mempool;
@@ -102,7 +102,7 @@ pub struct Replica {
     remote: RemoteSigner,
     mempool: Mempool,
     checks: Checks,
-    flow: Flow,
+    flow: FlowControl,
     sync: BlockSync,
     unreplayed: Unreplayed,
     // These three are made anew for each height.
@@ -132,7 +132,7 @@ impl Replica {
             remote: RemoteSigner::default(),
             mempool: Mempool::default(),
             checks: Checks::new(&settings.checked),
-            flow: Flow::new(&state),
+            flow: FlowControl::new(&state),
             sync: BlockSync::default(),
             unreplayed: Unreplayed::new(journal, undecided),
             driver: HeightDriver::new(&settings, Vec::new(), false, now.elapsed),

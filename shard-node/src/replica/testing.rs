@@ -15,7 +15,7 @@ use super::votes::Votes;
 use super::{Decided, Effects, Settings};
 use crate::clock::Now;
 use crate::consensus::{Addition, ProposalBook};
-use crate::flow::Flow;
+use crate::flow::FlowControl;
 use crate::ingress::Ingress;
 use crate::mempool::Mempool;
 use crate::message::Message;
@@ -37,7 +37,7 @@ pub struct Parts {
     ingress: Ingress,
     checks: Checks,
     pulses: Pulses,
-    flow: Flow,
+    flow: FlowControl,
 }
 
 pub const fn ms(count: u64) -> Duration {
@@ -67,7 +67,7 @@ impl Parts {
             guard.on_connected(peer, member.key.hash(), ms(0), &mut effects);
         }
         let (votes, (proposals, mempool, ingress, checks, pulses)) = (Votes::new(&state), Default::default());
-        let flow = Flow::new(&state);
+        let flow = FlowControl::new(&state);
         let chain = Chain::new(state, None, 1, &settings);
         Self { shard, settings, chain, peers, votes, guard, effects, proposals, mempool, ingress, checks, pulses, flow }
     }
