@@ -1,4 +1,3 @@
-import { findTransaction } from "./ask/transactions.js";
 import type { Action } from "./encoding/transactions.js";
 import { NeuroChainError, badInput, hasCode } from "./error.js";
 import { type Following, hasArrived, poll } from "./following.js";
@@ -21,7 +20,7 @@ export interface Transfer {
   wait(options?: Following): Promise<ProvenStatus>;
 }
 
-/** Some or all of the amount has come back, without the fee. Paying again takes a new reference. */
+/** Some or all of the amount has come back, without the fee. Pay only those outputs again, under a new reference. */
 export class Refunded extends NeuroChainError {
   constructor(readonly status: ProvenStatus) {
     const refunds = status.outputs.filter(({ state }) => state === "refunded");
@@ -81,13 +80,13 @@ export class Wallet {
    * it reached a block first.
    */
   async cancel(reference: string, patience: Patience = {}): Promise<boolean> {
-    const { records, shard } = this.#payer;
+    const { records } = this.#payer;
     const outbid = async (signal: AbortSignal) => {
       for (;;) {
         const attempts = await records.attempts(checkReference(reference));
         const [first, last] = [attempts[0], attempts.at(-1)];
         if (!first || !last) throw badInput(`the journal has no reference ${JSON.stringify(reference)}`);
-        if (last.cancels || (await findTransaction(shard, last.id, signal)).status.verified) return first.intent.action;
+        if (last.cancels || (await this.#payer.statusOf(last, signal)).verified) return first.intent.action;
         await this.#payer.outbid(reference, attempts, last, signal);
       }
     };

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { type Client, Key, nro } from "@neurochain/client";
+import { type Client, Key, MemoryJournal, nro, verifyReceipt } from "@neurochain/client";
 import * as E from "@neurochain/client/encoding";
 import { readKey } from "@neurochain/client/node";
 import { at, startDevnet } from "./devnet.js";
@@ -24,6 +24,9 @@ await devnet.step("advance", { shard: 0, blocks: 110 });
 await devnet.step("release", { from: 0, to: 1 });
 await devnet.running(client.wallet(bob).pay({ to: payee, amount: 4n, reference: "across" }));
 await devnet.step("advance", { shard: 0 });
+
+const keys = await Promise.all(validators.map(({ home }) => readKey(`${home}/keys/consensus.key`)));
+const tip: string = (await (await fetch(`${honest}/api/v1/proofs/parameters`)).json()).proof.certified_header;
 
 async function connect(tampering: Tampering, ...others: string[]): Promise<Client> {
   return devnet.connect({ shards: devnet.options.shards.with(0, [await proxy(honest, tampering), ...others]) });
@@ -122,19 +125,23 @@ test("a header without signatures needs a restart that the user trusts", async (
   await assert.rejects(balance(deceived), { code: "unknown_restart" });
 });
 
+function signAsFirstSet(certified: E.CertifiedHeader): void {
+  const set = { number: 0, hash: E.setHash(client.genesis.firstSet(0)) };
+  Object.assign(certified.header, { set, nextSet: set });
+  const precommit = E.precommitBytes(client.genesis.domain(0), certified.header, certified.round);
+  certified.signatures = keys.map((key, index) => ({
+    signer: at(validators, index).address,
+    signature: key.sign(precommit),
+  }));
+}
+
 test("a retired set's signatures count for nothing once any node shows that it has retired", async () => {
-  const keys = await Promise.all(validators.map(({ home }) => readKey(`${home}/keys/consensus.key`)));
   const account = { balance: nro("1000"), nonce: 0, locked: 0n, incoming: 0n };
   const { path: leafPath, value: leafValue = "" } = E.accountEntry(payee, account);
   const forge = (certified: E.CertifiedHeader) => {
-    const set = { number: 0, hash: E.setHash(client.genesis.firstSet(0)) };
     const prevStateRoot = E.hashOf(2, E.Hash.encode(leafPath), E.Hash.encode(leafValue));
-    Object.assign(certified.header, { height: 1_000, set, nextSet: set, prevStateRoot });
-    const precommit = E.precommitBytes(client.genesis.domain(0), certified.header, certified.round);
-    certified.signatures = keys.map((key, index) => ({
-      signer: at(validators, index).address,
-      signature: key.sign(precommit),
-    }));
+    Object.assign(certified.header, { height: 1_000, prevStateRoot });
+    signAsFirstSet(certified);
   };
   const tampering: Tampering = async (path, ask) => {
     const answer = path.includes("set-changes") ? { set_changes: [] } : await ask();
@@ -213,6 +220,106 @@ test("a feed's false amount is not used, and one honest node makes up for a hidd
   assert.deepEqual(await deposits(await connect(skipping, honest)), truth);
   const atTheEnd = await (await connect(skipping, honest)).deposits({ addresses: [payee], after: truth.cursor });
   assert.equal(atTheEnd.cursor, truth.cursor);
+});
+
+const hiding = ofFeed((page) => (page.events = []));
+const down: Tampering = async () => assert.fail();
+
+test("a feed does not go on by the word of fewer than half of the endpoints", async () => {
+  const [dead, alsoDead] = [await proxy(honest, down), await proxy(honest, down)];
+  await assert.rejects(deposits(await connect(hiding, dead, alsoDead)), { code: "no_answer", message: /from 2 / });
+  assert.deepEqual(await deposits(await connect(hiding, dead, honest)), await deposits(client));
+});
+
+test("a feed stops before a deposit that a node lists and fails to prove", async () => {
+  const busy = await proxy(honest, (path, ask) => (path.includes("proofs/events") ? down(path, ask) : ask()));
+  assert.deepEqual(await deposits(await connect(hiding, busy)), { deposits: [], cursor: "", more: false });
+  assert.deepEqual(await deposits(await connect((_, ask) => ask(), busy)), await deposits(client));
+});
+
+test("a feed takes no cursor that honest nodes would refuse", async () => {
+  const luring = ofFeed((page) => Object.assign(page, { events: [], cursor: `0-${2 ** 32}` }));
+  assert.deepEqual(await deposits(await connect(luring, honest)), await deposits(client));
+});
+
+/** A block that the retired set signs, with one or two events. */
+function forgedBlock(height: number, ...events: E.Event[]) {
+  const leaves = events.map((event) => E.hashOf(0, 6, E.Event.encode(event)));
+  const hash = leaves.reduce((left, right) => E.hashOf(1, E.Hash.encode(left), E.Hash.encode(right)));
+  const certified = decoded(E.CertifiedHeader, tip);
+  Object.assign(certified.header, { height, eventsRoot: { hash, leaves: leaves.length } });
+  signAsFirstSet(certified);
+  return { certified, events: events.map((event, index) => ({ event, index, siblings: leaves.toSpliced(index, 1) })) };
+}
+
+function served({ certified, events }: ReturnType<typeof forgedBlock>): Answer {
+  const base64 = (bytes: Uint8Array) => Buffer.from(bytes).toString("base64");
+  const block = { height: certified.header.height, events: events.map((it) => base64(E.ProvenEvent.encode(it))) };
+  return { certified_header: base64(E.CertifiedHeader.encode(certified)), blocks: [block] };
+}
+
+const otherId = "ab".repeat(32);
+const transfer = { transaction: otherId, output: 0, from: alice.address, to: payee, amount: 9n, memo: "" };
+const included = (transaction: string, sender: string, nonce: number): E.Event => ({
+  TAG: "included",
+  data: { transaction, sender, nonce, fee: 1n },
+});
+
+test("a node that lists no deposit still shows that the signers of a forged one have retired", async () => {
+  const { cursor } = await deposits(client);
+  const height = Number(cursor);
+  const forging: Tampering = async (path, ask) => {
+    if (path.includes("set-changes")) return { set_changes: [] };
+    if (path.includes("proofs/events")) return served(forgedBlock(height, { TAG: "paid", data: { transfer } }));
+    return path.endsWith("/events") ? { events: [{ id: `${height}-1`, kind: "deposit" }], cursor } : ask();
+  };
+  const newest = (client: Client) => client.deposits({ addresses: [payee], after: `${height - 1}` });
+  assert.equal((await newest(await connect(forging))).deposits.length, 1);
+  assert.deepEqual((await newest(await connect(forging, honest))).deposits, []);
+});
+
+test("a receipt is refused if its sender is of another shard, or a linked header names another set", () => {
+  const check = (block: ReturnType<typeof forgedBlock>, ancestors: E.Header[] = []) => {
+    const { height } = ancestors[0] ?? block.certified.header;
+    const linked = [{ certified: block.certified, blocks: [{ height, events: block.events }], ancestors }];
+    const receipt = { domain: client.genesis.domain(0), id: otherId, setChanges: [], blocks: [], linked };
+    const file = { format: 2, receipt: Buffer.from(E.LinkedReceipt.encode(receipt)).toString("hex") };
+    return verifyReceipt(file, client.genesis);
+  };
+  assert.throws(() => check(forgedBlock(2, included(otherId, bob.address, 0))), /cannot speak for/);
+  const linkedAs = (number: number) => {
+    const block = forgedBlock(2, included(otherId, alice.address, 0));
+    const { header } = block.certified;
+    const parent = { ...header, height: 1, set: { ...header.set, number } };
+    header.parent = E.headerHash(parent);
+    signAsFirstSet(block.certified);
+    return check(block, [parent]);
+  };
+  assert.equal(linkedAs(0).height, 1);
+  assert.throws(() => linkedAs(9), /no certificate leads/);
+});
+
+test("a retired set's own past neither refunds a new payment nor frees it for another nonce", async () => {
+  const journal = new MemoryJournal();
+  const payment = { to: payee, amount: 9n, reference: "new", timeoutMs: 20_000 };
+  const pay = async (tampering: Tampering) => (await connect(tampering)).wallet(alice, { journal }).send(payment);
+  const swallowing: Tampering = async (path, ask) => (path === "/api/v1/transactions" ? { id: "" } : ask());
+  const { id } = await pay(swallowing);
+  const { nonce } = await client.account(alice.address);
+  const proving = (...events: E.Event[]) => ({ proofs: [served(forgedBlock(1, ...events))] });
+
+  const bounced: E.Event = { TAG: "bounced", data: { transfer: { ...transfer, transaction: id }, peer: 1 } };
+  const refunding: Tampering = async (path, ask) =>
+    path.endsWith(id) ? proving(included(id, alice.address, nonce), bounced) : swallowing(path, ask);
+  await assert.rejects(pay(refunding), { code: "false_proof", message: /was unused/ });
+
+  const replacing: Tampering = async (path, ask) => {
+    if (path === "/api/v1/transactions") return { error: { code: "nonce_used", message: "used", retryable: false } };
+    if (path.endsWith(`/nonces/${nonce}`)) return { transaction: otherId };
+    return path.endsWith(otherId) ? proving(included(otherId, alice.address, nonce)) : ask();
+  };
+  await assert.rejects(pay(replacing), { code: "false_proof", message: /was unused/ });
+  assert.equal((await pay(swallowing)).id, id);
 });
 
 test("a false fee is not paid", async () => {

@@ -1,7 +1,7 @@
 // Paying at most once, on a stepped devnet, where a test decides what happens between two blocks.
 
 import assert from "node:assert/strict";
-import { readFile, writeFile } from "node:fs/promises";
+import { link, open, readFile, writeFile } from "node:fs/promises";
 import { beforeEach, test } from "node:test";
 import {
   type Journal,
@@ -14,7 +14,7 @@ import {
   signerFile,
   verifyReceipt,
 } from "@neurochain/client";
-import { readKey } from "@neurochain/client/node";
+import { FileJournal, readKey } from "@neurochain/client/node";
 import { at, startDevnet, waitFor } from "./devnet.js";
 import { type Tampering, proxy } from "./proxy.js";
 
@@ -170,6 +170,49 @@ test("a wallet without the journal makes no equal payment unless told to", async
   await forgetful.send({ ...rent, memo: "June", reference: "June" });
   await devnet.running(forgetful.pay({ ...rent, trustJournal: true }));
   assert.equal(await received(), 3n * rent.amount);
+});
+
+test("trusting the journal for one payment does not repeat another", async () => {
+  const june = { ...rent, memo: "June", reference: "June" };
+  await devnet.running(Promise.all([wallet.pay(rent), wallet.pay(june)]));
+  await devnet.step("advance", { shard: 0 });
+  const error = { code: "blocks_missing", message: "a gap", retryable: false };
+  const forgetful = await through(
+    async (path, ask) => (path.endsWith("/nonces/0") ? { error } : ask()),
+    new MemoryJournal(),
+  );
+  const july = { ...rent, memo: "July", reference: "July" };
+  await assert.rejects(forgetful.send(july), { code: "unknown_past" });
+  await forgetful.send({ ...july, trustJournal: true });
+  await assert.rejects(forgetful.send(june), { code: "paid_elsewhere" });
+});
+
+test("a payment from elsewhere is noticed also under a nonce that the journal holds", async () => {
+  const [crashed, stuck] = [new MemoryJournal(), new MemoryJournal()];
+  const dying: Journal = {
+    get: (key) => crashed.get(key),
+    list: (folder) => crashed.list(folder),
+    add: async (key, value) => (assert(!key.includes("/references/")), crashed.add(key, value)),
+    remove: async () => assert.fail(),
+  };
+  await assert.rejects(client.wallet(alice, { journal: dying }).send(rent), { code: "journal" });
+  await (await through(swallowing, stuck)).send({ ...rent, memo: "another", reference: "another" });
+  await devnet.running(wallet.pay(rent));
+  await devnet.step("advance", { shard: 0 });
+  for (const journal of [crashed, stuck]) {
+    await assert.rejects(client.wallet(alice, { journal }).send(rent), { code: "paid_elsewhere" });
+  }
+});
+
+test("an entry whose writer has died before its sync is synced when it is read", async ({ mock }) => {
+  const journal = new FileJournal(`${devnet.folder}/journal`);
+  await journal.add("entry", "value");
+  const file = await open(`${journal.root}/entry`);
+  const syncs = mock.method(Object.getPrototypeOf(file), "sync").mock;
+  await file.close();
+  assert.deepEqual([await journal.get("entry"), syncs.callCount()], ["value", 0]);
+  await link(`${journal.root}/entry`, `${journal.root}/.draft-left`);
+  assert.deepEqual([await journal.get("entry"), syncs.callCount()], ["value", 1]);
 });
 
 test("cancelling wins while a payment waits, and loses once it is in a block", async () => {

@@ -1,15 +1,17 @@
 // The deposit feed. The nodes say where to look, and each deposit is then proven.
 
 import type { Header } from "../encoding/headers.js";
-import { badInput, falseProof } from "../error.js";
+import { NeuroChainError, badInput, falseProof, hasCode } from "../error.js";
 import { type PlacedEvent, verifyEvents } from "../verify/events.js";
-import type { Endpoint } from "./endpoints.js";
+import { type Endpoint, linesOf } from "./endpoints.js";
 import { type Shard, Witness } from "./shard.js";
 
 /** Each may take a certificate to prove. */
 const EVENTS_PER_PAGE = 250;
 /** Each event has this many places in the feed's numbering: a payment within a shard takes from one and gives to one. */
 const PLACES_PER_EVENT = 2;
+/** Honest nodes refuse a cursor with a higher one, so the node that gave it would be left to answer alone. */
+const LAST_PLACE = 2 ** 32 - 1;
 
 /** Coins that the recipient can spend. Every field is proven. */
 export interface Deposit {
@@ -49,41 +51,72 @@ export async function readDeposits(
   after: string,
   signal?: AbortSignal,
 ): Promise<DepositPage> {
-  const listings = await shard.endpoints.askAll((node, signal) => askListing(node, addresses, after, signal), signal);
+  const { endpoints } = shard;
+  // No proof shows that nothing is left out. Among this many nodes is an honest one, unless half of them lie.
+  const needed = Math.ceil(endpoints.all.length / 2);
+  const failures = new Map<Endpoint, unknown>();
+  const question = (node: Endpoint, signal: AbortSignal) =>
+    askListing(node, addresses, after, signal).catch((failure) => {
+      if (!signal.aborted) failures.set(node, failure);
+      throw failure;
+    });
+  let answers = 0;
+  const listings = await endpoints.askAll(question, signal, () => ++answers >= needed);
+
   const [sets, watched, proven] = [shard.sets(), new Set(addresses), new Map<string, ProvenDeposit>()];
   const hasNews = ({ cursor }: Listing) => compare(cursor, after) > 0;
-  const standing: Listing[] = [];
-  const failures = new Map<Endpoint, unknown>();
-  for (const listing of listings) {
-    try {
-      // A node that is stuck must not hold the feed up.
-      if (!hasNews(listing) && listings.some(hasNews) && !(await listing.endpoint.isHealthy(signal))) continue;
-      const unproven = listing.ids.filter((id) => !proven.has(id));
-      for (const deposit of await prove(new Witness(listing.endpoint, sets, signal), unproven)) {
-        if (!watched.has(deposit.to)) throw falseProof("it lists a deposit to another account");
-        proven.set(deposit.id, deposit);
-      }
-      standing.push(listing);
-    } catch (failure) {
+  const isSound = ({ endpoint }: Listing) => !failures.has(endpoint);
+  const trying = (listing: Listing, work: (witness: Witness, listing: Listing) => Promise<void>) =>
+    work(new Witness(listing.endpoint, sets, signal), listing).catch((failure) => {
       signal?.throwIfAborted();
       failures.set(listing.endpoint, failure);
+    });
+  const prepare = async (witness: Witness, listing: Listing) => {
+    // Also a node that lists nothing may show that the signers of another's proof have retired.
+    if (listings.some(({ ids }) => ids.length > 0)) await witness.catchUp();
+    // A node that is stuck must not hold the feed up.
+    if (!hasNews(listing) && listings.some(hasNews) && !(await listing.endpoint.isHealthy(signal))) {
+      throw new Error("it is behind, and its status is not ok");
     }
+  };
+  const proveNew = async (witness: Witness, { ids }: Listing) => {
+    const unproven = ids.filter((id) => !proven.has(id));
+    for (const deposit of await prove(witness, unproven)) {
+      if (!watched.has(deposit.to)) throw falseProof("it lists a deposit to another account");
+      proven.set(deposit.id, deposit);
+    }
+  };
+  await Promise.all(listings.map((listing) => trying(listing, prepare)));
+  const prepared = listings.filter(isSound);
+  for (const listing of prepared) await trying(listing, proveNew);
+  if (!prepared.some(isSound)) throw endpoints.failure(failures);
+
+  // A node that has failed to prove a deposit, without lying, has come as far as the one before it.
+  const reachOf = ({ ids, cursor }: Listing) => {
+    const unproven = ids.findIndex((id) => !proven.has(id));
+    return unproven < 0 ? cursor : (ids[unproven - 1] ?? after);
+  };
+  const standing = prepared.filter(
+    ({ endpoint }) => !hasCode(failures.get(endpoint), "false_proof", "unknown_restart"),
+  );
+  const end = standing.map(reachOf).sort((a, b) => compare(b, a))[Math.max(standing.length >> 1, needed - 1)];
+  if (end === undefined) {
+    const lack = `a feed takes good answers from ${needed} endpoints of shard ${shard.id}, and has ${standing.length}`;
+    throw new NeuroChainError("no_answer", `${lack}:${linesOf(failures)}`);
   }
-  // No proof shows that nothing is left out. So the page ends where over half of the nodes have come.
-  const end = standing.toSorted((a, b) => compare(b.cursor, a.cursor))[standing.length >> 1];
-  if (!end) throw shard.endpoints.failure(failures);
-  const deposits = [...proven.values()].filter(({ id }) => compare(id, end.cursor) <= 0);
+  const deposits = [...proven.values()].filter(({ id }) => compare(id, end) <= 0);
   // A later node may have shown that the signers of an earlier one's proof have retired.
   for (const deposit of deposits) sets.checkOffice(deposit.header);
   return {
     deposits: deposits.sort((a, b) => compare(a.id, b.id)).map(({ header: _header, ...deposit }) => deposit),
-    cursor: end.cursor,
-    more: hasNews(end) && standing.some(({ more }) => more),
+    cursor: end,
+    more: compare(end, after) > 0 && standing.some(({ more }) => more),
   };
 }
 
 export function checkCursor(cursor: string): string {
-  if (/^(\d{1,15}(-\d{1,10})?)?$/.test(cursor)) return cursor;
+  const parts = /^(?:\d{1,15}(?:-(\d{1,10}))?)?$/.exec(cursor);
+  if (parts && Number(parts[1] ?? 0) <= LAST_PLACE) return cursor;
   throw badInput("a cursor is a deposit's id, such as 41-6, or a height");
 }
 

@@ -98,8 +98,7 @@ export class Endpoints {
   /** Says what each endpoint did, under the code of the gravest. */
   failure(failures: Map<Endpoint, unknown>): NeuroChainError {
     const causes = [...failures.values()];
-    const lines = [...failures].map(([{ url }, cause]) => `\n  ${url}: ${messageOf(cause)}`);
-    const message = `no endpoint of shard ${this.domain.shard} has given a good answer:${lines.join("")}`;
+    const message = `no endpoint of shard ${this.domain.shard} has given a good answer:${linesOf(failures)}`;
     const grave = ["unknown_restart", "false_proof", "wrong_network"];
     const code = grave.find((code) => causes.some((cause) => hasCode(cause, code)));
     const refusal = causes.find((cause) => cause instanceof Refusal);
@@ -107,6 +106,10 @@ export class Endpoints {
     if (!code && refusal?.reason.startsWith("cursor_")) return new Refusal(refusal.reason, refusal.retryable, message);
     return new NeuroChainError(code ?? "no_answer", message, { cause: causes[0] });
   }
+}
+
+export function linesOf(failures: Map<Endpoint, unknown>): string {
+  return [...failures].map(([{ url }, cause]) => `\n  ${url}: ${messageOf(cause)}`).join("");
 }
 
 /** Whether a later try may get an answer. */

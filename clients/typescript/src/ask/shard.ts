@@ -29,12 +29,17 @@ export class Witness {
   /** Also learns the node's set changes, after the answer, so that they reach as far as its proofs do. */
   async ask(path: string): Promise<Json> {
     const answer = await this.endpoint.ask(path, this.signal);
+    await this.catchUp();
+    return answer;
+  }
+
+  /** Follows every set change that the node has. */
+  async catchUp(): Promise<void> {
     for (let known = -1; known < this.sets.newest;) {
       known = this.sets.newest;
       const page = await this.endpoint.ask(`proofs/set-changes?trusted_set=${known}`, this.signal);
       for (const change of page.get("set_changes").list()) this.sets.follow(change.canonical(SetChange));
     }
-    return answer;
   }
 
   certified(proof: Json): CertifiedHeader {

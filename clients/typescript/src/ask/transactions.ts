@@ -17,25 +17,26 @@ export interface Finding {
   sets: SetHistory;
 }
 
-/** The furthest that any node proves. */
-export async function findTransaction(shard: Shard, id: string, signal?: AbortSignal): Promise<Finding> {
-  const findings = await shard.proveAll((witness) => askTransaction(witness, id), signal);
+/** The furthest that any node proves. `after` is a height up to which no block can have it. */
+export async function findTransaction(shard: Shard, id: string, signal?: AbortSignal, after = 0): Promise<Finding> {
+  const findings = await shard.proveAll((witness) => askTransaction(witness, id, after), signal);
   return best(findings, ({ status }) => progressOf(status));
 }
 
-/** The transaction that is proven to have used a nonce, if a node names one. */
+/** The transaction that is proven to have used a nonce, if a node names one. It was unused at the height `after`. */
 export async function findNonceUser(
   shard: Shard,
   sender: string,
   nonce: number,
   signal: AbortSignal,
+  after = 0,
 ): Promise<ProvenStatus | undefined> {
   const question = async (witness: Witness) => {
     const named = await witness.endpoint.ask(`accounts/${sender}/nonces/${nonce}`, signal).catch((failure) => {
       if (!(failure instanceof Refusal) || failure.retryable) throw failure;
     });
     if (!named) return undefined;
-    const { status } = await askTransaction(witness, named.get("transaction").read(checkId));
+    const { status } = await askTransaction(witness, named.get("transaction").read(checkId), after);
     if (status.verified && (status.sender !== sender || status.nonce !== nonce)) {
       throw falseProof(`the transaction that it names has not used nonce ${nonce} of ${sender}`);
     }
@@ -74,7 +75,7 @@ export function checkId(text: string): string {
   return id;
 }
 
-async function askTransaction(witness: Witness, id: string): Promise<Finding> {
+async function askTransaction(witness: Witness, id: string, after: number): Promise<Finding> {
   const { sets } = witness;
   const answer = await witness.ask(`proofs/transactions/${id}`);
   const proofs: EventProof[] = [];
@@ -82,5 +83,9 @@ async function askTransaction(witness: Witness, id: string): Promise<Finding> {
   const claim = answer.get("state").value;
   const state = claim === "pending" || claim === "expired" ? claim : "unknown";
   const status = readStatus(id, verifyEvents(proofs, sets), sets.genesis) ?? { id, verified: false, state };
+  // The keys of a retired set can sign any past within its term, and have nothing at stake.
+  if (status.verified && status.height <= after) {
+    throw falseProof(`it puts ${id} in block ${status.height}, though its nonce was unused after block ${after}`);
+  }
   return { status, proofs, sets };
 }

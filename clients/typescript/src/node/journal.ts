@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { link, mkdir, open, readFile, readdir, rm } from "node:fs/promises";
+import { link, mkdir, open, readFile, readdir, rm, stat } from "node:fs/promises";
 import { homedir } from "node:os";
 import { dirname, isAbsolute, join, resolve } from "node:path";
 import type { Journal } from "../pay/journal.js";
@@ -14,8 +14,12 @@ export class FileJournal implements Journal {
     this.root = resolve(root);
   }
 
-  get(key: string): Promise<string | undefined> {
-    return readFile(join(this.root, key), "utf8").catch(on("ENOENT", undefined));
+  async get(key: string): Promise<string | undefined> {
+    const path = join(this.root, key);
+    const file = await stat(path).catch(on("ENOENT", undefined));
+    // While its draft is there, its writer may not have synced it. A power cut must not take what was read and sent.
+    if (file && file.nlink > 1) await sync(dirname(path));
+    return file && readFile(path, "utf8").catch(on("ENOENT", undefined));
   }
 
   async add(key: string, value: string): Promise<boolean> {

@@ -2,7 +2,7 @@
 
 import { agreed } from "../ask/endpoints.js";
 import type { Refusal } from "../ask/http.js";
-import { findNonceUser, findTransaction, isAboutNonce, offer } from "../ask/transactions.js";
+import { findNonceUser, isAboutNonce, offer } from "../ask/transactions.js";
 import type { Action } from "../encoding/transactions.js";
 import { NeuroChainError } from "../error.js";
 import type { Status } from "../verify/status.js";
@@ -35,7 +35,7 @@ export class Errand {
   /** Does what is due now. `undefined` until a node has taken the transaction. */
   async step(signal: AbortSignal): Promise<Status | undefined> {
     const { payer, order, action } = this;
-    if (this.included) return (await findTransaction(payer.shard, this.included.id, signal)).status;
+    if (this.included) return payer.statusOf(this.included, signal);
     const attempts = await payer.records.attempts(order.reference);
     const [first, last] = [attempts[0], attempts.at(-1)];
     if (!first || !last) {
@@ -46,7 +46,7 @@ export class Errand {
       const problem = `the reference ${JSON.stringify(order.reference)} was used for something else, in ${first.id}`;
       throw new NeuroChainError("reference_used", problem);
     }
-    const { status } = await findTransaction(payer.shard, last.id, signal);
+    const status = await payer.statusOf(last, signal);
     if (status.verified) this.included = last;
     if (status.verified) return status;
     if (this.#offered?.id !== last.id || Date.now() > this.#offered.at + RESEND_MS) {
@@ -68,7 +68,7 @@ export class Errand {
       return false;
     }
     // Whatever the nodes object to, an earlier attempt may be in a block.
-    const user = await findNonceUser(shard, payer.account, nonce, signal);
+    const user = await findNonceUser(shard, payer.account, nonce, signal, last.after);
     this.included = attempts.find(({ id }) => id === user?.id);
     if (this.included) return true;
     if (user) {

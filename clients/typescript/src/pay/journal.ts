@@ -5,6 +5,7 @@
  * processes and pages can share a journal without a lock.
  */
 export interface Journal {
+  /** Gives only a value that would survive a crash. */
   get(key: string): Promise<string | undefined>;
   /**
    * Stores the value unless the key has one, and says whether it did. Of several calls for one key, only one may

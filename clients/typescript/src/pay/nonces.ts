@@ -16,6 +16,8 @@ import type { Records } from "./records.js";
 
 /** How many nonces are gone through before the journal notes how far that has come. */
 const MARK_EVERY = 32;
+/** `trustJournal` speaks of one payment. So the newest nonces are still read, for the sake of later payments. */
+const MOST_READ_ON_TRUST = 1_000;
 
 export class Nonces {
   constructor(
@@ -29,20 +31,33 @@ export class Nonces {
     const { shard, account, records } = this;
     let marked = await records.readUpTo();
     let waits = shard.isStepped ? 0 : CERTIFICATE_WAIT_MS / POLL_MS;
-    for (let nonce = order.trustJournal ? Math.max(marked, view.proven.nonce) : marked; ;) {
+    let hasRead = false;
+    for (let nonce = Math.max(marked, order.trustJournal ? view.proven.nonce - MOST_READ_ON_TRUST : 0); ;) {
       signal.throwIfAborted();
       const read = Math.min(nonce, view.proven.nonce);
-      if (read >= marked + (order.trustJournal ? 1 : MARK_EVERY)) await records.markRead((marked = read));
-      const isTaken = nonce < Math.max(least, view.proven.nonce, view.nextNonce);
+      if (read >= marked + (hasRead ? 1 : MARK_EVERY)) {
+        await records.markRead(read);
+        [marked, hasRead] = [read, false];
+      }
+      const isInBlock = nonce < view.proven.nonce;
+      const isTaken = isInBlock || nonce < Math.max(least, view.nextNonce);
       const holder = await records.holderOf(nonce);
       if (!isTaken && (holder ?? order.reference) === order.reference) {
         if (!order.trustJournal) await this.#checkNotPaidElsewhere(action);
         if (await records.claimNonce(nonce, order.reference)) return nonce;
-      } else if (holder === undefined && !(await this.#readBack(nonce, signal))) {
-        if (waits-- <= 0 || nonce < view.proven.nonce) throw unknownPast(nonce, nonce < view.proven.nonce);
-        await sleep(POLL_MS, signal);
-        view = await viewAccount(shard, account, signal);
-        continue;
+      } else if (isTaken) {
+        // Holding a nonce is not using it. Until its holder has ended, another machine may have come first.
+        const isSigned = holder !== undefined && (await records.attempts(holder)).at(-1)?.intent.nonce === nonce;
+        if (!isSigned || (isInBlock && (await records.isOpen(holder)))) {
+          hasRead = true;
+          const mayLetGo = isInBlock && order.trustJournal === true;
+          if (!(await this.#readBack(nonce, mayLetGo, signal)) && !isSigned) {
+            if (waits-- <= 0 || isInBlock) throw unknownPast(nonce, isInBlock);
+            await sleep(POLL_MS, signal);
+            view = await viewAccount(shard, account, signal);
+            continue;
+          }
+        }
       }
       nonce++;
     }
@@ -55,10 +70,13 @@ export class Nonces {
     for (const output of paid) await this.records.noteElsewhere(likenessOf(output), id);
   }
 
-  async #readBack(nonce: number, signal: AbortSignal): Promise<boolean> {
-    const user = await findNonceUser(this.shard, this.account, nonce, signal);
+  /** Whether the nonce is now accounted for. */
+  async #readBack(nonce: number, mayLetGo: boolean, signal: AbortSignal): Promise<boolean> {
+    const user = await findNonceUser(this.shard, this.account, nonce, signal).catch((failure) => {
+      if (!mayLetGo || signal.aborted) throw failure;
+    });
     if (user) await this.note(user);
-    return user !== undefined;
+    return user !== undefined || mayLetGo;
   }
 
   async #checkNotPaidElsewhere(action: Action): Promise<void> {

@@ -6,6 +6,7 @@
 import { formatNro, sum } from "../amount.js";
 import { type AccountView, provenParameters, viewAccount } from "../ask/accounts.js";
 import type { Shard } from "../ask/shard.js";
+import { findTransaction } from "../ask/transactions.js";
 import {
   type Action,
   type Intent,
@@ -17,6 +18,7 @@ import {
 import { NeuroChainError } from "../error.js";
 import type { Signer } from "../key.js";
 import type { Network } from "../network.js";
+import type { Status } from "../verify/status.js";
 import type { Journal } from "./journal.js";
 import { Nonces } from "./nonces.js";
 import { type Order, voidOf } from "./order.js";
@@ -41,6 +43,10 @@ export class Payer {
     this.nonces = new Nonces(this.shard, account, this.records);
   }
 
+  async statusOf({ id, after }: Attempt, signal: AbortSignal): Promise<Status> {
+    return (await findTransaction(this.shard, id, signal, after)).status;
+  }
+
   /** `earlier` is empty, or its last nonce is proven to be used by none of them. Another call may come first. */
   signAnew(order: Order, action: Action, earlier: Attempt[], signal: AbortSignal): Promise<void> {
     const { account: sender, records } = this;
@@ -52,7 +58,8 @@ export class Payer {
       const nonce = await this.nonces.claim(order, action, (earlier.at(-1)?.intent.nonce ?? -1) + 1, view, signal);
       try {
         checkFunds(sender, fee + sum(outputsOf(action).map(({ amount }) => amount)), view);
-        await this.#record(order.reference, earlier.length, { nonce, fee, action }, false, signers, view);
+        const role = { cancels: false, after: view.proven.height };
+        await this.#record(order.reference, earlier.length, { nonce, fee, action }, role, signers, view);
       } finally {
         const last = (await records.attempts(order.reference)).at(-1);
         if (last?.intent.nonce !== nonce) await records.releaseNonce(nonce, order.reference);
@@ -66,7 +73,7 @@ export class Payer {
     const view = await viewAccount(this.shard, sender, signal);
     const signers = this.#quorum(view);
     const fee = await checkTerms(this.network, { sender, action, signatures: signers.length }, order, signal);
-    await this.#record(order.reference, attempts.length, { nonce, fee, action }, last.cancels, signers, view);
+    await this.#record(order.reference, attempts.length, { nonce, fee, action }, last, signers, view);
   }
 
   /** Signs a void transaction under the last attempt's nonce, with the fee that a mempool asks for replacing it. */
@@ -76,13 +83,13 @@ export class Payer {
     const bids = rivals.map(({ intent: { fee } }) => fee + (fee + 9n) / 10n);
     const { view, signers, action, least } = await this.#planVoid(signal);
     const fee = bids.reduce((highest, bid) => (bid > highest ? bid : highest), least);
-    await this.#record(reference, attempts.length, { nonce, fee, action }, true, signers, view);
+    await this.#record(reference, attempts.length, { nonce, fee, action }, { ...last, cancels: true }, signers, view);
   }
 
   /** For a nonce that nobody holds, and behind which a payment waits. It belongs to no reference. */
-  async signVoid(nonce: number, signal: AbortSignal): Promise<Attempt> {
+  async signVoid(nonce: number, signal: AbortSignal): Promise<Signed> {
     const { view, signers, action, least: fee } = await this.#planVoid(signal);
-    return { ...(await this.#sign("", { nonce, fee, action }, signers, view)), cancels: true };
+    return this.#sign("", { nonce, fee, action }, signers, view);
   }
 
   async #planVoid(signal: AbortSignal) {
@@ -96,13 +103,13 @@ export class Payer {
     };
   }
 
-  async #record(reference: string, place: number, plan: Plan, cancels: boolean, signers: Signer[], view: AccountView) {
+  async #record(reference: string, place: number, plan: Plan, role: Role, signers: Signer[], view: AccountView) {
     const signed = await this.#sign(reference, plan, signers, view);
     await this.records.open(reference);
-    await this.records.addAttempt(reference, place, { ...signed, cancels });
+    await this.records.addAttempt(reference, place, { ...signed, cancels: role.cancels, after: role.after });
   }
 
-  async #sign(reference: string, plan: Plan, signers: Signer[], view: AccountView): Promise<Omit<Attempt, "cancels">> {
+  async #sign(reference: string, plan: Plan, signers: Signer[], view: AccountView): Promise<Signed> {
     for (;;) {
       const [domain, lastValidHeight] = [this.shard.endpoints.domain, drawExpiry(view.proven.height)];
       const intent = { ...plan, domain, sender: this.account, lastValidHeight };
@@ -129,6 +136,8 @@ export class Payer {
 }
 
 type Plan = Pick<Intent, "nonce" | "fee" | "action">;
+type Role = Pick<Attempt, "cancels" | "after">;
+type Signed = Omit<Attempt, keyof Role>;
 
 function checkFunds(sender: string, needed: bigint, { proven, claimed }: AccountView): void {
   if (needed <= proven.balance || needed <= claimed.balance) return;

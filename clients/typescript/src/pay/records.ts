@@ -21,6 +21,8 @@ export interface Attempt extends Transaction {
   id: string;
   /** It pays nothing, and is there to use up the nonce of those before it. */
   cancels: boolean;
+  /** A height at which its nonce was proven to be unused. */
+  after: number;
 }
 
 export class Records {
@@ -48,7 +50,8 @@ export class Records {
   /** False if another call has added its attempt at this place first. The transaction must then never be sent. */
   async addAttempt(reference: string, place: number, attempt: Attempt): Promise<boolean> {
     const transaction = base64.encode(Transaction.encode(attempt));
-    const text = JSON.stringify({ format: FORMAT, reference, cancels: attempt.cancels, transaction });
+    const { cancels, after } = attempt;
+    const text = JSON.stringify({ format: FORMAT, reference, cancels, after, transaction });
     return this.#add(`references/${nameOf(reference)}-${place}`, text);
   }
 
@@ -75,6 +78,10 @@ export class Records {
 
   async open(reference: string): Promise<void> {
     await this.#claim(`open/${nameOf(reference)}`, reference);
+  }
+
+  async isOpen(reference: string): Promise<boolean> {
+    return (await this.#get(`open/${nameOf(reference)}`)) !== undefined;
   }
 
   close(reference: string): Promise<void> {
@@ -135,7 +142,8 @@ function nameOf(reference: string): string {
 function readAttempt(text: string): Attempt {
   const json = Json.ofFile(text, "it", FORMAT);
   const transaction = json.get("transaction").canonical(Transaction);
-  return { ...transaction, id: transactionId(transaction.intent), cancels: json.get("cancels").value === true };
+  const [cancels, after] = [json.get("cancels").value === true, json.get("after").optional()?.count() ?? 0];
+  return { ...transaction, id: transactionId(transaction.intent), cancels, after };
 }
 
 async function guarded<T>(problem: string, work: () => Promise<T>): Promise<T> {

@@ -21,7 +21,10 @@ export function verifyEvents(proofs: EventProof[], sets: SetHistory): PlacedEven
       const depth = certified.header.height - height;
       const header = depth === 0 ? certified.header : ancestors[depth - 1];
       // A set's word counts only for its own heights, also by way of a later header.
-      if (header?.set.hash !== certified.header.set.hash) throw falseProof(`no certificate leads to block ${height}`);
+      const { number, hash } = certified.header.set;
+      if (header?.set.hash !== hash || header.set.number !== number) {
+        throw falseProof(`no certificate leads to block ${height}`);
+      }
       sets.checkOffice(header);
       for (const proven of events) {
         if (!isEventOf(header.eventsRoot, proven)) throw falseProof(`an event is not one of block ${height}`);

@@ -1,7 +1,9 @@
 // A transaction's fate, worked out from proven events alone.
 
+import { shardOf } from "../address.js";
 import type { Event, Transfer } from "../encoding/events.js";
 import { type Action, leastFee, transactionId } from "../encoding/transactions.js";
+import { falseProof } from "../error.js";
 import type { PlacedEvent } from "./events.js";
 import type { Genesis } from "./genesis.js";
 
@@ -60,6 +62,7 @@ export function readStatus(id: string, events: PlacedEvent[], genesis: Genesis):
   if (start?.event.TAG !== "included") return undefined;
   const { sender, nonce, fee } = start.event.data;
   const { height, timeMs, eventsRoot, shard } = start.header;
+  if (shardOf(sender, genesis.shards) !== shard) throw falseProof(`shard ${shard} cannot speak for ${sender}`);
   const outputs = readOutputs(id, events);
   const least = STATES.find((state) => outputs.some((output) => output.state === state)) ?? "credited";
   const state = least === "credited" && outputs.some((output) => output.state === "refunded") ? "mixed" : least;
