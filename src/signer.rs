@@ -26,9 +26,10 @@ const HEIGHT_ADVICE: &str = "\
 A signer does not start if its record is lost or damaged, or a key was imported. A height that is too low can get
 the validator slashed. One that is too high only keeps it silent, and this command can lower it again.
 
-Stop every process that holds the key. Then read `height` in /health of a node that is level with the shard, and
-add 2. If the shard waits for this validator, add 1 instead, and until the next block run only the node that
-signed last, whose own journal knows its votes at that height.";
+Stop every process that holds the key. Then read `height` in /health of each of the signer's nodes and of another
+validator, and add 2 to the highest. If the shard waits for this validator, add 1 instead, and until the next block
+run only the node that signed last, whose own journal knows its votes at that height. If the signer then stops on
+a vote that it lacked, it has taken that vote into its record: give the same height once more.";
 
 /// Hold a validator's consensus keys on a host of their own, and sign for its nodes, until SIGTERM or Ctrl-C
 #[derive(clap::Args)]
@@ -174,7 +175,7 @@ impl SignFrom {
         let signed = SignerHome(self.home).sign_from(self.height)?;
         let mut text = format!("The signer signs nothing below height {}.", self.height);
         if signed >= self.height {
-            text += &format!(" Its record is whole, and still binds it up to height {signed}.");
+            text += &format!(" Its record still binds it up to height {signed}.");
         }
         context.print(&json!({ "first_height": self.height, "last_signed_height": signed }), text)
     }

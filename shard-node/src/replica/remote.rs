@@ -56,7 +56,12 @@ impl Replica {
         let state = self.chain.state();
         match news {
             SignerNews::Keys(keys) => {
+                let is_first = !self.guard.has_keys();
                 self.guard.use_remote_keys(keys);
+                // The journal may hold a vote that the signer gave in place of the one that a replay asks for.
+                for signed in self.votes.current().first_votes().filter(|_| is_first) {
+                    self.guard.on_vote(&self.votes, signed);
+                }
                 self.guard.ask_for_last_votes(state, &mut self.effects);
             }
             SignerNews::Health(health) => self.remote.health = Some(health),

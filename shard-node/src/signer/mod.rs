@@ -12,4 +12,4 @@ pub use self::protocol::{Answer, Position, Request, Signed};
 pub(crate) use self::protocol::{Hello, MAX_FRAME_BYTES, VERSION, Welcome};
 pub use self::queue::{Errand, RequestQueue};
 pub use self::record::Record;
-pub use self::signatory::{Keep, Signatory};
+pub use self::signatory::{Handover, Keep, Signatory};

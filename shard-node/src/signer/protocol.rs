@@ -37,7 +37,8 @@ pub struct Position {
     pub set: u64,
 }
 
-/// `reached` shows that validators have come to the round before. Rounds 0 and 1 need no such proof.
+/// `reached` shows that a quorum has voted in the round before, or a third of the stake in this or a later one.
+/// Rounds 0 and 1 need no such proof.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub enum Request {
     Follow(Box<SetChange>),
@@ -61,7 +62,7 @@ pub enum Request {
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub enum Answer {
     Signed(Box<Signed>),
-    /// Nothing was signed, and nothing is wrong: as when the height is decided, or another node has proposed.
+    /// Nothing was signed, and nothing is wrong: as when the height is long decided, or another node has proposed.
     At(Position),
     /// In words for the operator.
     Refused(String),

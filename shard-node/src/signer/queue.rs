@@ -38,6 +38,8 @@ impl RequestQueue {
         for request in requests {
             match request {
                 Request::Testimony(_) => self.testimonies.push_front(request),
+                // Any peer can show a vote again and again.
+                Request::Seen(_) if self.requests.iter().any(|(held, _)| *held == request) => {}
                 _ => self.requests.push_back((request, false)),
             }
         }
@@ -65,7 +67,7 @@ impl RequestQueue {
         };
         *is_sent = true;
         let parent = self.tips.iter().find(|tip| tip.header.height + 1 == request.height());
-        Some(Errand { tip: parent.filter(|_| !is_seen(request)).cloned(), request: Some(request.clone()) })
+        Some(Errand { tip: parent.cloned(), request: Some(request.clone()) })
     }
 }
 

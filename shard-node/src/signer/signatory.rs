@@ -1,11 +1,12 @@
 //! The signer's rules: a request goes in, and its answer comes out with what must be synced first. No I/O.
 //!
-//! A height takes its parent's certificate, a round the votes of the round before, and a lock its quorum of prevotes.
+//! A height takes its parent's certificate, a round the votes that lead to it, and a lock its quorum of prevotes.
 //! So a hostile node cannot leave the record in a place that the shard will never reach.
 
+use borsh::{BorshDeserialize, BorshSerialize};
 use neurochain_shared::{
     Address, CertifiedHeader, Domain, Genesis, Hash, LightClient, Network, Proposal, ReadyNote, SecretKey, SetChange,
-    ShardId, SignedProposal, SignedVote, TrustError, Vote, VoteKind,
+    ShardId, SignedProposal, SignedVote, TrustError, ValidatorSet, Vote, VoteKind,
 };
 
 use super::{Answer, Position, Record, Request, Signed};
@@ -23,6 +24,10 @@ pub struct Signatory {
     client: LightClient,
     /// The last height that is proven to be decided.
     decided: u64,
+    /// The last height of the set before the client's, and that set.
+    retired: Option<(u64, ValidatorSet)>,
+    /// The height of the last adopted restart, or 0.
+    restarted_at: u64,
     record: Record,
     /// The height at which another process was first seen to vote with one of the keys.
     twin_at: Option<u64>,
@@ -34,7 +39,14 @@ pub enum Keep {
     Nothing,
     Record,
     /// The newest change of set, which saves following them all again.
-    Change(Box<SetChange>),
+    Change(Box<Handover>),
+}
+
+#[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
+pub struct Handover {
+    change: SetChange,
+    /// Votes at the height of the change are of this set.
+    retired: ValidatorSet,
 }
 
 /// The error is an answer that changed nothing.
@@ -51,15 +63,18 @@ impl Signatory {
         shard: ShardId,
         keys: Vec<SecretKey>,
         record: Record,
-        last_change: Option<&SetChange>,
+        handover: Option<&Handover>,
     ) -> Option<Self> {
         let (network, founders) = (genesis.network(), LightClient::from_genesis(genesis, shard)?);
+        let last_change = handover.map(|handover| &handover.change);
         Some(Self {
             network,
             domain: network.domain(shard),
             keys,
             client: last_change.map_or(founders, |change| LightClient::after(change).adopting(genesis)),
             decided: last_change.map_or(0, |change| change.certified.header.height),
+            retired: handover.map(|it| (it.change.certified.header.height, it.retired.clone())),
+            restarted_at: genesis.restarts_of(shard).iter().map(|restart| restart.height()).max().unwrap_or(0),
             record,
             twin_at: None,
         })
@@ -102,9 +117,10 @@ impl Signatory {
         if change.retiring_set() < self.position().set {
             return Err(self.here());
         }
+        let (height, retired) = (change.certified.header.height, self.client.set().clone());
         self.client.follow(&self.network, &change).map_err(distrusted)?;
-        self.decided = self.decided.max(change.certified.header.height);
-        Ok((self.here(), Keep::Change(change)))
+        (self.decided, self.retired) = (self.decided.max(height), Some((height, retired.clone())));
+        Ok((self.here(), Keep::Change(Box::new(Handover { change: *change, retired }))))
     }
 
     fn note_decided(&mut self, certified: &CertifiedHeader) -> Outcome {
@@ -124,12 +140,13 @@ impl Signatory {
         if let Some(recorded) = self.record.signed_in(height, round, kind.into()) {
             return Err(Answer::Signed(recorded.clone().into()));
         }
-        let (signer, key) = self.require_open(height, round)?;
-        let polka = self.proven(height, round, [reached, polka])?.polkas().next_back();
-        if kind == VoteKind::Precommit && block.is_some_and(|block| polka != Some((round, block))) {
+        let set = self.require_open(height, round, kind.into())?;
+        let (signer, key) = self.seat(set)?;
+        let book = self.proven(set, height, round, [reached, polka])?;
+        if kind == VoteKind::Precommit && block.is_some_and(|block| !book.polkas().any(|it| it == (round, block))) {
             return Err(refused("a precommit for a block must come with that round's quorum of prevotes for it"));
         }
-        let vote = self.record.instead_of(wanted, polka);
+        let vote = self.record.instead_of(wanted, book.polkas().next_back());
         let signature = self.network.scheme.sign_quickly(key, &vote.signing_bytes());
         self.keep(height, round, kind.into(), Signed::Vote(SignedVote { vote, signer, signature }))
     }
@@ -144,8 +161,9 @@ impl Signatory {
             Some(_) => return Err(self.here()),
             None => {}
         }
-        let (signer, key) = self.require_open(height, round)?;
-        if self.proven(height, round, [reached, None])?.proposer(round) != signer {
+        let set = self.require_open(height, round, Step::Propose)?;
+        let (signer, key) = self.seat(set)?;
+        if self.proven(set, height, round, [reached, None])?.proposer(round) != signer {
             return Err(refused("another validator proposes in that round"));
         }
         let signature = self.network.scheme.sign_quickly(key, &proposal.signing_bytes());
@@ -163,19 +181,28 @@ impl Signatory {
     /// Others need it to start, so it is given also while the signer casts no vote.
     fn sign_testimony(&self, testimony: Testimony) -> Outcome {
         testimony.domain.require(self.domain).map_err(refused)?;
-        let signed = testimony.sign(self.seat()?.1, self.network.scheme);
+        let signed = testimony.sign(self.seat(self.client.set())?.1, self.network.scheme);
         Ok((Answer::Signed(Signed::Testimony(signed.into()).into()), Keep::Nothing))
     }
 
-    /// Nobody can forge such a vote, so a hostile node cannot stop the signer with one.
+    /// Nobody can forge such a vote, so a hostile node cannot stop the signer with one. It goes into the record, so that
+    /// the operator can open its height again for a shard that waits there.
     fn look_for_twin(&mut self, signed: &SignedVote) -> Outcome {
         let Vote { domain, height, round, kind, .. } = signed.vote;
         let recorded = self.record.signed_in(height, round, kind.into());
         let is_ours = matches!(recorded, Some(Signed::Vote(ours)) if ours.vote == signed.vote);
-        let has_our_key =
-            || self.keys.iter().any(|key| signed.verify_with(key.public_key(), self.network.scheme).is_ok());
-        if domain != self.domain || is_ours || !self.record.covers(height, round) || !has_our_key() {
+        if domain != self.domain || is_ours || self.record.has_left(height) {
             return Err(self.here());
+        }
+        let mut keys = self.keys.iter().map(SecretKey::public_key);
+        let key = keys.find(|key| signed.verify_with(key, self.network.scheme).is_ok()).ok_or_else(|| self.here())?;
+        let member = self.set_at(height).and_then(|set| set.members().iter().find(|member| member.key == *key));
+        let (seat, is_twin) = (member.map(|member| member.address), self.record.covers(height, round, kind.into()));
+        if let Some(signer) = seat {
+            self.record.take_over(SignedVote { signer, ..signed.clone() });
+        }
+        if !is_twin {
+            return Ok((self.here(), if seat.is_some() { Keep::Record } else { Keep::Nothing }));
         }
         if self.twin_at.is_none() {
             tracing::error!("{}", twin_reason(height));
@@ -197,35 +224,51 @@ impl Signatory {
         }
     }
 
-    /// The seat and the key that may sign something new in this round.
-    fn require_open(&self, height: u64, round: u32) -> Result<(Address, &SecretKey), Answer> {
+    /// The set of the last decided height, or of the next. `None` for any other.
+    fn set_at(&self, height: u64) -> Option<&ValidatorSet> {
+        let retired = self.retired.as_ref().filter(|(last, _)| *last == height).map(|(_, set)| set);
+        (self.decided..=self.decided.saturating_add(1)).contains(&height).then(|| retired.unwrap_or(self.client.set()))
+    }
+
+    /// The height's set, if something new may be signed in this step.
+    fn require_open(&self, height: u64, round: u32, step: Step) -> Result<&ValidatorSet, Answer> {
         let known = self.decided.max(self.record.height());
         if height.saturating_add(USUAL_LAG) < known {
             return Err(refused("it is at a later height than this node"));
-        } else if height <= self.decided || !self.record.covers(height, round) {
-            return Err(self.here());
+        } else if height <= self.restarted_at {
+            return Err(refused(format!("its shard starts anew after height {}", self.restarted_at)));
         }
-        self.seat()
+        self.set_at(height).filter(|_| self.record.covers(height, round, step)).ok_or_else(|| self.here())
     }
 
-    fn seat(&self) -> Result<(Address, &SecretKey), Answer> {
-        let members = self.client.set().members();
+    fn seat(&self, set: &ValidatorSet) -> Result<(Address, &SecretKey), Answer> {
+        let members = set.members();
         let seat = |key: &SecretKey| members.iter().find(|member| member.key == *key.public_key());
         let seated = self.keys.iter().find_map(|key| Some((seat(key)?.address, key)));
         seated.ok_or_else(|| refused("none of its keys is in the validator set"))
     }
 
     /// The votes of these proofs, if they show that the shard can be in `round`.
-    fn proven(&self, height: u64, round: u32, proofs: [Option<VoteProof>; 2]) -> Result<VoteBook, Answer> {
-        let mut book = VoteBook::new(height, self.client.set().clone());
+    fn proven(
+        &self,
+        set: &ValidatorSet,
+        height: u64,
+        round: u32,
+        proofs: [Option<VoteProof>; 2],
+    ) -> Result<VoteBook, Answer> {
+        let mut book = VoteBook::new(height, set.clone());
         for proof in proofs.iter().flatten() {
             let votes = book.verify_proof(&self.network, self.domain.shard, proof);
             for vote in votes.map_err(|cause| refused(format!("a proof is wrong: {cause}")))? {
                 book.add(&vote);
             }
         }
-        if round.saturating_sub(1) > book.reached_round() {
-            return Err(refused("it has seen no votes of the round before"));
+        // A third of the stake in the round before would not do: that may be our own vote alone.
+        let has_voted = |signer, kind| !book.cast_by(signer, round.saturating_sub(1), kind).is_empty();
+        let before =
+            set.power_of(|by| has_voted(by.address, VoteKind::Prevote) || has_voted(by.address, VoteKind::Precommit));
+        if round > book.reached_round().max(1) && before < set.quorum_power() {
+            return Err(refused("it has seen too few votes of the round before"));
         }
         Ok(book)
     }

@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 use borsh::{BorshDeserialize, BorshSerialize};
 use neurochain_files::limits::SMALL_BYTES;
 use neurochain_files::{FileError, keep_restart, read_bytes, read_genesis, read_restarts, read_toml, write_whole};
-use neurochain_shared::{Address, Domain, Genesis, Hash, SecretKey, SetChange, ShardId, decode, encode};
+use neurochain_shared::{Address, Domain, Genesis, Hash, SecretKey, ShardId, decode, encode};
 use serde::{Deserialize, Serialize};
 
 use crate::config::{KEYS_DIR, RESTARTS_DIR, key_paths};
 use crate::home::{GENESIS_FILE, HomeError, add_settings, choose_shard, create_private, keep_genesis, key_at};
-use crate::signer::{Keep, Record, Signatory};
+use crate::signer::{Handover, Keep, Record, Signatory};
 
 const SETTINGS_FILE: &str = "signer.toml";
 const IDENTITY_FILE: &str = "identity.key";
@@ -202,7 +202,7 @@ impl OpenHome {
     /// Without a usable change of set, it follows the shard from the genesis again.
     pub(super) fn signatory(&self, keys: Vec<SecretKey>) -> Signatory {
         let (domain, kept) =
-            (self.genesis.network().domain(self.shard), self.home.read::<(Domain, SetChange)>(SET_FILE));
+            (self.genesis.network().domain(self.shard), self.home.read::<(Domain, Handover)>(SET_FILE));
         let change = kept.ok().filter(|(of, _)| *of == domain).map(|(_, change)| change);
         Signatory::new(&self.genesis, self.shard, keys, self.record.clone(), change.as_ref())
             .expect("the shard was checked against the genesis")

@@ -2,11 +2,14 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use neurochain_ledger::Survivor;
 use neurochain_node::health::SignerHealth;
 use neurochain_node::message::VoteProof;
 use neurochain_node::replica::{Settings, SignerNews};
-use neurochain_node::signer::{Answer, Errand, Keep, Record, Request, Signatory, Signed};
-use neurochain_shared::{Block, CertifiedHeader, Hash, ProtocolVersion, Vote, VoteKind, decode, encode};
+use neurochain_node::signer::{Answer, Errand, Handover, Keep, Record, Request, Signatory, Signed};
+use neurochain_shared::{
+    Block, CertifiedHeader, Hash, ProtocolVersion, SetChange, ValidatorSet, Vote, VoteKind, decode, encode,
+};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -16,26 +19,38 @@ use crate::rig::*;
 struct Signer {
     signatory: Signatory,
     disk: Vec<u8>,
+    handover: Option<Box<Handover>>,
 }
 
 impl Signer {
     fn new(shard: &Shard) -> Self {
-        Self::on(shard, encode(&Record::default()))
+        Self::on(shard, encode(&Record::default()), None)
     }
 
-    fn on(shard: &Shard, disk: Vec<u8>) -> Self {
-        let signatory = Signatory::new(&shard.fixture.genesis, 0, vec![shard.key(US)], decode(&disk).unwrap(), None);
-        Self { signatory: signatory.unwrap(), disk }
+    fn on(shard: &Shard, disk: Vec<u8>, handover: Option<Box<Handover>>) -> Self {
+        let (keys, record) = (vec![shard.key(US)], decode(&disk).unwrap());
+        let signatory = Signatory::new(&shard.fixture.genesis, 0, keys, record, handover.as_deref());
+        Self { signatory: signatory.unwrap(), disk, handover }
     }
 
     fn kill(&mut self, shard: &Shard) {
-        *self = Self::on(shard, self.disk.clone());
+        *self = Self::on(shard, self.disk.clone(), self.handover.take());
+    }
+
+    /// Stops it, runs `signer sign-from`, and starts it.
+    fn sign_from(&mut self, shard: &Shard, height: u64) {
+        let mut record: Record = decode(&self.disk).unwrap();
+        record.first_height = height;
+        self.disk = encode(&record);
+        self.kill(shard);
     }
 
     fn ask(&mut self, request: Request) -> Answer {
         let (answer, keep) = self.signatory.answer(decode(&encode(&request)).unwrap());
-        if matches!(keep, Keep::Record) {
-            self.disk = encode(self.signatory.record());
+        match keep {
+            Keep::Nothing => {}
+            Keep::Record => self.disk = encode(self.signatory.record()),
+            Keep::Change(handover) => self.handover = Some(handover),
         }
         answer
     }
@@ -60,7 +75,10 @@ impl Signer {
     fn serve(&mut self, node: &mut Node) -> Option<Option<Signed>> {
         let Errand { tip, request } = node.requests.take()?;
         let requests = tip.map(|tip| Request::Decided(tip.into())).into_iter().chain(request);
-        Some(requests.map(|request| self.ask(request)).find_map(|answer| signed(answer).ok()))
+        let mut answers = requests.map(|request| self.ask(request)).inspect(|answer| {
+            assert!(!matches!(answer, Answer::Refused(reason) if reason.contains("too few")), "a node proves its round")
+        });
+        Some(answers.find_map(|answer| signed(answer).ok()))
     }
 
     fn serve_all(&mut self, node: &mut Node) {
@@ -132,7 +150,7 @@ fn a_hostile_node_cannot_take_the_record_where_the_shard_has_not_been() {
     let honest = shard.vote(US, Prevote, 0, Some(&block)).vote;
     signer.refuses(bare(Vote { height: u64::MAX, ..honest }), "no certificate");
     signer.refuses(bare(Vote { height: 2, ..honest }), "no certificate");
-    signer.refuses(bare(Vote { round: u32::MAX, ..honest }), "no votes of the round before");
+    signer.refuses(bare(Vote { round: u32::MAX, ..honest }), "too few votes of the round before");
     signer.refuses(bare(Vote { kind: Precommit, ..honest }), "quorum of prevotes");
     signer.refuses(bare(Vote { domain: shard.state.network().domain(1), ..honest }), "shard");
     signer.refuses(Request::Proposal { proposal: shard.proposal(&block).signed.proposal, reached: None }, "another");
@@ -151,8 +169,69 @@ fn a_hostile_node_cannot_take_the_record_where_the_shard_has_not_been() {
     signer.ask(tip(&shard));
     assert!(matches!(signed(signer.ask(Request::Note(note))), Ok(Signed::Note(_))));
     assert_eq!(signer.cast(vote(&shard, Prevote, 0, None)), None);
+    shard.decide_empty(1, &OTHERS);
+    signer.ask(tip(&shard));
+    assert_eq!(signer.cast(vote(&shard, Prevote, 0, None)), None);
     signer.kill(&shard);
     assert!(matches!(signer.ask(bare(Vote { block: None, ..honest })), Answer::At(_)));
+}
+
+#[test]
+fn the_votes_of_a_validator_with_half_the_stake_do_not_take_it_to_the_next_round() {
+    let shard = Shard::new(2);
+    let mut signer = Signatory::new(&shard.fixture.genesis, 0, vec![shard.key(0)], Record::default(), None).unwrap();
+    for (round, voters, of_round, is_signed) in [(2, &[0][..], 1, false), (2, &[0, 1], 1, true), (5, &[1], 5, true)] {
+        let votes = shard.votes(voters, Prevote, of_round, None);
+        let reached = Some(VoteProof { kind: ProofKind::RoundReached, height: 1, round: of_round, votes });
+        let vote = shard.vote(0, Prevote, round, None).vote;
+        let (answer, _) = signer.answer(Request::Vote { vote, reached, polka: None });
+        assert_eq!(signed(answer).is_ok(), is_signed, "{voters:?} in round {of_round}");
+    }
+}
+
+#[test]
+fn a_standby_can_finish_a_height_that_only_a_lost_node_saw_decided() {
+    for changes_set in [false, true] {
+        let shard = Shard::new(4);
+        let (mut signer, mut block, other) = (Signer::new(&shard), shard.block(0), shard.block(1));
+        // In this set, the others' votes would prove nothing.
+        let next = ValidatorSet::new(1, false, shard.state.set().members()[US..].to_vec()).unwrap();
+        if changes_set {
+            block.header.next_set = next.id();
+        }
+        signer.cast(vote(&shard, Precommit, 0, Some(&block)));
+        let certificate = shard.certify(&block, &[0, 1, US]).certificate;
+        let certified = CertifiedHeader { header: block.header.clone(), certificate };
+        signer.ask(match changes_set {
+            true => Request::Follow(SetChange { certified, next }.into()),
+            false => Request::Decided(certified.into()),
+        });
+        signer.cast(bare(Vote { height: 2, ..shard.vote(US, Prevote, 0, None).vote }));
+
+        for round in [2, 4] {
+            assert_eq!(signer.cast(vote(&shard, Precommit, 0, None)), hash(&block));
+            assert_eq!(signer.cast(vote(&shard, Prevote, round, Some(&other))), None, "it is still locked");
+            assert_eq!(signer.cast(vote(&shard, Prevote, round + 1, Some(&block))), hash(&block));
+            signer.kill(&shard);
+        }
+    }
+}
+
+#[test]
+fn it_signs_after_a_restart_that_it_has_adopted_and_nothing_new_up_to_it() {
+    let mut shard = Shard::new(4);
+    let (mut signer, stalled) = (Signer::new(&shard), shard.vote(US, Prevote, 0, None).vote);
+    signer.cast(bare(stalled));
+    let survivor = Survivor { address: shard.member(US).address, key: shard.member(US).key.clone() };
+    let restart = shard.state.restart(None, &[survivor]).unwrap();
+    let follow = Request::Follow(restart.proof_for(1).unwrap().set_change().into());
+    signer.refuses(follow.clone(), "restarts/ folder");
+    shard.fixture.genesis.adopt(restart).unwrap();
+    signer.kill(&shard);
+    signer.refuses(bare(Vote { round: 1, ..stalled }), "starts anew after height 1");
+    signer.ask(follow);
+    signer.refuses(bare(Vote { round: 1, ..stalled }), "starts anew after height 1");
+    assert_eq!(signer.cast(bare(Vote { height: 2, ..stalled })), None);
 }
 
 #[test]
@@ -189,6 +268,57 @@ fn a_vote_of_its_key_that_it_did_not_sign_stops_it_and_closes_that_height() {
     shard.decide(&block, &OTHERS);
     signer.ask(tip(&shard));
     assert_eq!(signer.cast(vote(&shard, Prevote, 0, None)), None);
+}
+
+#[test]
+fn a_height_that_a_twin_closed_can_be_opened_again_and_the_twins_votes_then_bind_the_signer() {
+    let mut shard = Shard::new(4);
+    let mut node = with_signer(Node::new(&shard, keyless(&shard)), &shard).among(&shard, &OTHERS);
+    let first = shard.block(0);
+    node.hear(0, shard.decide(&first, &OTHERS));
+    let (mut signer, block, other) = (Signer::new(&shard), shard.block(0), shard.block(1));
+    node.hear_votes([shard.vote(US, Precommit, 0, Some(&block)), shard.vote(US, Precommit, 1, None)]);
+    signer.serve_all(&mut node);
+    signer.refuses(vote(&shard, Prevote, 2, None), "stop any other process");
+
+    signer.sign_from(&shard, 2);
+    node.requests.start_over();
+    signer.serve_all(&mut node);
+    assert_eq!(signer.cast(vote(&shard, Precommit, 0, None)), hash(&block));
+    assert!(matches!(signer.ask(vote(&shard, Prevote, 1, None)), Answer::At(_)), "the twin may have voted there");
+    assert_eq!(signer.cast(vote(&shard, Prevote, 2, Some(&other))), None);
+    assert_eq!(signer.cast(vote(&shard, Prevote, 3, Some(&block))), hash(&block));
+    signer.ask(Request::Seen(shard.vote(US, Prevote, 4, None)));
+    signer.refuses(vote(&shard, Precommit, 4, None), "stop any other process");
+}
+
+#[test]
+fn after_a_lost_record_a_replay_does_not_get_the_vote_that_the_signer_once_replaced() {
+    let (shard, home) = (Shard::new(4), Home::new());
+    let (mut signer, block) = (Signer::new(&shard), shard.block(0));
+    signer.cast(vote(&shard, Prevote, 0, None));
+    let mut node = with_signer(Node::open(&home, &shard, keyless(&shard)), &shard).among(&shard, &[0, 1]);
+    node.hear_proposal(shard.proposal(&block));
+    signer.serve_all(&mut node);
+    assert!(node.has_cast(1, 0, Step::Prevote, None));
+
+    let mut signer = Signer::new(&shard);
+    let mut node = with_signer(node.reopen(&home, &shard, |_| {}), &shard).among(&shard, &[0, 1]);
+    signer.serve_all(&mut node);
+    signer.sign_from(&shard, 1);
+    assert_eq!(signer.cast(vote(&shard, Prevote, 0, Some(&block))), None);
+}
+
+#[test]
+fn a_peer_that_shows_one_vote_again_and_again_crowds_out_no_request() {
+    let shard = Shard::new(4);
+    let mut node = with_signer(Node::new(&shard, keyless(&shard)), &shard).among(&shard, &OTHERS);
+    node.hear_proposal(shard.proposal(&shard.block(0)));
+    let standbys = shard.vote(US, Precommit, 0, None);
+    (STRANGER..STRANGER + 9).for_each(|peer| node.greet(&shard, peer, vec![standbys.clone(); 16]));
+    let asked: Vec<_> = std::iter::from_fn(|| node.requests.take()).filter_map(|errand| errand.request).collect();
+    assert_eq!(asked.iter().filter(|request| matches!(request, Request::Seen(_))).count(), 1);
+    assert!(asked.iter().any(|request| matches!(request, Request::Vote { .. })));
 }
 
 #[test]
