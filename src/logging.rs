@@ -12,6 +12,11 @@ use crate::stderr::Logs;
 const DEFAULT_FILTER: &str =
     "warn,neurochain=info,arc_malachitebft=error,h2=error,rustls=error,quinn=error,axum::routing=off";
 
+/// The QUIC library logs where it sends, and on a sentry that may be a hidden validator. So a filter must name it.
+fn without_addresses(filter: String) -> String {
+    if filter.contains("quinn") { filter } else { format!("quinn=off,{filter}") }
+}
+
 #[derive(clap::Args)]
 #[group(id = "logging")]
 #[command(next_help_heading = "Global options")]
@@ -30,7 +35,7 @@ enum Format {
 impl Args {
     pub fn start(&self) -> anyhow::Result<()> {
         let chosen = std::env::var("RUST_LOG").ok().filter(|filter| !filter.is_empty());
-        let filter = EnvFilter::try_new(chosen.as_deref().unwrap_or(DEFAULT_FILTER))
+        let filter = EnvFilter::try_new(chosen.map_or(DEFAULT_FILTER.into(), without_addresses))
             .map_err(|cause| Usage(format!("RUST_LOG: {cause}")))?;
         // It reports its own errors with `eprintln!`, which blocks on an unread stderr and panics on a closed one.
         let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(|| Logs).log_internal_errors(false);
@@ -41,5 +46,22 @@ impl Args {
             Format::Text => logs.with_ansi(false).init(),
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tracing::Level;
+
+    use super::*;
+
+    #[test]
+    fn the_quic_library_logs_only_under_a_filter_that_names_it() {
+        for (filter, logs) in [("debug", false), ("warn,neurochain=debug", false), ("quinn=warn", true)] {
+            let filter = EnvFilter::try_new(without_addresses(filter.into())).unwrap();
+            let subscriber = tracing_subscriber::fmt().with_env_filter(filter).finish();
+            let is_enabled = || tracing::enabled!(target: "quinn_udp", Level::WARN);
+            assert_eq!(tracing::subscriber::with_default(subscriber, is_enabled), logs);
+        }
     }
 }

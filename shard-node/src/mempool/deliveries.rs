@@ -133,6 +133,10 @@ impl DeliveryPool {
         self.waiting.values().flat_map(|held| &held.uncleared).map(|waiting| waiting.verified.delivery())
     }
 
+    pub(crate) fn has_room_for_uncleared(&self, source: ShardId) -> bool {
+        self.waiting.get(&source).is_none_or(|held| held.uncleared.len() < UNCLEARED_PER_SOURCE)
+    }
+
     /// All that a proposal need only name.
     pub fn known(&self) -> impl Iterator<Item = &Hashed<Delivery>> {
         self.iter().chain(self.uncleared()).chain(self.recent.values().flatten())

@@ -266,11 +266,13 @@ impl Mesh {
         let mut book = self.book();
         let links = self.links();
         let mut appointed = warrant::appoint(links.iter().flat_map(|link| sentries::claims_of(self, link)));
-        let (mut connected, mut demoted, mut newly_hidden) = (Vec::new(), Vec::new(), BTreeSet::new());
+        let lingering = sentries::hidden_since_linked(self, &links);
+        let (mut connected, mut demoted, mut newly_hidden) = (Vec::new(), Vec::new(), lingering.clone());
         for link in &links {
             let (keys, before) = (appointed.remove(&link.peer).unwrap_or_default(), link.sentry_of.borrow().clone());
             if let Some(address) = &link.address {
-                let own = Some((link.identity.key, false)).filter(|(key, _)| *key != self.identity().key);
+                let own = Some((link.identity.key, false))
+                    .filter(|(key, _)| *key != self.identity().key && !lingering.contains(key));
                 let reached = keys.iter().map(|key| (*key, true)).chain(own);
                 connected.extend(reached.map(|(key, is_sentry)| Contact { key, address: address.clone(), is_sentry }));
             }

@@ -1,9 +1,10 @@
 //! The life of warrants: a hidden node issues them, its sentries show them, and every node gives places by them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use neurochain_shared::Hash;
 use tokio::time::timeout;
 
 use super::frame::End;
@@ -17,8 +18,7 @@ pub async fn issue_warrants(mesh: Arc<Mesh>) {
     loop {
         let sentries: BTreeSet<_> = changes.borrow_and_update().values().map(|link| link.identity.key).collect();
         if !sentries.is_empty() {
-            let now_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
-            issued_ms = now_ms.max(issued_ms + 1);
+            issued_ms = unix_ms().max(issued_ms + 1);
             let terms = Terms { domain: mesh.options.domain, issued_ms, sentries: sentries.into_iter().collect() };
             let credentials = mesh.credentials.borrow().clone();
             mesh.warrants.send_replace(vec![terms.sign(&credentials.key, credentials.endorsement.clone())]);
@@ -54,7 +54,9 @@ pub fn take_warrants(mesh: &Mesh, link: &Link, mut warrants: Vec<Warrant>) -> Re
 pub fn claims_of(mesh: &Mesh, link: &Link) -> Vec<Claim> {
     let held = link.warrants();
     let good = held.iter().filter(|warrant| !link.is_hidden && counts(mesh, warrant));
-    good.map(|warrant| (link.peer, warrant.issuer(), warrant.issued_ms())).collect()
+    // Or one from a clock that was once ahead would void all that follow it.
+    let now_ms = unix_ms();
+    good.map(|warrant| (link.peer, warrant.issuer(), warrant.issued_ms().min(now_ms))).collect()
 }
 
 /// Shows from now on what our hidden validators have given us. A warrant outlasts its link, so that we keep our places
@@ -72,6 +74,26 @@ pub fn show_warrants<'a>(mesh: &Mesh, links: impl Iterator<Item = &'a Link>) {
         *shown = current;
         has_changed
     });
+}
+
+/// The validators that have issued a warrant since they made a link in the open. A killed process's link lingers.
+pub fn hidden_since_linked(mesh: &Mesh, links: &[Arc<Link>]) -> BTreeSet<Hash> {
+    let mut newest = BTreeMap::<Hash, u64>::new();
+    for link in links {
+        for warrant in link.warrants().iter().filter(|warrant| counts(mesh, warrant)) {
+            let issued_ms = newest.entry(warrant.issuer()).or_default();
+            *issued_ms = warrant.issued_ms().max(*issued_ms);
+        }
+    }
+    let has_hidden = |link: &&Arc<Link>| {
+        let linked_ms = unix_ms().saturating_sub(link.age().as_millis() as u64);
+        !link.is_hidden && newest.get(&link.identity.key).is_some_and(|issued_ms| *issued_ms >= linked_ms)
+    };
+    links.iter().filter(has_hidden).map(|link| link.identity.key).collect()
+}
+
+fn unix_ms() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
 }
 
 fn counts(mesh: &Mesh, warrant: &Warrant) -> bool {

@@ -14,7 +14,7 @@ use super::endorsement::Endorsement;
 use crate::peer::{MAX_SENTRIES, PeerId};
 
 pub const RENEWAL_INTERVAL: Duration = Duration::from_secs(600);
-/// A warrant is void beside one that is this much newer. So a former sentry loses its place, whatever our clock says.
+/// A warrant is void beside one that is this much newer. So a former sentry loses its place.
 const SUPERSEDED_AFTER_MS: u64 = 1_800_000;
 
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]

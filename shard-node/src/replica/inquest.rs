@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use neurochain_shared::{Address, Hash};
 
-use super::allowances::Allowances;
+use super::allowances::{Allowances, Place, Places};
 use super::context::Context;
 use crate::clock::Now;
 use crate::consensus::Key;
 use crate::message::{Inquiry, Message, Process, SignedTestimony, Testimony, Word};
-use crate::peer::PeerId;
+use crate::peer::{MAX_SENTRIES, PeerId};
 use crate::signer::Request;
 
 /// Just under a heartbeat.
@@ -18,8 +18,10 @@ const INTERVAL: Duration = Duration::from_millis(900);
 const KEPT_NONCES: usize = 32;
 /// From its question, a testimony shows for this long that its witness waits. A dead link is noticed as late.
 const TESTIMONY_LIFE: Duration = Duration::from_secs(5);
-/// For each asker. A question comes once by each of our sentries, or of the asker's.
-const SIGNATURES_PER_SECOND: u64 = 8;
+/// For each peer that speaks for the asker. A question is not signed, so a dishonest sentry can make up any number.
+pub(super) const QUESTIONS_PER_SECOND: u64 = 2;
+/// For each asker and each of our own sentries, which brings the questions of all the asker's.
+const SIGNATURES_PER_SECOND: u64 = QUESTIONS_PER_SECOND * MAX_SENTRIES as u64;
 
 pub(super) struct Inquest {
     entropy: u128,
@@ -28,13 +30,15 @@ pub(super) struct Inquest {
     nonces: VecDeque<(Hash, Duration)>,
     /// Someone has asked in our name.
     suspects_twin: bool,
-    signatures: Allowances<Address, SIGNATURES_PER_SECOND>,
+    places: Places,
+    signatures: Allowances<Place, SIGNATURES_PER_SECOND>,
 }
 
 impl Inquest {
     pub fn new(entropy: u128, now: Now) -> Self {
         let process = Process { started_unix_ms: now.unix_ms, id: Hash::of(&entropy.to_le_bytes()) };
-        Self { entropy, process, nonces: VecDeque::new(), suspects_twin: false, signatures: Allowances::default() }
+        let (nonces, places, signatures) = Default::default();
+        Self { entropy, process, nonces, suspects_twin: false, places, signatures }
     }
 
     /// A node that knows of no sentry never asks.
@@ -66,11 +70,14 @@ impl Inquest {
             || inquiry.answered.contains(&speaker)
             || (asker == speaker && key.is_remote())
             || self.asked_at(inquiry.nonce).is_some()
-            || self.signatures.is_spent(asker, now)
         {
             return;
         }
-        self.signatures.charge(asker, 1, now);
+        let place = self.places.of(state, cx.peers, peer, asker);
+        if self.signatures.is_spent(place, now) {
+            return;
+        }
+        self.signatures.charge(place, if cx.peers.is_our_sentry(peer) { 1 } else { MAX_SENTRIES }, now);
         self.suspects_twin |= asker == speaker;
         let waits = inquiry.sits_out && would_vote;
         let standing = if waits { cx.votes.current().standing_of(asker) } else { Vec::new() };

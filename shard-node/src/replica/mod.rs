@@ -347,9 +347,11 @@ impl Replica {
             Message::Transactions { transactions, .. } => self.on_peer_transactions(peer, &transactions),
             Message::Delivery { delivery, .. } => {
                 let verified = self.ingress.admit_delivery(state, &delivery);
+                let had_room = self.mempool.deliveries.has_room_for_uncleared(delivery.source);
                 match verified.and_then(|verified| self.pool_delivery(&verified)) {
                     Ok(kept) => self.as_sentry(|relay, cx| {
-                        let is_new = kept.is_some();
+                        let is_ready = |kept| cx.mempool.deliveries.iter().any(|ready| ready == kept);
+                        let is_new = kept.as_ref().is_some_and(|kept| had_room || is_ready(kept));
                         relay.on_delivery(cx, peer, kept.unwrap_or(delivery), is_new);
                     }),
                     Err(error) => tracing::trace!("dropped a peer's delivery: {error}"),

@@ -57,7 +57,7 @@ impl Peers {
     }
 
     /// That validator, and those that have named the peer as their sentry.
-    fn principals(&self, state: &State, id: PeerId) -> impl Iterator<Item = Address> {
+    pub fn principals(&self, state: &State, id: PeerId) -> impl Iterator<Item = Address> {
         let warranted = self.0.get(&id).and_then(|peer| match &peer.tie {
             Some(Tie::SentryOf(keys)) => Some(keys),
             _ => None,
@@ -67,7 +67,7 @@ impl Peers {
             .chain(warranted.into_iter().flatten().filter_map(|key| state.key_holder(key)))
     }
 
-    fn is_our_sentry(&self, id: PeerId) -> bool {
+    pub fn is_our_sentry(&self, id: PeerId) -> bool {
         self.0.get(&id).is_some_and(|peer| peer.tie == Some(Tie::OurSentry))
     }
 

@@ -11,9 +11,10 @@ use neurochain_ledger::State;
 use neurochain_shared::merkle::{Hashed, Leaf};
 use neurochain_shared::{Address, Delivery, Hash, SignedNote, SignedVote, encode, encoded_len};
 
-use super::allowances::Allowances;
+use super::allowances::{Allowances, Place, Places};
 use super::context::Context;
 use super::gossip;
+use super::inquest::QUESTIONS_PER_SECOND;
 use super::peers::Peers;
 use crate::consensus::{ProposalBook, VoteBook};
 use crate::message::{Message, VoteProof, Word};
@@ -21,14 +22,14 @@ use crate::peer::{Lane, PeerId};
 
 /// Copies that come by way of several sentries within this time go on once. Whoever repeats itself waits longer.
 const ECHO: Duration = Duration::from_millis(500);
-/// For each peer, lane and validator that it speaks for.
+/// For each account of a validator's first place. The second has half, the third a third, and so on.
 const BYTES_PER_SECOND: u64 = 512 << 10;
 /// What a message counts for at least, so that their number is bounded too.
 const MIN_MESSAGE_BYTES: usize = 256;
 
 type Proposed = (u32, Hash);
-/// A peer's key, the lane, and whose word it brings.
-type Account = (Hash, Lane, Option<Address>);
+/// With the lane of its repeats, or `None` for the validator's words.
+type Account = (Place, Option<Lane>);
 
 #[derive(Default)]
 pub(super) struct Relay {
@@ -37,7 +38,9 @@ pub(super) struct Relay {
     /// What went on lately, and whether it came from a ward.
     passed: HashSet<(Hash, bool)>,
     passed_at: VecDeque<(Duration, (Hash, bool))>,
+    places: Places,
     allowances: Allowances<Account, BYTES_PER_SECOND>,
+    questions: Allowances<Place, QUESTIONS_PER_SECOND>,
     height: Proposals,
 }
 
@@ -150,7 +153,7 @@ impl Relay {
         for &(id, is_new) in pooled {
             let (source, found) = (Source { peer, is_new }, cx.mempool.transactions.by_id(&id));
             if let Some(transaction) = found.filter(|_| self.admits(cx, source, id, is_outward, Lane::Transactions)) {
-                self.charge(cx, source, Lane::Transactions, None, transaction.size());
+                self.charge_repeat(cx, source, Lane::Transactions, transaction.size());
                 passing.push(transaction);
             }
         }
@@ -160,7 +163,7 @@ impl Relay {
         }
     }
 
-    /// For a verified one. It is new if the mempool has kept it.
+    /// For a verified one. It is new if the mempool has kept it, and not in place of another that may come back.
     pub fn on_delivery(&mut self, cx: &mut Context, peer: PeerId, delivery: Hashed<Delivery>, is_new: bool) {
         let (id, height) = (delivery.leaf_hash(), cx.chain.next_height());
         self.pass(cx, Source { peer, is_new }, id, Message::Delivery { height, delivery });
@@ -182,14 +185,16 @@ impl Relay {
             Word::Inquiry(_) => peers.is_member(state, *other),
             Word::Testimony(signed) => peers.speaks_for(state, *other, &signed.testimony.asker),
         });
-        let is_modest = word.is_modest();
-        let (source, message) = (Source { peer, is_new: false }, Message::Hearsay { speaker, word });
-        if is_modest
-            && !audience.is_empty()
-            && !self.is_spent(cx, peer, Lane::Votes, Some(speaker))
-            && self.is_first(cx.now.elapsed, id_of(&message), is_outward)
-        {
-            self.charge(cx, source, Lane::Votes, Some(speaker), encoded_len(&message));
+        let (is_modest, is_question) = (word.is_modest(), matches!(word, Word::Inquiry(_)));
+        let (place, now) = (self.places.of(state, peers, peer, speaker), cx.now.elapsed);
+        let is_spent =
+            self.allowances.is_spent((place, None), now) || (is_question && self.questions.is_spent(place, now));
+        let message = Message::Hearsay { speaker, word };
+        if is_modest && !audience.is_empty() && !is_spent && self.is_first(now, id_of(&message), is_outward) {
+            self.charge((place, None), encoded_len(&message), now);
+            if is_question {
+                self.questions.charge(place, 1, now);
+            }
             cx.effects.send_to(audience, message);
         }
     }
@@ -235,7 +240,7 @@ impl Relay {
     }
 
     fn send(&mut self, cx: &mut Context, source: Source, audience: Vec<PeerId>, message: Message) {
-        self.charge(cx, source, message.lane(), None, encoded_len(&message));
+        self.charge_repeat(cx, source, message.lane(), encoded_len(&message));
         cx.effects.send_to(audience, message);
     }
 
@@ -252,8 +257,7 @@ impl Relay {
         is_outward: bool,
         lane: Lane,
     ) -> bool {
-        let may_repeat = || cx.peers.is_member(cx.chain.state(), peer) && !self.is_spent(cx, peer, lane, None);
-        (is_new || may_repeat()) && self.is_first(cx.now.elapsed, id, is_outward)
+        (is_new || self.account_for_repeats(cx, peer, lane).is_some()) && self.is_first(cx.now.elapsed, id, is_outward)
     }
 
     /// Notes that it goes on now, unless it just did. What went outward has reached the wards too.
@@ -266,13 +270,23 @@ impl Relay {
         is_first
     }
 
-    fn is_spent(&self, cx: &Context, peer: PeerId, lane: Lane, speaker: Option<Address>) -> bool {
-        cx.peers.key_hash(peer).is_none_or(|key| self.allowances.is_spent((key, lane, speaker), cx.now.elapsed))
+    /// One that is not spent. A stranger has none.
+    fn account_for_repeats(&mut self, cx: &Context, peer: PeerId, lane: Lane) -> Option<Account> {
+        let state = cx.chain.state();
+        let places = cx.peers.principals(state, peer).map(|validator| self.places.of(state, cx.peers, peer, validator));
+        places.map(|place| (place, Some(lane))).find(|account| !self.allowances.is_spent(*account, cx.now.elapsed))
     }
 
-    fn charge(&mut self, cx: &Context, source: Source, lane: Lane, speaker: Option<Address>, bytes: usize) {
-        if let Some(key) = cx.peers.key_hash(source.peer).filter(|_| !source.is_new) {
-            self.allowances.charge((key, lane, speaker), bytes.max(MIN_MESSAGE_BYTES), cx.now.elapsed);
+    fn charge_repeat(&mut self, cx: &Context, source: Source, lane: Lane, bytes: usize) {
+        if !source.is_new
+            && let Some(account) = self.account_for_repeats(cx, source.peer, lane)
+        {
+            self.charge(account, bytes, cx.now.elapsed);
         }
+    }
+
+    fn charge(&mut self, account: Account, bytes: usize, now: Duration) {
+        let ((_, number), _) = account;
+        self.allowances.charge(account, bytes.max(MIN_MESSAGE_BYTES) * (number + 1), now);
     }
 }

@@ -3,6 +3,7 @@
 use neurochain_node::message::{Inquiry, Process, SignedTestimony, Testimony, Word};
 use neurochain_node::peer::{PeerId, Tie};
 use neurochain_node::replica::Settings;
+use neurochain_shared::merkle::Hashed;
 use neurochain_shared::{Hash, MlDsa65, SignedVote};
 
 use crate::rig::*;
@@ -243,7 +244,76 @@ fn a_validator_testifies_to_the_askers_newest_vote_and_only_so_often() {
     (0..100).for_each(|_| node.hear(SENTRIES[0], hearsay(&shard, 3, inquiry.clone())));
     let Some(Word::Testimony(signed)) = words(&node).next() else { panic!("it did not answer") };
     assert!(signed.is_signed_by(&shard.member(US).key, &MlDsa65) && signed.testimony.votes == [newest]);
-    assert_eq!(words(&node).count(), 17);
+    assert_eq!(words(&node).count(), 5);
+}
+
+fn question(shard: &Shard, asker: usize, number: usize) -> Message {
+    let nonce = Hash::of(&number.to_be_bytes());
+    hearsay(shard, asker, Word::Inquiry(Inquiry { nonce, answered: Vec::new(), sits_out: false }))
+}
+
+fn connect_sentry_of(shard: &Shard, node: &mut Node, peer: usize, validator: usize) {
+    node.connect(shard, peer);
+    node.tie(peer, Tie::SentryOf([shard.member(validator).key.hash()].into()));
+}
+
+#[test]
+fn questions_that_one_sentry_makes_up_leave_room_for_those_that_another_brings() {
+    let (shard, mut open) = four();
+    let (mut between, mut behind) = (sentry(&shard, US), hidden(&shard, 1));
+    let is_answer = |sent: &Message| matches!(sent, Message::Hearsay { word: Word::Testimony(_), .. });
+    for node in [&mut open, &mut between] {
+        SENTRIES.iter().for_each(|peer| connect_sentry_of(&shard, node, *peer, 3));
+    }
+    for node in [&mut open, &mut between, &mut behind] {
+        (1..50).for_each(|number| node.hear(SENTRIES[0], question(&shard, 3, number)));
+        node.hear(SENTRIES[1], question(&shard, 3, 0));
+    }
+    for witness in [&mut open, &mut behind] {
+        assert_eq!(receivers(witness, is_answer).last(), Some(&SENTRIES[1]));
+    }
+
+    // The two reach a hidden witness over one link.
+    let mut behind = hidden(&shard, 1);
+    between.messages().for_each(|passed| behind.hear(SENTRIES[0], passed.clone()));
+    let Some(Word::Testimony(last)) = words(&behind).next_back() else { panic!("it did not answer") };
+    assert_eq!(last.testimony.nonce, Hash::of(&0usize.to_be_bytes()));
+}
+
+#[test]
+fn a_validator_earns_little_more_room_by_more_sentries_and_none_by_new_ones() {
+    let shard = Shard::new(4);
+    let (mut node, mut passed) = (sentry(&shard, US), Vec::new());
+    for peer in SENTRIES[0]..SENTRIES[0] + 3 {
+        connect_sentry_of(&shard, &mut node, peer, 1);
+        for number in 0..300 {
+            let headers = vec![Hash::of(&(peer * 300 + number).to_be_bytes()); 128];
+            node.hear(peer, hearsay(&shard, 1, Word::Checked { source: 1, headers }));
+        }
+        passed.push(receivers(&mut node, |sent| matches!(sent, Message::Hearsay { .. })).len());
+        if peer != SENTRIES[0] {
+            node.disconnect(peer);
+        }
+    }
+    assert!(matches!(passed[..], [250..260, 125..130, 0]), "{passed:?}");
+}
+
+#[test]
+fn deliveries_that_push_each_other_out_of_the_pool_are_not_new_each_time() {
+    let shard = Shard::new(4);
+    let (mut node, mut source) = (sentry(&shard, US), shard.fixture.chain(1));
+    OTHERS.iter().for_each(|checker| node.hear(*checker, Message::Checked { source: 1, headers: Vec::new() }));
+    let send = |_| {
+        let payment = shard.fixture.user(1, 0).pay(source.state(), shard.fixture.user(0, 0).address, Amount(1));
+        source.include(&[payment]).unwrap();
+        Message::Delivery { height: 1, delivery: Hashed::new(source.delivery_for(&shard.state).unwrap()) }
+    };
+    let deliveries: Vec<_> = (0..9).map(send).collect();
+    for expected in [8, 0] {
+        deliveries.iter().for_each(|delivery| node.hear(STRANGER, delivery.clone()));
+        assert_eq!(receivers(&mut node, |sent| matches!(sent, Message::Delivery { .. })).len(), expected);
+        node.wait(secs(1));
+    }
 }
 
 #[test]

@@ -116,6 +116,17 @@ async fn only_a_validators_own_warrant_for_that_very_key_gets_a_sentry_past_the_
 }
 
 #[tokio::test]
+async fn a_warrant_from_the_future_voids_no_present_one() {
+    let (node, mut held) = (Peer::start(0, &[]), Vec::new());
+    let now_ms = std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64;
+    for (sentry, issued_ms) in [(200, 2 * now_ms), (201, now_ms)] {
+        let warrant = Terms { domain: DOMAIN, issued_ms, sentries: vec![key_hash(sentry)] }.sign(&key(1), None);
+        held.push(enter(knock_showing(&node, sentry, PROTOCOL_VERSION, DOMAIN, 0, Some(warrant)).await).await.unwrap());
+    }
+    assert_eq!(node.transport.0.links().iter().filter(|link| link.is_sentry()).count(), 2);
+}
+
+#[tokio::test]
 async fn a_retired_key_is_a_stranger_and_stays_only_if_strangers_have_room() {
     let (keys, validator_keys) = watch::channel([1, 2].map(key_hash).into());
     let node = Peer::run(Transport::bind(Options { validator_keys, ..options(0, &[]) }).unwrap());

@@ -52,14 +52,29 @@ async fn a_hidden_node_answers_no_packet_but_a_sentrys() {
 
 #[tokio::test]
 async fn a_validator_that_hides_has_its_former_address_forgotten() {
+    for link_lingers in [false, true] {
+        let direct = Peer::start(0, &[]);
+        let (before, sentry) = (Peer::start(1, &[&direct]), Peer::start(50, &[&direct]));
+        direct.until_peers(2).await;
+        assert_eq!(remembered_by(&direct), [before.address()].into());
+        if !link_lingers {
+            before.transport.close().await;
+            direct.until_peers(1).await;
+        }
+        let _ward = hidden(1, &[&sentry]);
+        eventually(|| (remembered_by(&direct) == [sentry.address()].into()).then_some(())).await;
+    }
+}
+
+#[tokio::test]
+async fn a_validator_that_comes_back_into_the_open_is_remembered_in_spite_of_its_last_warrant() {
     let direct = Peer::start(0, &[]);
-    let (before, sentry) = (Peer::start(1, &[&direct]), Peer::start(50, &[&direct]));
-    direct.until_peers(2).await;
-    assert_eq!(remembered_by(&direct), [before.address()].into());
-    before.transport.close().await;
-    direct.until_peers(1).await;
-    let _ward = hidden(1, &[&sentry]);
+    let sentry = Peer::start(50, &[&direct]);
+    let ward = hidden(1, &[&sentry]);
     eventually(|| (remembered_by(&direct) == [sentry.address()].into()).then_some(())).await;
+    ward.transport.close().await;
+    let after = Peer::start(1, &[&direct]);
+    eventually(|| remembered_by(&direct).contains(&after.address()).then_some(())).await;
 }
 
 #[tokio::test]
