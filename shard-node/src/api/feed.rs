@@ -157,8 +157,7 @@ impl Page {
         let reach = history.catalog.reach(first, self.filter.0.len()).min(view.height());
         let last = history.catalog.heights().stretch_of(first).map(|known| reach.min(*known.end()));
         let Some(last) = last.filter(|last| first <= *last && !self.is_full()) else { return Ok(()) };
-        // The cursor's block may have no more to give, and the cursor may move up to the one after the page.
-        let blocks = history.catalog.first_blocks(&self.filter.0, first..=last, self.limit + 2)?;
+        let (blocks, last) = history.catalog.first_blocks(&self.filter.0, first..=last, self.limit)?;
         for height in blocks.into_iter().chain([last + 1]) {
             if height > self.cursor.height {
                 self.cursor = Cursor { height, index: 0 };

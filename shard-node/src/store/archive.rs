@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use neurochain_ledger::Committed;
-use neurochain_shared::{CertifiedHeader, Event, Header, SetChange};
+use neurochain_shared::{CertifiedHeader, Event, Hash, SetChange};
 use tokio::sync::watch;
 
 use super::catalog::CatalogWriter;
@@ -100,13 +100,18 @@ impl Archive {
         self.tally.heights.last()
     }
 
-    /// Adds those of a snapshot's set changes that the receipts lack.
+    /// Adds those of a snapshot's set changes that the receipts lack. What they have must be of its chain.
     pub(super) fn adopt(&mut self, changes: &[SetChange]) -> Result<(), StoreError> {
+        self.check_receipts(self.view.height(), self.view.state.tip().hash)?;
         let mut rows = Rows::default();
         for change in changes {
-            let key = Lookup::SetChange(change.retiring_set().to_be_bytes());
-            if self.index.get::<Position>(&key)?.is_none() {
+            let Some(at) = self.index.get(&Lookup::SetChange(change.retiring_set().to_be_bytes()))? else {
                 self.add_set_change(change, &mut rows)?;
+                continue;
+            };
+            let held = self.receipts.files.read::<SetChange>(at)?.certified.header;
+            if held != change.certified.header {
+                return Err(self.undone(held.height, at));
             }
         }
         self.commit(rows, &[])
@@ -125,8 +130,9 @@ impl Archive {
     pub fn append(&mut self, blocks: &[Arc<Decided>]) -> Result<(), StoreError> {
         let (mut rows, mut due) = (Rows::default(), Vec::new());
         for decided in blocks {
-            if self.tally.heights.contains(decided.committed.state.height()) {
-                self.check_receipts(&decided.committed.block.header)?;
+            let header = &decided.committed.block.header;
+            if self.tally.heights.contains(header.height) {
+                self.check_receipts(header.height, header.hash())?;
             } else {
                 self.add_receipts(decided, &mut rows)?;
             }
@@ -143,6 +149,10 @@ impl Archive {
 
     /// Takes a gap's blocks newest first, so that whatever a crash leaves of them is linked to the chain above.
     pub fn fill(&mut self, blocks: &[FilledBlock]) -> Result<(), StoreError> {
+        // The gap stays open above undone blocks, so that no feed goes on from them.
+        if let Some(FilledBlock { header, .. }) = blocks.last() {
+            self.check_receipts(header.height.saturating_sub(1), header.parent)?;
+        }
         let (mut rows, mut added) = (Rows::default(), Vec::new());
         for FilledBlock { header, state_root, events, certified } in blocks {
             let height = header.height;
@@ -165,16 +175,19 @@ impl Archive {
         added.into_iter().try_for_each(|(height, at, events)| self.catalog.add(height, at, events))
     }
 
-    /// A validator that decides alone may have decided this height before, with other payments.
-    fn check_receipts(&self, header: &Header) -> Result<(), StoreError> {
-        let Some(at) = self.index.get::<Position>(&Lookup::Summary(header.height.to_be_bytes()))? else {
-            return Ok(());
-        };
-        if self.receipts.files.read::<BlockSummary>(at)?.header == *header {
+    /// The receipts may be from before the shard was rolled back, and hold another block of this height.
+    fn check_receipts(&self, height: u64, decided: Hash) -> Result<(), StoreError> {
+        if !self.tally.heights.contains(height) {
             return Ok(());
         }
-        let problem = format!("its block {} is not the decided one; move `certificates` aside with it", header.height);
-        Err(self.receipts.files.damaged(at.segment, problem))
+        let Some(at) = self.checked_index.get(&Lookup::Summary(height.to_be_bytes()))? else { return Ok(()) };
+        let held = self.receipts.files.read::<BlockSummary>(at)?.header;
+        if held.hash() == decided { Ok(()) } else { Err(self.undone(height, at)) }
+    }
+
+    fn undone(&self, height: u64, at: Position) -> StoreError {
+        let problem = format!("its block {height} is not the decided one; move `certificates` aside with it");
+        self.receipts.files.damaged(at.segment, problem)
     }
 
     fn add_receipts(&mut self, decided: &Arc<Decided>, rows: &mut Rows) -> Result<(), StoreError> {

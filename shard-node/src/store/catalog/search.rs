@@ -110,29 +110,34 @@ impl Catalog {
         starts.into_iter().nth(runs).map_or(u64::MAX, |start| start - 1)
     }
 
-    /// The first `limit` of these blocks that change the balance of any of the addresses.
+    /// The blocks that change the balance of any of the addresses, and the height up to which those are all. It stops
+    /// once they hold `limit` changes, not counting any at the first height, which a cursor may have passed.
     pub fn first_blocks(
         &self,
         addresses: &BTreeSet<Address>,
         heights: RangeInclusive<u64>,
         limit: usize,
-    ) -> Result<BTreeSet<u64>, StoreError> {
-        let mut found = BTreeSet::new();
-        self.search(Order::OldestFirst, heights, |part, heights| {
-            let (first, mut last) = heights.into_inner();
+    ) -> Result<(Vec<u64>, u64), StoreError> {
+        let (first, mut last) = heights.clone().into_inner();
+        // Were only blocks counted, each of many busy addresses would be followed through all of them.
+        let (mut found, mut changes) = (BTreeMap::<u64, usize>::new(), 0);
+        self.search(Order::OldestFirst, heights, |part, _| {
             for subject in addresses.iter().copied().map(Subject::balance) {
                 let mut from = first;
                 while let Some((height, _)) = part.next(subject, from)?.filter(|(height, _)| *height <= last) {
-                    found.insert(height);
-                    if found.len() > limit {
-                        last = found.pop_last().map_or(last, |surplus| surplus - 1);
+                    let counted = usize::from(height > first);
+                    *found.entry(height).or_default() += counted;
+                    changes += counted;
+                    while let Some(surplus) = found.last_entry().filter(|block| changes - *block.get() >= limit) {
+                        last = *surplus.key() - 1;
+                        changes -= surplus.remove();
                     }
                     from = height + 1;
                 }
             }
             Ok(Some(first..=last))
         })?;
-        Ok(found)
+        Ok((found.into_keys().collect(), last))
     }
 
     /// The last `limit` of these blocks that change the address's balance.

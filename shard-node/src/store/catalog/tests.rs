@@ -1,12 +1,12 @@
 //! The catalog's answers against a plain reading of the same blocks.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use neurochain_shared::{Address, Amount, Domain, Event, Hash, Header, Transfer, encode};
+use neurochain_shared::{Address, Amount, Domain, Event, Hash, Header, RewardKind, Transfer, encode};
 use neurochain_testkit::fixture::Fixture;
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
@@ -104,7 +104,7 @@ impl Rig {
         }
         assert!(catalog.heights().stretches().flatten().eq(self.blocks.keys().copied()));
         for (first, last, limit) in [(1, 999, 999), (1, 999, 1), (17, 90, 5), (40, 40, 3), (70, 999, 12)] {
-            let mut of_both = BTreeSet::new();
+            let mut of_both = Vec::new();
             for (&address, changes) in &changes {
                 let heights = || changes.range(first..=last).map(|(height, _)| *height);
                 let sum: i64 = changes.range(first..=last).map(|(_, change)| change).sum();
@@ -112,8 +112,12 @@ impl Rig {
                 assert_eq!(catalog.last_blocks(address, first..=last, limit)?, heights().rev().take(limit).collect());
                 of_both.extend(heights().filter(|_| [account(8), account(11)].contains(&address)));
             }
+            of_both.sort_unstable();
+            let filling = of_both.iter().copied().filter(|height| *height > first).nth(limit - 1).unwrap_or(last);
+            of_both.dedup();
+            let (wanted, surplus) = of_both.split_at(of_both.partition_point(|height| *height <= filling));
             let found = catalog.first_blocks(&[account(8), account(11), account(40)].into(), first..=last, limit)?;
-            assert_eq!(found, of_both.into_iter().take(limit).collect());
+            assert_eq!(found, (wanted.to_vec(), surplus.first().map_or(last, |next| next - 1)));
         }
         Ok(())
     }
@@ -140,6 +144,15 @@ fn blocks_in_any_order_and_restarts_within_merges_give_the_same_answers() {
     assert!((1..=220).all(|first| catalog.reach(first, 10_000) >= first), "a page must advance");
     rig.reopen();
     rig.check().unwrap();
+}
+
+#[test]
+fn a_search_for_many_busy_addresses_goes_no_further_than_its_page() {
+    let mut rig = Rig::new(0);
+    let reward = |number| Event::Rewarded { account: account(number), amount: Amount(1), kind: RewardKind::Epoch };
+    (1..=30).for_each(|height| rig.add((height, (0..10).map(reward).collect())));
+    let found = rig.writer.catalog.first_blocks(&(0..10).map(account).collect(), 5..=30, 20).unwrap();
+    assert_eq!(found, (vec![5, 6, 7], 7));
 }
 
 #[test]
@@ -211,7 +224,7 @@ fn the_cost_of_a_payment_and_of_a_search_as_the_chain_grows() {
         }
         let search = (cpu_time() - started) / 10_000;
         let (filter, started) = ((0..10_000).map(|number| address(number, 3)).collect(), cpu_time());
-        assert!(catalog.first_blocks(&filter, 1..=catalog.reach(1, 10_000), 1_000).unwrap().is_empty());
+        assert!(catalog.first_blocks(&filter, 1..=catalog.reach(1, 10_000), 1_000).unwrap().0.is_empty());
         let filtering = cpu_time() - started;
         let bytes = rig.runs().iter().map(|path| fs::metadata(path).unwrap().len()).sum::<u64>() / payments;
         let (runs, each) = (rig.runs().len(), writing / payments as u32);

@@ -107,6 +107,48 @@ fn two_gaps_are_filled_with_short_proofs_and_can_be_passed_on() {
 }
 
 #[test]
+fn undone_blocks_are_never_joined_to_the_chain_of_a_snapshot() {
+    let [mut node, mut peer] = [(); 2].map(|()| Archived::new(quick_rules()));
+    node.grow_to(6, 4);
+    peer.grow_to(12, 3);
+    node.skip_to(&peer);
+    let blocks = node.fetch(&peer, |_| {}).unwrap();
+    let refusal = node.store.as_mut().unwrap().archive.fill(&blocks).unwrap_err().to_string();
+    assert!(refusal.contains("block 6 is not the decided one"), "{refusal}");
+    node.reopen(|_| {});
+    assert_eq!(node.gaps(), [Gap(7..=11)]);
+
+    node.reopen(|home| home.delete(&["receipts", "certificates"]));
+    node.fill_all(&peer);
+    node.archive(peer.shard.decided.last().unwrap().clone());
+    node.assert_same_past(&peer);
+}
+
+#[test]
+fn a_node_does_not_start_on_a_snapshot_that_undoes_its_last_block_or_a_change_of_set() {
+    let restakes = |stake, height| {
+        let mut archived = Archived::new(quick_rules());
+        let owner = archived.fixture.validators(0)[0].owner.clone();
+        archived.decide(&[owner.act(&archived.shard.state, Action::Stake(Amount(stake)))]);
+        archived.grow_to(height, 16);
+        archived
+    };
+    for (own_height, snapshot_height, undone) in [(3, 3, 3), (52, 55, 50)] {
+        let (mut node, peer) = (restakes(1, own_height), restakes(2, snapshot_height + 1));
+        let snapshot = Snapshot::of(&peer.store().archive.view(), &peer.store().history).unwrap().unwrap();
+        node.store = None;
+        Store::restore(&node.home.disk(), &peer.fixture.genesis, 0, &*snapshot.into_bytes().unwrap()).unwrap();
+        for _ in 0..2 {
+            let opened = Store::open(&node.home.disk(), &node.fixture.genesis, 0, HISTORY_BLOCKS);
+            let refusal = opened.err().unwrap().to_string();
+            assert!(refusal.contains(&format!("block {undone} is not the decided one")), "{refusal}");
+        }
+        node.reopen(|home| home.delete(&["receipts", "certificates"]));
+        assert_eq!(node.gaps(), [Gap(1..=snapshot_height)]);
+    }
+}
+
+#[test]
 fn nothing_that_a_peer_alters_is_taken() {
     let [mut node, mut peer] = [(); 2].map(|()| Archived::new(quick_rules()));
     node.grow_to(2, 4);
