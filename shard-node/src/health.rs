@@ -70,14 +70,20 @@ pub enum Condition {
 impl Health {
     /// What clients and monitors are told, if the replica said this `age` ago and the archive is at `archived`.
     pub(crate) fn into_served(mut self, age: Duration, archived: u64) -> Self {
+        // Clients see only archived blocks. Those can be well behind after catching up, and whoever reads that a node
+        // has stopped takes its height for the last.
+        let allowed_lag = match self.condition {
+            Condition::Ok => NORMAL_LAG,
+            Condition::Stalled(_) | Condition::Diverged(_) | Condition::Outdated(_) => 0,
+            _ => u64::MAX,
+        };
         if age > MAX_SILENCE {
             self.is_signing = false;
             let seconds = age.as_secs();
             self.condition = Condition::Stalled(format!(
                 "it is frozen: its consensus has not run for {seconds} s; check its disk and processor"
             ));
-        } else if self.condition == Condition::Ok && self.height > archived + NORMAL_LAG {
-            // Clients see only archived blocks, and after catching up those can be well behind.
+        } else if self.height.saturating_sub(archived) > allowed_lag {
             self.condition = Condition::Syncing(format!("at height {archived} of {}", self.height));
         }
         self
@@ -121,7 +127,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_replicas_ok_is_served_only_while_it_is_fresh_and_archived() {
+    fn a_replicas_status_is_served_only_while_it_is_fresh_and_archived() {
         let reported = Health {
             condition: Condition::Ok,
             height: 9,
@@ -148,5 +154,9 @@ mod tests {
         assert_eq!(served(10, 7), (NodeStatus::Ok, true));
         assert_eq!(served(0, 6), (NodeStatus::Syncing, true));
         assert_eq!(served(11, 9), (NodeStatus::Stalled, false));
+
+        let stopped = Health { condition: Condition::Outdated(String::new()), ..reported };
+        let status = |archived| stopped.clone().into_served(Duration::ZERO, archived).condition.status();
+        assert_eq!([8, 9].map(status), [NodeStatus::Syncing, NodeStatus::Outdated]);
     }
 }
