@@ -49,7 +49,7 @@ pub struct Home {
     /// Fetch from peers the history that a snapshot has skipped [default: true]
     #[arg(long, value_name = "BOOL")]
     fill_gaps: Option<bool>,
-    /// Memory for accounts and public keys that were read lately [env: NEUROCHAIN_STATE_CACHE_MIB] [default: 256]
+    /// Memory for accounts and public keys that were read lately [env: NEUROCHAIN_STATE_CACHE_MIB] [default: 96]
     #[arg(long, value_name = "MIB")]
     state_cache_mib: Option<u32>,
     /// Commit this height and no later one [env: NEUROCHAIN_HALT_HEIGHT]

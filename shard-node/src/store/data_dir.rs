@@ -19,7 +19,7 @@ const DAMAGE_MARK: &str = "damaged";
 const TABLE_CACHE_BYTES: u64 = 16 << 20;
 const ROWS_PER_COLLECTION: usize = 32;
 const SCRATCH_PREFIX: &str = "neurochain-scratch-";
-pub const DEFAULT_STATE_CACHE_MIB: u32 = 256;
+pub const DEFAULT_STATE_CACHE_MIB: u32 = 96;
 
 /// Its folders may be links to other disks.
 pub struct DataDir {
